@@ -1,0 +1,49 @@
+/* What carries records between a client and carpoold. A transport only moves them: tags,
+ * deadlines, resending and reconnecting belong to the client. One transport is one connection,
+ * used by one thread, and none of its functions blocks. */
+#pragma once
+
+#include "proto/carpool_types.h"
+
+enum transport_state {
+    TRANSPORT_CONNECTING,
+    TRANSPORT_OPEN,
+    /* The server is leaving: it still answers what it was sent, but send no more. */
+    TRANSPORT_DRAINING,
+    /* For good. Reported only after every answer that did arrive has been received. */
+    TRANSPORT_BROKEN,
+};
+
+struct transport;
+
+struct transport_ops {
+    /* Offers one request record, only while OPEN. True: taken, and the caller's bytes are free.
+     * False: not all of it fits now; offer the same record again, before any other, once the
+     * descriptor has been readable. A record refused so has not reached the server. */
+    bool (*send)(struct transport *transport, struct carpool_text record);
+    /* Pushes out what `send` took. */
+    void (*flush)(struct transport *transport);
+    /* The next answer record, borrowed until the next `receive`. False if none has arrived. */
+    bool (*receive)(struct transport *transport, struct carpool_text *record);
+    /* The caller is about to wait on the descriptor: make sure that it becomes readable when an
+     * answer arrives, room appears or the state changes. False if one of these already has. */
+    bool (*may_sleep)(struct transport *transport);
+    /* The descriptor was readable, or may have been: clear it, and update `state`. */
+    void (*wake)(struct transport *transport);
+    /* NULL unless looking costs no system call: whether `receive` or a refused `send` would now
+     * make progress. Lets the client spin briefly before it sleeps. */
+    bool (*has_news)(struct transport *transport);
+    void (*close)(struct transport *transport);
+};
+
+/* The first member of each transport's own struct. */
+struct transport {
+    const struct transport_ops *ops;
+    enum transport_state state;
+    int descriptor;  /* the same until `close`; -1 only if BROKEN from the start */
+    char error[256]; /* why it is BROKEN */
+};
+
+/* Each starts connecting, and may come back BROKEN. NULL only if memory ran out. */
+struct transport *transport_shm_open(const char *path);
+struct transport *transport_grpc_open(const char *address);

@@ -1,0 +1,77 @@
+/* The config file and the flags as one checked struct. What only the database can check, such as
+ * a column's existence, the backend checks, and it cites the lines kept here. */
+#pragma once
+
+#include "server/core/settings.h"
+
+/* In every struct here a line counts from 1, and is 0 for what did not come from the file. */
+
+struct field_config {
+    char *name;
+    char *column; /* never NULL: the name, unless another is given */
+    char *min;    /* a plain decimal number, or NULL */
+    char *max;
+    int line;
+};
+
+struct param_config {
+    char *name;
+    char *type; /* an SQL type, as written */
+    int line;
+};
+
+/* A single text with its line; `text` is NULL if it was not given. */
+struct setting {
+    char *text;
+    int line;
+};
+
+struct pipeline_config {
+    struct pipeline_settings settings;
+    int line;
+
+    /* Exactly one of these three is given. */
+    struct setting table; /* as in SQL: maybe with a schema, maybe quoted */
+    struct setting query;
+    struct setting command;
+
+    struct names key; /* field or param names; none: the primary key, or a command's `none` */
+    int key_line;
+    int partition_by_line;
+    int partition_delays_line;
+
+    /* Tables only. */
+    struct setting version; /* a field */
+    struct setting touch;   /* a column */
+    struct setting created; /* a column */
+    struct field_config *fields;
+    size_t field_count;   /* 0: every column */
+    struct names returns; /* none: every field */
+    bool returns_bare;    /* written as one name and not as a list */
+    int returns_line;
+    bool read_only;
+
+    /* Queries and commands only. */
+    struct param_config *params;
+    size_t param_count;
+    bool many;
+};
+
+/* NULL closes a door. */
+struct listen_config {
+    char *grpc; /* HOST:PORT */
+    char *http; /* HOST:PORT */
+    char *shm;  /* a socket's path */
+    uint32_t shm_mode;
+};
+
+struct config {
+    char *path;     /* for messages; NULL without a file */
+    char *database; /* a libpq string; "" leaves everything to the PG* variables */
+    uint32_t max_connections;
+    bool pooler;
+    struct listen_config listen;
+    char *traces; /* an OTLP/HTTP endpoint, or NULL */
+    struct pipeline_config *pipelines;
+    size_t pipeline_count;
+};

@@ -1,0 +1,25 @@
+/* Memory that is handed out piece by piece and freed all at once. */
+#pragma once
+
+#include "proto/carpool_types.h"
+
+struct arena_block;
+
+/* Starts zeroed, or with `next` and `left_bytes` naming aligned memory to use first. */
+struct arena {
+    char *next;
+    size_t left_bytes;
+    size_t grown_bytes;
+    struct arena_block *blocks;
+};
+
+/* Aligned for any of our structs, and not zeroed. */
+[[gnu::returns_nonnull]] void *arena_take(struct arena *arena, size_t size);
+
+struct carpool_text arena_copy(struct arena *arena, struct carpool_text text);
+
+/* The result also ends in a NUL. */
+[[gnu::format(printf, 2, 3)]] struct carpool_text arena_printf(struct arena *arena,
+                                                               const char *format, ...);
+
+void arena_free(struct arena *arena);

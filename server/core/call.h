@@ -1,0 +1,74 @@
+/* One request and its answer. A door makes a call from a request record, lends it to the engine,
+ * gets it back answered, encodes the answer and frees it. A call belongs to one thread at a time.
+ */
+#pragma once
+
+#include "proto/list.h"
+#include "proto/record.h"
+#include "server/core/arena.h"
+
+#define DOORS(X)    \
+    X(GRPC, "grpc") \
+    X(SHM, "shm")   \
+    X(HTTP, "http")
+
+#define DOOR_ENUMERATOR(name, label) DOOR_##name,
+
+enum door_kind {
+    DOORS(DOOR_ENUMERATOR) DOOR_COUNT
+};
+
+struct call;
+struct item;
+struct pipeline;
+
+/* Where answered calls go. Embed it in a connection that outlives its calls. */
+struct origin {
+    enum door_kind door;
+    /* Runs on the engine thread, once for each call, perhaps before the submit returns. It owns
+     * the call again and may free it, but must neither submit nor cancel. */
+    void (*answered)(struct origin *origin, struct call *call);
+};
+
+struct call {
+    /* The door's own; core never touches these. */
+    void *context;
+    struct list door_link;
+
+    /* The hand-over's own, while it carries the call. */
+    struct list handover_link;
+    struct list cancel_link;
+    uint8_t trips_outstanding;
+
+    /* Fixed by call_new. */
+    struct request request;
+    size_t size_bytes; /* the memory held before any answer: what a door counts against a caller */
+
+    /* Core's own. */
+    struct origin *origin;
+    struct pipeline *pipeline;
+    struct list link; /* among its lane's waiting or admitted calls */
+    struct arena arena;
+    struct item *items;
+    uint32_t item_count;
+    uint32_t admitted_count;
+    uint32_t unanswered_count;
+    bool cancelled;
+    bool bare;
+    bool many;
+    int64_t arrived_us;
+    int64_t deadline_us;
+    uint64_t schema_check; /* how many checks of its pipeline's schema began before it arrived */
+    size_t answer_bytes;   /* the rows held for the answer */
+    struct carpool_outcome outcome;
+    void *trace; /* the observer's own */
+};
+
+/* Copies `record`. Never fails: a broken record makes a call that core answers INVALID. The door
+ * checks CARPOOL_MAX_REQUEST_BYTES on its own wire format; core checks everything else. */
+[[nodiscard]] struct call *call_new(struct carpool_text record);
+
+/* Appends the answer record of an answered call. */
+void call_put_answer(const struct call *call, struct buffer *out);
+
+void call_free(struct call *call);

@@ -1,0 +1,45 @@
+#include "server/core/memory.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+void memory_require(bool allocated)
+{
+    if (!allocated) {
+        (void)fputs("carpoold: out of memory\n", stderr);
+        abort();
+    }
+}
+
+void *memory_new(size_t count, size_t size)
+{
+    void *memory = calloc(count > 0 ? count : 1, size);
+    memory_require(memory != NULL);
+    return memory;
+}
+
+void *memory_resize(void *memory, size_t size)
+{
+    void *resized = realloc(memory, size > 0 ? size : 1);
+    memory_require(resized != NULL);
+    return resized;
+}
+
+char *memory_string(const char *string)
+{
+    char *copy = strdup(string);
+    memory_require(copy != NULL);
+    return copy;
+}
+
+char *memory_printf(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = NULL;
+    memory_require(vasprintf(&text, format, arguments) >= 0);
+    va_end(arguments);
+    return text;
+}

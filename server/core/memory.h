@@ -1,0 +1,16 @@
+/* The server's allocations. What it holds is bounded, so running out of memory ends the process. */
+#pragma once
+
+#include "proto/carpool_types.h"
+
+/* Zeroed. */
+[[gnu::returns_nonnull]] void *memory_new(size_t count, size_t size);
+
+[[gnu::returns_nonnull]] void *memory_resize(void *memory, size_t size);
+
+[[gnu::returns_nonnull]] char *memory_string(const char *string);
+
+[[gnu::returns_nonnull, gnu::format(printf, 1, 2)]] char *memory_printf(const char *format, ...);
+
+/* Ends the process unless `allocated`. For a buffer's `failed`, or a library's result. */
+void memory_require(bool allocated);
