@@ -33,6 +33,10 @@ void handover_flush(struct handover *handover);
 /* The next answered call, now the door's again, or NULL. Call it until NULL after each wake. */
 [[nodiscard]] struct call *handover_collect(struct handover *handover);
 
+/* Runs `visit` on the engine thread and waits for it, about one turn. For a look at what the
+ * engine owns, such as its counters. False, without running it, if the engine has stopped. */
+bool handover_visit(struct handover *handover, void (*visit)(void *argument), void *argument);
+
 /* After `stop`: the door has sent its last answer and will submit nothing more. */
 void handover_finish(struct handover *handover);
 
