@@ -1,0 +1,14 @@
+/* The HTTP door: JSON requests into calls and back, on a thread of its own. It also serves the
+ * probes, the metrics and the OpenAPI document. */
+#pragma once
+
+#include "server/engine/engine.h"
+
+struct http_door;
+
+/* Before engine_run. `address` is HOST:PORT. On failure NULL, and the caller frees `*error`. */
+[[nodiscard]] struct http_door *http_door_open(struct engine *engine, const char *address,
+                                               char **error);
+
+/* After engine_run. */
+void http_door_close(struct http_door *door);
