@@ -1,0 +1,74 @@
+#include "shm/spin.h"
+
+#include <time.h>
+
+/* A miss wastes the whole budget and a hit saves about half of it, hence the prices. */
+enum {
+    HIT_CREDIT = 1,
+    MISS_COST = 2,
+    MAX_CREDIT = 8,
+    SHORTEST_REST = 4,
+    LONGEST_REST = 1024,
+};
+
+static int64_t now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+/* Leaves the core's resources to its other hardware thread for a moment. */
+static void relax(void)
+{
+#if defined(__x86_64__) || defined(__i386__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+static void note_hit(struct spin *spin)
+{
+    if (spin->credit < MAX_CREDIT) {
+        spin->credit += HIT_CREDIT;
+    } else {
+        spin->rest_length = 0;
+    }
+}
+
+static void note_miss(struct spin *spin)
+{
+    if (spin->credit >= MISS_COST) {
+        spin->credit -= MISS_COST;
+        return;
+    }
+    spin->credit = 0;
+    if (spin->rest_length < LONGEST_REST) {
+        spin->rest_length = spin->rest_length == 0 ? SHORTEST_REST : spin->rest_length * 2;
+    }
+    spin->rest_left = spin->rest_length;
+}
+
+bool spin_wait(struct spin *spin, bool (*has_news)(void *context), void *context)
+{
+    /* News that is there already says nothing about whether waiting pays. */
+    if (has_news(context)) {
+        return true;
+    }
+    if (spin->rest_left > 0) {
+        spin->rest_left--;
+        return false;
+    }
+    const int64_t end_ns = now_ns() + SPIN_BUDGET_NS;
+    /* The clock comes first: news found after losing the core for a while is no success. */
+    while (now_ns() < end_ns) {
+        if (has_news(context)) {
+            note_hit(spin);
+            return true;
+        }
+        relax();
+    }
+    note_miss(spin);
+    return false;
+}
