@@ -1,0 +1,46 @@
+#include "server/ops/worker.h"
+
+#include <signal.h>
+#include <time.h>
+
+int64_t worker_now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+static struct timespec timespec_of(int64_t ms)
+{
+    return (struct timespec){.tv_sec = ms / 1000, .tv_nsec = ms % 1000 * 1000000};
+}
+
+bool worker_start(struct worker *worker, const char *name, void *(*run)(void *), void *argument)
+{
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    const bool started = pthread_create(&worker->thread, NULL, run, argument) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (started) {
+        pthread_setname_np(worker->thread, name);
+    }
+    return started;
+}
+
+void worker_wait(struct worker *worker, int64_t deadline_ms)
+{
+    if (deadline_ms == WORKER_NEVER) {
+        pthread_cond_wait(&worker->wake, &worker->lock);
+        return;
+    }
+    const struct timespec deadline = timespec_of(deadline_ms);
+    pthread_cond_clockwait(&worker->wake, &worker->lock, CLOCK_MONOTONIC, &deadline);
+}
+
+bool worker_join(struct worker *worker, int64_t deadline_ms)
+{
+    const struct timespec deadline = timespec_of(deadline_ms);
+    return pthread_clockjoin_np(worker->thread, NULL, CLOCK_MONOTONIC, &deadline) == 0;
+}

@@ -1,0 +1,32 @@
+/* A background thread and the lock around what it shares with those who feed it. */
+#pragma once
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define WORKER_NEVER INT64_MAX
+
+struct worker {
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+    pthread_t thread;
+};
+
+#define WORKER_INITIALIZER                                                  \
+    {                                                                       \
+        .lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER \
+    }
+
+/* The monotonic clock. */
+int64_t worker_now_ms(void);
+
+/* The thread takes no signals, so a closed pipe or socket is only an error to it. */
+[[nodiscard]] bool worker_start(struct worker *worker, const char *name, void *(*run)(void *),
+                                void *argument);
+
+/* With the lock held. Sleeps until `wake` is signalled, or until `deadline_ms` at the latest. */
+void worker_wait(struct worker *worker, int64_t deadline_ms);
+
+/* False if the thread is still running at `deadline_ms`. */
+[[nodiscard]] bool worker_join(struct worker *worker, int64_t deadline_ms);
