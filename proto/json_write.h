@@ -25,5 +25,13 @@ void json_put_result(struct buffer *out, const struct carpool_answer *answer,
 /* One result of a DESCRIBE: {"name": ..., "fields": [...]}. */
 void json_put_description(struct buffer *out, struct carpool_rows rows);
 
-/* Not a value, but a further member of an open object: ,"name":"text". Nothing if it is empty. */
+/* The rest are pieces for an object or array that the caller has opened. */
+
+/* A comma, unless the object or array is still empty. */
+void json_put_separator(struct buffer *out);
+
+/* Starts a member. Its value must follow. */
+void json_put_name(struct buffer *out, struct carpool_text name);
+
+/* A member whose value is a string. Nothing if `text` is empty. */
 void json_put_optional_member(struct buffer *out, const char *name, struct carpool_text text);

@@ -1,0 +1,223 @@
+#include "proto/json_write.h"
+
+#include <ctype.h>
+#include <sodium/utils.h>
+#include <unistr.h>
+
+#include "proto/text.h"
+#include "proto/wire.h"
+
+static void put_escape(struct buffer *out, uint8_t byte)
+{
+    static const char letters[UINT8_MAX + 1] = {
+        ['"'] = '"', ['\\'] = '\\', ['\n'] = 'n', ['\r'] = 'r', ['\t'] = 't',
+    };
+    static const char hex[] = "0123456789abcdef";
+    if (letters[byte] != '\0') {
+        buffer_append(out, (char[]){'\\', letters[byte]}, 2);
+    } else {
+        buffer_append(out, (char[]){'\\', 'u', '0', '0', hex[byte >> 4], hex[byte & 0xF]}, 6);
+    }
+}
+
+static void put_escaped(struct buffer *out, const uint8_t *bytes, size_t size)
+{
+    size_t start = 0;
+    for (size_t i = 0; i < size; i++) {
+        if (bytes[i] < ' ' || bytes[i] == '"' || bytes[i] == '\\') {
+            buffer_append(out, bytes + start, i - start);
+            put_escape(out, bytes[i]);
+            start = i + 1;
+        }
+    }
+    buffer_append(out, bytes + start, size - start);
+}
+
+void json_put_string(struct buffer *out, struct carpool_text text)
+{
+    const uint8_t *bytes = (const uint8_t *)text.data;
+    wire_put_byte(out, '"');
+    for (size_t done = 0; done < text.size;) {
+        const uint8_t *bad = u8_check(bytes + done, text.size - done);
+        const size_t end = bad != NULL ? (size_t)(bad - bytes) : text.size;
+        put_escaped(out, bytes + done, end - done);
+        if (bad != NULL) {
+            buffer_append_string(out, "\uFFFD");
+        }
+        done = end + 1;
+    }
+    wire_put_byte(out, '"');
+}
+
+static void put_integer(struct buffer *out, int64_t integer)
+{
+    char digits[sizeof "-9223372036854775808"];
+    size_t start = sizeof digits;
+    uint64_t rest = integer < 0 ? -(uint64_t)integer : (uint64_t)integer;
+    do {
+        digits[--start] = (char)('0' + rest % 10);
+        rest /= 10;
+    } while (rest > 0);
+    if (integer < 0) {
+        digits[--start] = '-';
+    }
+    buffer_append(out, digits + start, sizeof digits - start);
+}
+
+static void put_decimal(struct buffer *out, struct carpool_text number)
+{
+    const bool is_finite = number.size > 0 && isdigit((unsigned char)number.data[number.size - 1]);
+    if (is_finite) {
+        buffer_append(out, number.data, number.size);
+    } else {
+        json_put_string(out, number);
+    }
+}
+
+static void put_base64(struct buffer *out, struct carpool_text bytes)
+{
+    const size_t size = sodium_base64_encoded_len(bytes.size, sodium_base64_VARIANT_ORIGINAL);
+    wire_put_byte(out, '"');
+    char *place = buffer_extend(out, size);
+    if (place != NULL) {
+        sodium_bin2base64(place, size, (const unsigned char *)bytes.data, bytes.size,
+                          sodium_base64_VARIANT_ORIGINAL);
+        place[size - 1] = '"'; /* in place of the NUL */
+    }
+}
+
+/* A line break in a JSON document can only be white space between tokens. */
+static void put_on_one_line(struct buffer *out, struct carpool_text json)
+{
+    char *place = buffer_extend(out, json.size);
+    for (size_t i = 0; place != NULL && i < json.size; i++) {
+        place[i] = (char)(json.data[i] == '\n' || json.data[i] == '\r' ? ' ' : json.data[i]);
+    }
+}
+
+void json_put_value(struct buffer *out, const struct carpool_value *value)
+{
+    switch (value->type) {
+    case CARPOOL_INTEGER:
+        put_integer(out, value->integer);
+        break;
+    case CARPOOL_BOOLEAN:
+        buffer_append_string(out, value->integer != 0 ? "true" : "false");
+        break;
+    case CARPOOL_DECIMAL:
+        put_decimal(out, value->text);
+        break;
+    case CARPOOL_TEXT:
+        json_put_string(out, value->text);
+        break;
+    case CARPOOL_BYTES:
+        put_base64(out, value->text);
+        break;
+    case CARPOOL_JSON:
+        put_on_one_line(out, value->text);
+        break;
+    case CARPOOL_NULL:
+    case CARPOOL_TYPE_COUNT:
+        buffer_append_string(out, "null");
+        break;
+    }
+}
+
+void json_put_separator(struct buffer *out)
+{
+    if (out->size > 0 && out->data[out->size - 1] != '{' && out->data[out->size - 1] != '[') {
+        wire_put_byte(out, ',');
+    }
+}
+
+void json_put_name(struct buffer *out, struct carpool_text name)
+{
+    json_put_separator(out);
+    json_put_string(out, name);
+    wire_put_byte(out, ':');
+}
+
+void json_put_optional_member(struct buffer *out, const char *name, struct carpool_text text)
+{
+    if (text.size > 0) {
+        json_put_name(out, text_of(name));
+        json_put_string(out, text);
+    }
+}
+
+static void put_members(struct buffer *out, struct carpool_row row)
+{
+    struct carpool_field field;
+    while (carpool_row_next(&row, &field)) {
+        json_put_name(out, field.name);
+        json_put_value(out, &field.value);
+    }
+}
+
+void json_put_row(struct buffer *out, struct carpool_row row)
+{
+    wire_put_byte(out, '{');
+    put_members(out, row);
+    wire_put_byte(out, '}');
+}
+
+static void put_shaped_row(struct buffer *out, struct carpool_row row, bool bare)
+{
+    struct carpool_field field;
+    if (bare && carpool_row_next(&row, &field)) {
+        json_put_value(out, &field.value);
+    } else {
+        json_put_row(out, row);
+    }
+}
+
+static void put_row_list(struct buffer *out, struct carpool_rows rows, bool bare)
+{
+    struct carpool_row row;
+    wire_put_byte(out, '[');
+    while (carpool_rows_next(&rows, &row)) {
+        json_put_separator(out);
+        put_shaped_row(out, row, bare);
+    }
+    wire_put_byte(out, ']');
+}
+
+void json_put_rows(struct buffer *out, const struct carpool_answer *answer,
+                   struct carpool_rows rows)
+{
+    struct carpool_row row;
+    if (answer->many) {
+        put_row_list(out, rows, answer->bare);
+    } else if (carpool_rows_next(&rows, &row)) {
+        put_shaped_row(out, row, answer->bare);
+    } else {
+        buffer_append_string(out, "null");
+    }
+}
+
+void json_put_result(struct buffer *out, const struct carpool_answer *answer,
+                     const struct carpool_result *result)
+{
+    wire_put_byte(out, '{');
+    json_put_optional_member(out, "status", text_of(carpool_status_name(result->outcome.status)));
+    json_put_optional_member(out, "message", result->outcome.message);
+    json_put_optional_member(out, "field", result->outcome.field);
+    json_put_optional_member(out, "sqlstate", result->outcome.sqlstate);
+    if (result->rows.size > 0) {
+        json_put_name(out, text_of("row"));
+        json_put_rows(out, answer, result->rows);
+    }
+    wire_put_byte(out, '}');
+}
+
+void json_put_description(struct buffer *out, struct carpool_rows rows)
+{
+    struct carpool_row pipeline;
+    wire_put_byte(out, '{');
+    if (carpool_rows_next(&rows, &pipeline)) {
+        put_members(out, pipeline);
+    }
+    json_put_name(out, text_of("fields"));
+    put_row_list(out, rows, false);
+    wire_put_byte(out, '}');
+}
