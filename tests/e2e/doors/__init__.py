@@ -1,0 +1,15 @@
+"""Every way into Carpool. A test that takes the `door` fixture runs once for each."""
+
+from collections.abc import Callable
+
+from harness.server import Server
+
+from doors.door import CallError, Door, Json, Result, Write, statuses
+from doors.python_grpc import StreamDoor, UnaryDoor
+
+__all__ = ["DOORS", "CallError", "Door", "Json", "Result", "Write", "statuses"]
+
+DOORS: dict[str, Callable[[Server], Door]] = {
+    "unary": UnaryDoor,
+    "stream": StreamDoor,
+}

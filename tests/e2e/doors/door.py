@@ -1,0 +1,115 @@
+"""What every way into Carpool offers the tests, in plain Python values."""
+
+import abc
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+
+@dataclass(frozen=True, eq=False)
+class Json:
+    """A JSON document or an SQL array. Equal if the values are, with every digit counted."""
+
+    text: str
+
+    def parse(self) -> Any:
+        return json.loads(self.text, parse_float=Decimal)
+
+    def _digits(self) -> Any:
+        return json.loads(self.text, parse_float=lambda digits: ("number", digits))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Json) and self._digits() == other._digits()
+
+
+Value = None | bool | int | Decimal | str | bytes | Json
+Row = dict[str, Value]
+Key = Value | tuple[Value, ...] | Row  # one part, the parts in order, or the parts by name
+
+
+@dataclass(frozen=True)
+class Write:
+    fields: Mapping[str, Value]  # by name, the key's included
+    op: str = "upsert"
+    expected_version: int | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    """One item's answer. A row is a dict even where the pipeline returns a bare value."""
+
+    status: str
+    rows: Sequence[Row] = ()
+    message: str = ""
+    field: str = ""
+    sqlstate: str = ""
+
+    @property
+    def row(self) -> Row | None:
+        """The row of a read, or None for a miss. Any other outcome fails the test."""
+        assert (self.status, len(self.rows)) in (("OK", 1), ("NOT_FOUND", 0)), self
+        return self.rows[0] if self.rows else None
+
+
+class CallError(Exception):
+    """The call failed as a whole."""
+
+    def __init__(self, status: str, message: str) -> None:
+        super().__init__(f"{status}: {message}")
+        self.status = status
+        self.message = message
+
+
+class Door(abc.ABC):
+    """One caller's connection, made from a harness Server. Used by one thread at a time."""
+
+    @abc.abstractmethod
+    def query(
+        self, pipeline: str, keys: Sequence[Key], timeout_s: float | None = None
+    ) -> list[Result]:
+        """One result for each key, or CallError."""
+
+    @abc.abstractmethod
+    def update(
+        self,
+        pipeline: str,
+        writes: Sequence[Write],
+        returning: bool = False,
+        timeout_s: float | None = None,
+    ) -> list[Result]:
+        """One result for each write, or CallError."""
+
+    @abc.abstractmethod
+    def describe(self, pipeline: str = "") -> list[dict[str, Any]]:
+        """One pipeline or all: its properties by name, and under "fields" a dict for each."""
+
+    @abc.abstractmethod
+    def set_max_delay(
+        self, pipeline: str, delay_us: int | None, partition: str | None = None
+    ) -> None:
+        """CallError unless it was done."""
+
+    @abc.abstractmethod
+    def close(self) -> None:
+        """Leaves. May be called twice."""
+
+    def get(self, pipeline: str, key: Key) -> Row | None:
+        [result] = self.query(pipeline, [key])
+        return result.row
+
+    def put(
+        self,
+        pipeline: str,
+        fields: Mapping[str, Value],
+        op: str = "upsert",
+        expected_version: int | None = None,
+        returning: bool = False,
+    ) -> Result:
+        [result] = self.update(pipeline, [Write(fields, op, expected_version)], returning)
+        return result
+
+
+def statuses(results: Sequence[Result]) -> list[str]:
+    return [result.status for result in results]

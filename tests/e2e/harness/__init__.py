@@ -1,0 +1,1 @@
+"""Real processes for the end-to-end tests: PostgreSQL, carpoold, PgBouncer and a faulty network."""
