@@ -1,13 +1,12 @@
 #include "server/ops/worker.h"
 
 #include <signal.h>
-#include <time.h>
+
+#include "server/ops/clock.h"
 
 int64_t worker_now_ms(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    return clock_us(CLOCK_MONOTONIC) / 1000;
 }
 
 static struct timespec timespec_of(int64_t ms)
