@@ -1,0 +1,29 @@
+/* The PostgreSQL backend: one pool of connections, and a handler for each configured pipeline. */
+#pragma once
+
+#include "server/config/config.h"
+
+struct engine;
+struct postgres;
+
+struct pool_counters {
+    uint64_t connections_idle; /* now */
+    uint64_t connections_busy; /* now */
+    uint64_t connections_max;
+    uint64_t connects;
+    uint64_t connect_failures;
+    uint64_t connections_lost;
+    uint64_t database_up; /* now: 0 or 1 */
+};
+
+/* Blocks. Connects, checks every pipeline against the database and adds it to the engine's core.
+ * On failure returns NULL and sets `*error` to the line and the fix; the caller frees it. Borrows
+ * `config`. */
+[[nodiscard]] struct postgres *postgres_open(struct engine *engine, const struct config *config,
+                                             char **error);
+
+/* Engine thread only. */
+struct pool_counters postgres_counters(const struct postgres *postgres);
+
+/* After engine_run has returned, or without it; before engine_free. */
+void postgres_close(struct postgres *postgres);
