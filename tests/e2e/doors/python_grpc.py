@@ -82,7 +82,7 @@ def decode_field_description(field: Any) -> dict[str, Any]:
 
 
 def call_error(error: Any) -> CallError:
-    """Carpool's status if it gave one, else gRPC's own; gRPC itself refuses an oversized message."""
+    """Carpool's status if it gave one, else gRPC's own; gRPC itself refuses a large message."""
     code = error.code().name
     fallback = "TOO_LARGE" if code == "RESOURCE_EXHAUSTED" else code
     trailers = dict(error.trailing_metadata() or ())
@@ -175,7 +175,7 @@ class StreamDoor(GrpcDoor):
         request.timeout_ms = round((timeout_s or 0) * 1000)
         self._requests.put(pb.StreamRequest(**{self.LISTS[method]: [request]}))
         response = next(self._responses)
-        [answer] = [*response.answers, *response.descriptions]
+        [answer] = response.answers or response.descriptions
         assert answer.tag == request.tag
         return answer
 
