@@ -1,0 +1,279 @@
+#include "server/front/shm/connection.h"
+
+#include <errno.h>
+#include <event2/event.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "server/core/memory.h"
+#include "server/ops/log.h"
+#include "shm/handshake.h"
+#include "shm/segment.h"
+
+enum {
+    /* At any of these three, the client's ring is not read. */
+    MAX_UNANSWERED_ITEMS = 16384,
+    MAX_UNANSWERED_BYTES = 32 << 20,
+    MAX_BACKLOG_BYTES = 4 << 20,
+    /* From here on, the answers to reads that were already submitted are dropped. */
+    HARD_BACKLOG_BYTES = CARPOOL_MAX_ANSWER_BYTES,
+    /* How long an engine that others keep awake goes on polling a silent client. */
+    PARK_AFTER_US = 500,
+};
+
+static const struct timeval GREETING_TIMEOUT = {.tv_sec = 5};
+
+static void activate(struct shm_connection *connection)
+{
+    if (list_is_empty(&connection->active_link)) {
+        list_append(&connection->clients->active, &connection->active_link);
+        channel_stay_awake(&connection->channel);
+        connection->last_busy_us = engine_now_us(connection->clients->engine);
+    }
+}
+
+static void free_if_finished(struct shm_connection *connection)
+{
+    if (list_is_empty(&connection->calls)) {
+        free(connection);
+    }
+}
+
+void shm_connection_close(struct shm_connection *connection)
+{
+    const int socket = event_get_fd(connection->readable);
+    event_free(connection->readable);
+    close(socket);
+    channel_close(&connection->channel);
+    backlog_free(&connection->backlog);
+    list_remove(&connection->link);
+    list_remove(&connection->active_link);
+    connection->clients->count--;
+    connection->state = SHM_GONE;
+    LIST_EACH (link, &connection->calls) {
+        engine_cancel(connection->clients->engine, CONTAINER_OF(link, struct call, door_link));
+    }
+    free_if_finished(connection);
+}
+
+/* A call without items still costs something. */
+static size_t weight_of(const struct call *call)
+{
+    return call->request.item_count > 0 ? call->request.item_count : 1;
+}
+
+static void send_scratch(struct shm_connection *connection)
+{
+    struct buffer *scratch = &connection->clients->scratch;
+    memory_require(!scratch->failed);
+    backlog_send(&connection->backlog, &connection->channel.outgoing, buffer_text(scratch));
+    buffer_clear(scratch);
+}
+
+/* A read can be asked again, but a write's answer is the only record of what became of it. */
+static void send_answer(struct shm_connection *connection, const struct call *call)
+{
+    struct buffer *scratch = &connection->clients->scratch;
+    if (backlog_size_bytes(&connection->backlog) >= HARD_BACKLOG_BYTES &&
+        (call->request.kind == CARPOOL_QUERY || call->request.kind == CARPOOL_DESCRIBE)) {
+        answer_put_failure(scratch, call->request.tag, CARPOOL_OVERLOADED,
+                           "64 MiB of earlier answers are unread; read them, then ask again");
+    } else {
+        call_put_answer(call, scratch);
+    }
+    send_scratch(connection);
+}
+
+static void on_answered(struct origin *origin, struct call *call)
+{
+    struct shm_connection *connection = CONTAINER_OF(origin, struct shm_connection, origin);
+    list_remove(&call->door_link);
+    connection->unanswered_items -= weight_of(call);
+    connection->unanswered_bytes -= call->size_bytes;
+    if (connection->state == SHM_OPEN) {
+        activate(connection);
+        send_answer(connection, call);
+    } else {
+        free_if_finished(connection);
+    }
+    call_free(call);
+}
+
+static size_t submit(struct shm_connection *connection, struct carpool_text record)
+{
+    struct call *call = call_new(record);
+    const size_t weight = weight_of(call);
+    list_append(&connection->calls, &call->door_link);
+    connection->unanswered_items += weight;
+    connection->unanswered_bytes += call->size_bytes;
+    engine_submit(connection->clients->engine, call, &connection->origin);
+    return weight;
+}
+
+static size_t refuse_too_large(struct shm_connection *connection, struct carpool_text head)
+{
+    struct request request;
+    (void)request_read(head, &request); /* only the tag matters, and the head always has it */
+    answer_put_failure(&connection->clients->scratch, request.tag, CARPOOL_TOO_LARGE,
+                       "a request is at most 16 MiB; split the list");
+    send_scratch(connection);
+    return 1;
+}
+
+static bool takes_requests(const struct shm_connection *connection)
+{
+    return connection->unanswered_items < MAX_UNANSWERED_ITEMS &&
+           connection->unanswered_bytes < MAX_UNANSWERED_BYTES &&
+           backlog_size_bytes(&connection->backlog) < MAX_BACKLOG_BYTES;
+}
+
+static size_t take_requests(struct shm_connection *connection, size_t item_quota)
+{
+    size_t items = 0;
+    while (items < item_quota && takes_requests(connection)) {
+        struct carpool_text record;
+        const enum ring_result result = ring_read(&connection->channel.incoming, &record);
+        if (result == RING_NOTHING) {
+            break;
+        }
+        items += result == RING_RECORD ? submit(connection, record)
+                                       : refuse_too_large(connection, record);
+    }
+    return items;
+}
+
+/* Rises whenever a byte goes through either ring. */
+static uint64_t progress_of(const struct channel *channel)
+{
+    return channel->incoming.position + channel->outgoing.position;
+}
+
+size_t shm_connection_serve(struct shm_connection *connection, size_t item_quota)
+{
+    struct channel *channel = &connection->channel;
+    const uint64_t progress = progress_of(channel);
+    backlog_resume(&connection->backlog, &channel->outgoing);
+    const size_t items = take_requests(connection, item_quota);
+    if (channel_fault(channel) != NULL) {
+        log_warn("dropped a shared-memory client: %s", channel_fault(channel));
+        shm_connection_close(connection);
+        return items;
+    }
+    const int64_t now_us = engine_now_us(connection->clients->engine);
+    if (progress_of(channel) != progress) {
+        connection->last_busy_us = now_us;
+        return items > 0 ? items : 1;
+    }
+    if (now_us - connection->last_busy_us > PARK_AFTER_US) {
+        shm_connection_park(connection);
+    }
+    return 0;
+}
+
+void shm_connection_flush(struct shm_connection *connection)
+{
+    const struct ring_writer *answers = &connection->channel.outgoing;
+    if (answers->published != answers->position) {
+        connection->last_busy_us = engine_now_us(connection->clients->engine);
+    }
+    channel_flush(&connection->channel);
+}
+
+bool shm_connection_park(struct shm_connection *connection)
+{
+    const struct channel_wants wants = {
+        .bytes = takes_requests(connection),
+        .room = backlog_size_bytes(&connection->backlog) > 0,
+    };
+    if (!channel_may_sleep(&connection->channel, wants)) {
+        return false;
+    }
+    list_remove(&connection->active_link);
+    return true;
+}
+
+void shm_connection_stop(struct shm_connection *connection)
+{
+    if (connection->state == SHM_OPEN) {
+        channel_announce_draining(&connection->channel);
+    } else {
+        shm_connection_close(connection);
+    }
+}
+
+bool shm_connection_is_done(struct shm_connection *connection)
+{
+    const struct ring_writer *answers = &connection->channel.outgoing;
+    return list_is_empty(&connection->calls) && backlog_size_bytes(&connection->backlog) == 0 &&
+           answers->published == answers->position &&
+           !ring_has_bytes(&connection->channel.incoming);
+}
+
+static bool share_segment(struct shm_connection *connection, int socket)
+{
+    const int segment = segment_create();
+    const bool shared = segment >= 0 &&
+                        channel_open(&connection->channel, CHANNEL_SERVER, socket, segment,
+                                     CARPOOL_MAX_REQUEST_BYTES) &&
+                        handshake_send(socket, VERDICT_WELCOME, segment);
+    if (!shared && errno != EPIPE) {
+        log_warn("cannot give a shared-memory client its segment: %s", strerror(errno));
+        handshake_send(socket, VERDICT_FULL, -1);
+    }
+    if (segment >= 0) {
+        close(segment);
+    }
+    return shared;
+}
+
+/* False if the connection is to be closed. */
+static bool answer_greeting(struct shm_connection *connection, int socket)
+{
+    struct greeting greeting;
+    const enum handshake_result result = handshake_receive(socket, &greeting, NULL);
+    if (result != HANDSHAKE_GREETED) {
+        return result == HANDSHAKE_NOT_YET;
+    }
+    if (greeting.layout_version != LAYOUT_VERSION) {
+        log_warn("refused a shared-memory client with ring layout %u; this server has %d",
+                 greeting.layout_version, LAYOUT_VERSION);
+        handshake_send(socket, VERDICT_WRONG_VERSION, -1);
+        return false;
+    }
+    if (!share_segment(connection, socket)) {
+        return false;
+    }
+    event_remove_timer(connection->readable);
+    connection->state = SHM_OPEN;
+    return true;
+}
+
+static void on_readable(int socket, short what, void *argument)
+{
+    struct shm_connection *connection = argument;
+    const bool alive = connection->state == SHM_OPEN
+                           ? channel_clear_doorbell(&connection->channel)
+                           : (what & EV_READ) != 0 && answer_greeting(connection, socket);
+    if (!alive) {
+        shm_connection_close(connection);
+    } else if (connection->state == SHM_OPEN) {
+        activate(connection);
+    }
+}
+
+void shm_connection_accept(struct shm_clients *clients, int socket)
+{
+    struct shm_connection *connection = memory_new(1, sizeof *connection);
+    connection->clients = clients;
+    connection->origin = (struct origin){.door = DOOR_SHM, .answered = on_answered};
+    list_init(&connection->active_link);
+    list_init(&connection->calls);
+    list_append(&clients->all, &connection->link);
+    clients->count++;
+    connection->readable = event_new(engine_events(clients->engine), socket, EV_READ | EV_PERSIST,
+                                     on_readable, connection);
+    memory_require(connection->readable != NULL);
+    if (event_add(connection->readable, &GREETING_TIMEOUT) != 0) {
+        shm_connection_close(connection);
+    }
+}

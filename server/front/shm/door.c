@@ -1,0 +1,151 @@
+#include "server/front/shm/door.h"
+
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "server/core/memory.h"
+#include "server/front/shm/connection.h"
+#include "server/front/shm/listener.h"
+#include "server/ops/log.h"
+#include "shm/handshake.h"
+
+enum {
+    MAX_CLIENTS = 4096,
+    ITEMS_PER_CLIENT_TURN = 1024,
+    ITEMS_PER_TURN = 4096,
+};
+
+struct shm_door {
+    struct door door;
+    struct shm_listener *listener; /* NULL once shutdown has begun */
+    struct shm_clients clients;
+};
+
+static struct shm_door *shm_of(struct door *door)
+{
+    return CONTAINER_OF(door, struct shm_door, door);
+}
+
+static struct shm_connection *active_connection(struct list *link)
+{
+    return CONTAINER_OF(link, struct shm_connection, active_link);
+}
+
+static struct shm_connection *any_connection(struct list *link)
+{
+    return CONTAINER_OF(link, struct shm_connection, link);
+}
+
+/* Serves the active clients in turn. Those whom this turn does not reach come first in the next. */
+static bool drain(struct door *door)
+{
+    struct list *active = &shm_of(door)->clients.active;
+    struct list waiting;
+    list_init(&waiting);
+    list_splice(&waiting, active);
+    size_t items = 0;
+    while (items < ITEMS_PER_TURN && !list_is_empty(&waiting)) {
+        struct list *link = waiting.next;
+        list_remove(link);
+        list_append(active, link);
+        items += shm_connection_serve(active_connection(link), ITEMS_PER_CLIENT_TURN);
+    }
+    list_splice(&waiting, active);
+    list_splice(active, &waiting);
+    return items > 0;
+}
+
+static void flush(struct door *door)
+{
+    LIST_EACH (link, &shm_of(door)->clients.active) {
+        shm_connection_flush(active_connection(link));
+    }
+}
+
+static bool may_sleep(struct door *door)
+{
+    LIST_EACH (link, &shm_of(door)->clients.active) {
+        if (!shm_connection_park(active_connection(link))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void stop(struct door *door)
+{
+    struct shm_door *shm = shm_of(door);
+    shm_listener_close(shm->listener);
+    shm->listener = NULL;
+    LIST_EACH (link, &shm->clients.all) {
+        shm_connection_stop(any_connection(link));
+    }
+}
+
+static bool is_done(struct door *door)
+{
+    LIST_EACH (link, &shm_of(door)->clients.all) {
+        if (!shm_connection_is_done(any_connection(link))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Half of the process's descriptors are left for the database and the other doors. */
+static size_t max_clients(void)
+{
+    struct rlimit files;
+    const bool is_tight = getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur / 2 < MAX_CLIENTS;
+    return is_tight ? files.rlim_cur / 2 : MAX_CLIENTS;
+}
+
+static void on_accepted(void *context, int socket)
+{
+    struct shm_clients *clients = context;
+    if (clients->count < max_clients()) {
+        shm_connection_accept(clients, socket);
+        return;
+    }
+    log_warn("refused a shared-memory client: %zu are attached, and the most is %d or half the "
+             "limit on open files",
+             clients->count, MAX_CLIENTS);
+    handshake_send(socket, VERDICT_FULL, -1);
+    close(socket);
+}
+
+struct shm_door *shm_door_open(struct engine *engine, const char *path, uint32_t mode, char **error)
+{
+    struct shm_door *shm = memory_new(1, sizeof *shm);
+    const struct shm_listener_hooks hooks = {on_accepted, &shm->clients};
+    shm->listener = shm_listener_open(engine_events(engine), path, mode, hooks, error);
+    if (shm->listener == NULL) {
+        free(shm);
+        return NULL;
+    }
+    shm->clients.engine = engine;
+    list_init(&shm->clients.all);
+    list_init(&shm->clients.active);
+    shm->door = (struct door){
+        .drain = drain,
+        .flush = flush,
+        .may_sleep = may_sleep,
+        .stop = stop,
+        .is_done = is_done,
+    };
+    engine_add_door(engine, &shm->door);
+    log_info("shared memory listens on %s", path);
+    return shm;
+}
+
+void shm_door_close(struct shm_door *door)
+{
+    engine_remove_door(&door->door);
+    shm_listener_close(door->listener);
+    LIST_EACH (link, &door->clients.all) {
+        shm_connection_close(any_connection(link));
+    }
+    buffer_free(&door->clients.scratch);
+    free(door);
+}
