@@ -12,7 +12,8 @@ CREATE TABLE pages (name text PRIMARY KEY, views int CHECK (views >= 0));
 CREATE TABLE visits (page text);
 CREATE EXTENSION citext;
 CREATE TABLE people (name citext PRIMARY KEY, visits int);
-CREATE FUNCTION sneak() RETURNS int LANGUAGE sql AS $$ INSERT INTO visits VALUES ('') RETURNING 1 $$;
+CREATE FUNCTION sneak() RETURNS int LANGUAGE sql
+    AS $$ INSERT INTO visits VALUES ('') RETURNING 1 $$;
 """
 CONFIG = """
 pipelines:

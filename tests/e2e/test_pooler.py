@@ -82,9 +82,10 @@ def test_a_locked_row_is_set_aside(one_door, db, background, new_id):
 def test_nothing_is_left_in_the_sessions_for_other_clients(one_door, pooled, new_id):
     one_door.put("rows", {"id": new_id()})
     one_door.query("sneaky", [1])
+    # PgBouncer itself restores the four settings named.
     query = """SELECT name FROM pg_prepared_statements UNION ALL
         SELECT name FROM pg_settings WHERE source = 'session' AND name NOT IN
-        ('application_name', 'client_encoding', 'DateStyle', 'TimeZone')"""  # PgBouncer tracks these
+        ('application_name', 'client_encoding', 'DateStyle', 'TimeZone')"""
     with contextlib.closing(psycopg2.connect(pooled)) as connection:
         for _ in range(4):
             with connection, connection.cursor() as cursor:

@@ -1,0 +1,146 @@
+"""Random writes go through Carpool concurrently and into a twin table one plain statement at a
+time. Statuses, returned rows, reads and the final tables must agree.
+
+    CARPOOL_SEED=7 CARPOOL_OPERATIONS=1000000 pytest -s tests/e2e/test_differential.py
+
+Each caller has keys of its own, so the outcome does not depend on timing, while its writes
+share batches with everyone's.
+"""
+
+import contextlib
+import os
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
+from random import Random
+
+import pytest
+from differential.tables import Table
+from differential.twin import Twin
+from differential.values import PRELUDE
+from doors import DOORS
+from harness.server import Server
+
+SCHEMA = PRELUDE
+SEED = int(os.environ.get("CARPOOL_SEED", "1"))
+OPERATIONS = int(os.environ.get("CARPOOL_OPERATIONS", "12000"))
+TABLES = max(12, OPERATIONS // 5000)
+CALLERS = 4
+
+
+def comparable(row, table):
+    """The stored fields, with 17.90 told from 17.9."""
+    return row and {
+        column.name: str(value) if isinstance(value := row[column.name], Decimal) else value
+        for column in table.stored
+    }
+
+
+def is_folded(index, operations, results):
+    """The one exception: of neighbouring plain upserts with the same fields, the highest is sent."""
+    mine = operations[index]
+
+    def alike(other):
+        plain = other.op == "upsert" and other.expected_version is None
+        return plain and other.version is not None and other.fields.keys() == mine.fields.keys()
+
+    if results[index].status != "STALE" or not alike(mine):
+        return False
+    for neighbours in (range(index + 1, len(operations)), range(index - 1, -1, -1)):
+        for n in (n for n in neighbours if operations[n].number == mine.number):
+            if not alike(operations[n]):
+                break
+            outranks = (operations[n].version, -n) > (mine.version, -index)
+            if outranks and results[n].status in ("OK", "STALE"):
+                return True
+    return False
+
+
+class Caller:
+    def __init__(self, table, number, door, connection):
+        self.table, self.door, self.twin = table, door, Twin(table, connection)
+        self.random = Random(f"{SEED} {table.name} {number}")
+        self.keys = range(number, CALLERS * self.random.choice([3, 30, 150]), CALLERS)
+        self.tally = Counter()
+
+    def run(self, count):
+        sent = 0
+        while sent < count:
+            size = min(self.random.choice([1, 5, 40, 200]), count - sent)
+            self.write(range(sent, sent + size))
+            self.read(self.random.choices(self.keys, k=3))
+            sent += size
+        return self.tally
+
+    def write(self, moments):
+        table, random = self.table, self.random
+        operations = [
+            table.operation(random.choice(self.keys), moment // len(self.keys), random)
+            for moment in moments
+        ]
+        returning = random.random() < 0.3
+        results = self.door.update(table.name, [one.write() for one in operations], returning)
+        for index, (operation, result) in enumerate(zip(operations, results, strict=True)):
+            if is_folded(index, operations, results):
+                self.tally["folded"] += 1
+                continue
+            right, row = self.twin.write(operation)
+            assert result.status in right, f"statuses differ: {operation}, {result}"
+            if returning and row:
+                assert comparable(result.row, table) == comparable(row, table), "returns differ"
+            self.tally[result.status] += 1
+
+    def read(self, numbers):
+        keys = [self.table.spell_key(number, self.random) for number in numbers]
+        sent = [tuple(part.sent for part in key.values()) for key in keys]
+        found = [comparable(r.row, self.table) for r in self.door.query(self.table.name, sent)]
+        assert found == [comparable(self.twin.read(key), self.table) for key in keys], (
+            "reads differ"
+        )
+
+
+def compare(db, table, count, open_door, sabotage="SELECT"):
+    """Runs `count` writes, and gives the number of each status."""
+    print(f"seed {SEED}: {table.create(table.name)}\n{table.config()}")
+    db.sql(f"{table.create(table.name)}; {table.create(table.twin)}; {sabotage}")
+    with contextlib.ExitStack() as stack:
+        server = stack.enter_context(Server(table.config(), db.conninfo))
+        callers = []
+        for number in range(CALLERS):
+            door = stack.enter_context(contextlib.closing(open_door(server)))
+            connection = stack.enter_context(contextlib.closing(db.connect()))
+            callers.append(Caller(table, number, door, connection))
+        pool = stack.enter_context(ThreadPoolExecutor(CALLERS))
+        tally = sum(pool.map(lambda caller: caller.run(count // CALLERS), callers), Counter())
+    served, twin = (f"SELECT r::text FROM {name} r ORDER BY 1" for name in (table.name, table.twin))
+    assert db.sql(served) == db.sql(twin), "final rows differ"
+    return tally
+
+
+def test_carpool_agrees_with_plain_statements(db):
+    tally = Counter()
+    for number in range(TABLES):
+        table = Table(f"table_{number}", Random(f"{SEED} {number}"))
+        door = list(DOORS)[number % len(DOORS)]
+        print(f"through {door}")
+        tally += compare(db, table, OPERATIONS // TABLES, DOORS[door])
+    print(f"seed {SEED}: {tally.total()} writes to {TABLES} tables agree: {dict(tally)}")
+    assert {"OK", "STALE", "NOT_FOUND", "ALREADY_EXISTS", "CONFLICT", "INVALID"} <= tally.keys()
+
+
+class ReversingDoor(DOORS["unary"]):
+    def update(self, pipeline, writes, returning):
+        return super().update(pipeline, writes[::-1], returning)[::-1]
+
+
+def test_the_comparison_notices_writes_out_of_order(db):
+    with pytest.raises(AssertionError, match="differ"):
+        compare(db, Table("reversed", Random(1)), 1000, ReversingDoor)
+
+
+def test_the_comparison_notices_a_write_that_is_acknowledged_and_lost(db):
+    sabotage = """
+    CREATE FUNCTION lose() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RETURN NULL; END $$;
+    CREATE TRIGGER lose BEFORE UPDATE ON lossy FOR EACH ROW EXECUTE FUNCTION lose()"""
+    with pytest.raises(AssertionError, match="differ|status="):
+        compare(db, Table("lossy", Random(1)), 1000, DOORS["unary"], sabotage)
