@@ -7,7 +7,7 @@ add_custom_command(OUTPUT ${OTLP_GENERATED} DEPENDS otlp.proto
                            --c_out=${CMAKE_CURRENT_BINARY_DIR} otlp.proto)
 
 pkg_check_modules(OTLP REQUIRED IMPORTED_TARGET libcurl libprotobuf-c)
-add_library(server_ops STATIC collector.c exporter.c otlp.c span.c
+add_library(server_ops STATIC collector.c exporter.c metrics.c otlp.c snapshot.c span.c
             trace_settings.c traceparent.c traces.c ${OTLP_GENERATED})
 target_include_directories(server_ops SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(server_ops PUBLIC server_log

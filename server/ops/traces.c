@@ -114,14 +114,20 @@ static bool is_server_fault(enum carpool_status status)
            status == CARPOOL_TIMEOUT || status == CARPOOL_UNKNOWN || status == CARPOOL_INTERNAL;
 }
 
+/* Any other refusal of a whole call may leave a name that is not ours, and so may be anything. */
+static bool reached_its_pipeline(const struct call *call)
+{
+    return call->outcome.status == CARPOOL_OK || call->outcome.status == CARPOOL_OVERLOADED;
+}
+
 static void call_answered(struct observer *observer, struct call *call, enum carpool_status worst,
                           int64_t now_us)
 {
     struct traces *traces = CONTAINER_OF(observer, struct traces, observer);
     struct span *span = call->trace;
     call->trace = NULL;
-    if (call->pipeline == NULL) {
-        span->pipeline[0] = '\0'; /* not a name of ours, so it may be anything */
+    if (!reached_its_pipeline(call)) {
+        span->pipeline[0] = '\0';
     }
     const enum carpool_kind kind = call->request.kind;
     span->operation = kind < CARPOOL_KIND_COUNT ? kind_labels[kind] : "unknown";

@@ -1,0 +1,61 @@
+#include "server/ops/metrics.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "server/core/core.h"
+#include "server/core/memory.h"
+#include "server/engine/handover.h"
+#include "server/ops/clock.h"
+#include "server/ops/log.h"
+#include "server/ops/snapshot.h"
+
+struct visit {
+    const struct metrics *metrics;
+    struct snapshot snapshot;
+};
+
+static void copy_from_engine(void *argument)
+{
+    struct visit *visit = argument;
+    struct snapshot *snapshot = &visit->snapshot;
+    const struct core *core = visit->metrics->core;
+    snapshot->pipeline_count = core_pipeline_count(core);
+    snapshot->pipelines = memory_new(snapshot->pipeline_count, sizeof *snapshot->pipelines);
+    for (size_t i = 0; i < snapshot->pipeline_count; i++) {
+        snapshot->pipelines[i] = *core_counters(core, i);
+    }
+    snapshot->pool = postgres_counters(visit->metrics->postgres);
+    snapshot->engine_cpu_us = (uint64_t)clock_us(CLOCK_THREAD_CPUTIME_ID);
+}
+
+static uint64_t resident_bytes(void)
+{
+    FILE *file = fopen("/proc/self/statm", "re");
+    if (file == NULL) {
+        return 0;
+    }
+    char line[128];
+    const char *second = fgets(line, sizeof line, file) != NULL ? strchr(line, ' ') : NULL;
+    (void)fclose(file);
+    return second != NULL ? strtoull(second, NULL, 10) * (uint64_t)sysconf(_SC_PAGESIZE) : 0;
+}
+
+bool metrics_render(const struct metrics *metrics, struct handover *handover, struct buffer *out)
+{
+    struct visit visit = {.metrics = metrics};
+    if (!handover_visit(handover, copy_from_engine, &visit)) {
+        return false;
+    }
+    struct snapshot *snapshot = &visit.snapshot;
+    if (metrics->traces != NULL) {
+        snapshot->traces = traces_counters(metrics->traces);
+    }
+    snapshot->log_dropped = log_dropped_count();
+    snapshot->process_cpu_us = (uint64_t)clock_us(CLOCK_PROCESS_CPUTIME_ID);
+    snapshot->resident_bytes = resident_bytes();
+    snapshot_put(snapshot, out);
+    free(snapshot->pipelines);
+    return true;
+}

@@ -1,0 +1,194 @@
+#include "server/ops/snapshot.h"
+
+#include <inttypes.h>
+
+#include "proto/text.h"
+
+struct metric;
+
+/* Appends the samples of one metric from its `value`. `labels` are those of its lane, or "". */
+typedef void put_samples(struct buffer *out, const struct metric *metric, const char *labels,
+                         const void *value);
+
+/* How a kind of number is shown. */
+struct shape {
+    const char *type;
+    put_samples *put;
+    bool in_seconds; /* it is counted in microseconds */
+    int first_bucket;
+    int last_bucket;
+};
+
+struct metric {
+    const char *name;
+    const struct shape *shape;
+    bool for_each_lane;
+    size_t offset; /* in struct lane_counters, or else in struct snapshot */
+    const char *help;
+};
+
+#define DOOR_LABEL(name, label) label,
+static const char *const door_labels[] = {DOORS(DOOR_LABEL)};
+
+static const char *const direction_labels[DIRECTION_COUNT] = {"read", "write"};
+
+static void put_number(struct buffer *out, const struct metric *metric, uint64_t number)
+{
+    if (metric->shape->in_seconds) {
+        buffer_printf(out, "%" PRIu64 ".%06" PRIu64, number / 1000000, number % 1000000);
+    } else {
+        buffer_printf(out, "%" PRIu64, number);
+    }
+}
+
+static void put_plain(struct buffer *out, const struct metric *metric, const char *labels,
+                      const void *value)
+{
+    buffer_printf(out, labels[0] != '\0' ? "%s{%s} " : "%s%s ", metric->name, labels);
+    put_number(out, metric, *(const uint64_t *)value);
+    buffer_append_string(out, "\n");
+}
+
+/* Most statuses never occur, so all but OK appear only once they have. */
+static void put_items(struct buffer *out, const struct metric *metric, const char *labels,
+                      const void *value)
+{
+    const uint64_t(*items)[CARPOOL_STATUS_COUNT] = value;
+    for (enum door_kind door = 0; door < DOOR_COUNT; door++) {
+        for (enum carpool_status status = 0; status < CARPOOL_STATUS_COUNT; status++) {
+            if (status == CARPOOL_OK || items[door][status] > 0) {
+                buffer_printf(out, "%s{%s,door=\"%s\",status=\"%s\"} %" PRIu64 "\n", metric->name,
+                              labels, door_labels[door], carpool_status_name(status),
+                              items[door][status]);
+            }
+        }
+    }
+}
+
+static void put_histogram(struct buffer *out, const struct metric *metric, const char *labels,
+                          const void *value)
+{
+    const struct histogram *histogram = value;
+    const char *name = metric->name;
+    uint64_t count = 0;
+    for (int i = 0; i < HISTOGRAM_BUCKETS; i++) {
+        count += histogram->buckets[i];
+        if (i >= metric->shape->first_bucket && i <= metric->shape->last_bucket) {
+            buffer_printf(out, "%s_bucket{%s,le=\"", name, labels);
+            put_number(out, metric, UINT64_C(1) << i);
+            buffer_printf(out, "\"} %" PRIu64 "\n", count);
+        }
+    }
+    buffer_printf(out, "%s_bucket{%s,le=\"+Inf\"} %" PRIu64 "\n", name, labels, count);
+    buffer_printf(out, "%s_sum{%s} ", name, labels);
+    put_number(out, metric, histogram->sum);
+    buffer_printf(out, "\n%s_count{%s} %" PRIu64 "\n", name, labels, count);
+}
+
+static void put_version(struct buffer *out, const struct metric *metric,
+                        [[maybe_unused]] const char *labels, [[maybe_unused]] const void *value)
+{
+    buffer_printf(out, "%s{version=\"%s\"} 1\n", metric->name, CARPOOL_VERSION);
+}
+
+static const struct shape gauge = {.type = "gauge", .put = put_plain};
+static const struct shape counter = {.type = "counter", .put = put_plain};
+static const struct shape seconds = {.type = "counter", .put = put_plain, .in_seconds = true};
+static const struct shape by_status = {.type = "counter", .put = put_items};
+static const struct shape version = {.type = "gauge", .put = put_version};
+static const struct shape sizes = {.type = "histogram", .put = put_histogram, .last_bucket = 14};
+static const struct shape durations = {
+    .type = "histogram",
+    .put = put_histogram,
+    .in_seconds = true,
+    .first_bucket = 4, /* 16 µs */
+    .last_bucket = 25, /* 34 s */
+};
+
+#define LANE(member) true, offsetof(struct lane_counters, member)
+#define SERVER(member) false, offsetof(struct snapshot, member)
+
+static const struct metric table[] = {
+    {"carpool_items_total", &by_status, LANE(items), "Items answered."},
+    {"carpool_queue_depth", &gauge, LANE(queued), "Items that have arrived and are not answered."},
+    {"carpool_batches_in_flight", &gauge, LANE(batches_in_flight), "Batches sent and not ended."},
+    {"carpool_batch_size", &sizes, LANE(batch_size), "Items in a batch."},
+    {"carpool_queue_wait_seconds", &durations, LANE(queue_wait_us),
+     "Time from an item's arrival to each batch that carries it."},
+    {"carpool_database_seconds", &durations, LANE(database_us),
+     "Time from sending a batch to its result."},
+    {"carpool_splits_total", &counter, LANE(splits), "Batches split to find the row at fault."},
+    {"carpool_retries_total", &counter, LANE(retries), "Batches run again."},
+    {"carpool_rows_set_aside_total", &counter, LANE(set_aside),
+     "Times that an item was set aside because its row was locked."},
+    {"carpool_database_up", &gauge, SERVER(pool.database_up), "1 while PostgreSQL is reachable."},
+    {"carpool_pool_connections_idle", &gauge, SERVER(pool.connections_idle),
+     "Open connections with nothing to do."},
+    {"carpool_pool_connections_busy", &gauge, SERVER(pool.connections_busy), "Connections in use."},
+    {"carpool_pool_connections_max", &gauge, SERVER(pool.connections_max),
+     "The most connections that the pool may open."},
+    {"carpool_pool_connects_total", &counter, SERVER(pool.connects), "Connections opened."},
+    {"carpool_pool_connect_failures_total", &counter, SERVER(pool.connect_failures),
+     "Attempts to connect that failed."},
+    {"carpool_pool_connections_lost_total", &counter, SERVER(pool.connections_lost),
+     "Open connections that broke."},
+    {"carpool_spans_exported_total", &counter, SERVER(traces.exported),
+     "Spans that the trace collector took."},
+    {"carpool_spans_dropped_total", &counter, SERVER(traces.dropped),
+     "Spans lost because the export queue was full."},
+    {"carpool_spans_failed_total", &counter, SERVER(traces.failed),
+     "Spans lost because the trace collector did not take them."},
+    {"carpool_log_lines_dropped_total", &counter, SERVER(log_dropped),
+     "Log lines lost to the rate limit or to a full queue."},
+    {"carpool_engine_cpu_seconds_total", &seconds, SERVER(engine_cpu_us),
+     "Processor time of the one thread that runs every pipeline."},
+    {"process_cpu_seconds_total", &seconds, SERVER(process_cpu_us),
+     "Processor time of all threads."},
+    {"process_resident_memory_bytes", &gauge, SERVER(resident_bytes), "Resident memory."},
+    {"carpool_build_info", &version, false, 0, "Always 1; its label gives the version."},
+};
+
+static void put_label_value(struct buffer *out, const char *value)
+{
+    for (const char *at = value; *at != '\0'; at++) {
+        if (strchr("\\\"\n", *at) != NULL) {
+            buffer_append_string(out, "\\");
+        }
+        buffer_append(out, *at == '\n' ? "n" : at, 1);
+    }
+}
+
+static void put_lanes(struct buffer *out, const struct metric *metric,
+                      const struct pipeline_counters *pipeline)
+{
+    for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++) {
+        struct buffer labels = {0};
+        buffer_append_string(&labels, "pipeline=\"");
+        put_label_value(&labels, pipeline->name);
+        buffer_printf(&labels, "\",direction=\"%s\"", direction_labels[direction]);
+        const char *lane = (const char *)&pipeline->lanes[direction];
+        metric->shape->put(out, metric, buffer_string(&labels), lane + metric->offset);
+        buffer_free(&labels);
+    }
+}
+
+static void put_metric(struct buffer *out, const struct metric *metric,
+                       const struct snapshot *snapshot)
+{
+    buffer_printf(out, "# HELP %s %s\n", metric->name, metric->help);
+    buffer_printf(out, "# TYPE %s %s\n", metric->name, metric->shape->type);
+    if (!metric->for_each_lane) {
+        metric->shape->put(out, metric, "", (const char *)snapshot + metric->offset);
+        return;
+    }
+    for (size_t i = 0; i < snapshot->pipeline_count; i++) {
+        put_lanes(out, metric, &snapshot->pipelines[i]);
+    }
+}
+
+void snapshot_put(const struct snapshot *snapshot, struct buffer *out)
+{
+    for (size_t i = 0; i < COUNT_OF(table); i++) {
+        put_metric(out, &table[i], snapshot);
+    }
+}
