@@ -37,7 +37,7 @@ def comparable(row, table):
 
 
 def is_folded(index, operations, results):
-    """The one exception: of neighbouring plain upserts with the same fields, the highest is sent."""
+    """The one exception: of adjacent plain upserts with the same fields, the highest is sent."""
     mine = operations[index]
 
     def alike(other):
