@@ -5,3 +5,40 @@ add_library(proto_record STATIC buffer.c record.c row.c types.c)
 pkg_check_modules(JSON_FORM REQUIRED IMPORTED_TARGET yajl libsodium)
 add_library(proto_json STATIC json_read.c json_write.c)
 target_link_libraries(proto_json PUBLIC proto_record PRIVATE PkgConfig::JSON_FORM unistring)
+
+# The protobuf form of the records.
+pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET GLOBAL libprotobuf-c)
+find_program(PROTOC protoc REQUIRED)
+find_program(PROTOC_GEN_C protoc-gen-c REQUIRED)
+
+# target_protobuf(TARGET NAME): compiles NAME.proto, from the current folder, into TARGET.
+# protobuf-c cuts a `string` at a NUL, so it is given a copy with `bytes`, the same on the wire.
+function(target_protobuf target name)
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/generated)
+  file(MAKE_DIRECTORY ${folder})
+  add_custom_command(
+    OUTPUT ${folder}/${name}.pb-c.c ${folder}/${name}.pb-c.h
+    COMMAND sed -E "s/^( *(repeated )?)string /\\1bytes /"
+            ${CMAKE_CURRENT_SOURCE_DIR}/${name}.proto > ${name}.proto
+    COMMAND ${PROTOC} --plugin=${PROTOC_GEN_C} --c_out=. ${name}.proto
+    WORKING_DIRECTORY ${folder}
+    DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${name}.proto
+    VERBATIM)
+  target_sources(${target} PRIVATE ${folder}/${name}.pb-c.c ${folder}/${name}.pb-c.h)
+  set_source_files_properties(${folder}/${name}.pb-c.c PROPERTIES COMPILE_OPTIONS -w)
+  target_include_directories(${target} SYSTEM PUBLIC ${folder})
+endfunction()
+
+add_library(proto_protobuf STATIC protobuf_arena.c protobuf_read.c protobuf_write.c)
+target_protobuf(proto_protobuf carpool)
+target_link_libraries(proto_protobuf PUBLIC proto_record PkgConfig::PROTOBUF_C)
+
+# What the gRPC door and the client's gRPC transport share. gRPC's pkg-config file is not used:
+# it names dozens of C++ libraries that only gRPC itself needs, and that may not be installed.
+find_path(GRPC_INCLUDE_DIR grpc/grpc.h REQUIRED)
+find_library(GRPC_LIBRARY grpc REQUIRED)
+find_library(GPR_LIBRARY gpr REQUIRED)
+add_library(proto_grpc STATIC grpc_link.c)
+target_include_directories(proto_grpc SYSTEM PUBLIC ${GRPC_INCLUDE_DIR})
+target_link_libraries(proto_grpc PUBLIC proto_record ${GRPC_LIBRARY} ${GPR_LIBRARY}
+                                        Threads::Threads)

@@ -1,2 +1,3 @@
 add_subdirectory(ops)
 add_subdirectory(front/shm)
+add_subdirectory(front/grpc)

@@ -1,0 +1,345 @@
+/* Writes the wire format straight from the record. Packing with protobuf-c would first build a
+ * tree many times the record's size, then walk it twice. */
+#include "proto/protobuf_write.h"
+
+#include <assert.h>
+
+#include "carpool.pb-c.h"
+#include "proto/text.h"
+
+/* Field numbers in carpool.proto. Those of a oneof come from the generated code. */
+enum {
+    FIELD_NAME = 1,
+    ROW_FIELDS = 1, /* in a Write too */
+    WRITE_OP = 2,
+    WRITE_RETURN_ROW = 3,
+
+    REQUEST_PIPELINE = 1,
+    REQUEST_TAG = 2,
+    REQUEST_TIMEOUT_MS = 3,
+    REQUEST_TRACEPARENT = 4,
+    REQUEST_ITEMS = 5,
+
+    RESULT_STATUS = 1,
+    RESULT_ROWS = 2,
+    RESULT_MESSAGE = 3,
+    RESULT_FIELD = 4,
+    RESULT_SQLSTATE = 5,
+
+    ANSWER_TAG = 1, /* these four in a Description too */
+    ANSWER_STATUS = 2,
+    ANSWER_MESSAGE = 3,
+    ANSWER_RESULTS = 4,
+    ANSWER_BARE = 5,
+    ANSWER_MANY = 6,
+    PIPELINE_FIELDS = 15,
+
+    STREAM_MAX_DELAYS = 1,
+    STREAM_UPDATES = 2,
+    STREAM_QUERIES = 3,
+    STREAM_DESCRIBES = 4,
+
+    STREAM_ANSWERS = 1,
+    STREAM_DESCRIPTIONS = 2,
+    STREAM_CLOSING = 3,
+};
+
+static const uint8_t VALUE_NUMBERS[CARPOOL_TYPE_COUNT] = {
+    [CARPOOL_NULL] = CARPOOL__V1__FIELD__VALUE_IS_NULL,
+    [CARPOOL_INTEGER] = CARPOOL__V1__FIELD__VALUE_INTEGER,
+    [CARPOOL_BOOLEAN] = CARPOOL__V1__FIELD__VALUE_BOOLEAN,
+    [CARPOOL_DECIMAL] = CARPOOL__V1__FIELD__VALUE_DECIMAL,
+    [CARPOOL_TEXT] = CARPOOL__V1__FIELD__VALUE_TEXT,
+    [CARPOOL_BYTES] = CARPOOL__V1__FIELD__VALUE_BINARY,
+    [CARPOOL_JSON] = CARPOOL__V1__FIELD__VALUE_JSON,
+};
+
+/* The wire format. */
+
+enum {
+    MAX_VARINT_BYTES = 10,
+    VARINT_MORE = 0x80,
+};
+
+static size_t encode_varint(char *place, uint64_t value)
+{
+    size_t size = 0;
+    for (; value >= VARINT_MORE; value >>= 7) {
+        place[size++] = (char)(value | VARINT_MORE);
+    }
+    place[size++] = (char)value;
+    return size;
+}
+
+static inline void put_head(struct buffer *out, unsigned number, ProtobufCWireType type,
+                            uint64_t value)
+{
+    char *place = buffer_extend(out, 2 * MAX_VARINT_BYTES);
+    if (place != NULL) {
+        place += encode_varint(place, number << 3 | type);
+        place += encode_varint(place, value);
+        out->size = (size_t)(place - out->data);
+    }
+}
+
+static inline void put_number(struct buffer *out, unsigned number, uint64_t value)
+{
+    put_head(out, number, PROTOBUF_C_WIRE_TYPE_VARINT, value);
+}
+
+static inline void put_text(struct buffer *out, unsigned number, struct carpool_text text)
+{
+    put_head(out, number, PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED, text.size);
+    buffer_append(out, text.data, text.size);
+}
+
+static inline void put_number_unless_zero(struct buffer *out, unsigned number, uint64_t value)
+{
+    if (value != 0) {
+        put_number(out, number, value);
+    }
+}
+
+static inline void put_text_unless_empty(struct buffer *out, unsigned number,
+                                         struct carpool_text text)
+{
+    if (text.size > 0) {
+        put_text(out, number, text);
+    }
+}
+
+/* Leaves one byte for the size, which is enough for most. Pass the result to end_message. */
+static inline size_t begin_message(struct buffer *out, unsigned number)
+{
+    put_head(out, number, PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED, 0);
+    return out->size;
+}
+
+static void end_long_message(struct buffer *out, size_t start)
+{
+    const size_t size = out->size - start;
+    char prefix[MAX_VARINT_BYTES];
+    const size_t prefix_size = encode_varint(prefix, size);
+    if (buffer_extend(out, prefix_size - 1) != NULL) {
+        memmove(out->data + start - 1 + prefix_size, out->data + start, size);
+        buffer_patch(out, start - 1, prefix, prefix_size);
+    }
+}
+
+static inline void end_message(struct buffer *out, size_t start)
+{
+    if (out->size - start >= VARINT_MORE) {
+        end_long_message(out, start);
+        return;
+    }
+    const uint8_t size = (uint8_t)(out->size - start);
+    buffer_patch(out, start - 1, &size, sizeof size);
+}
+
+/* Rows. */
+
+static void put_value(struct buffer *out, unsigned number, const struct carpool_value *value)
+{
+    if (value->type == CARPOOL_NULL) {
+        put_number(out, number, true);
+    } else if (value_is_integral(value->type)) {
+        put_number(out, number, (uint64_t)value->integer);
+    } else {
+        put_text(out, number, value->text);
+    }
+}
+
+/* False if the row is broken. */
+static bool put_fields(struct buffer *out, struct carpool_row row)
+{
+    struct carpool_field field;
+    while (row.size > 0) {
+        if (!carpool_row_next(&row, &field)) {
+            return false;
+        }
+        const size_t start = begin_message(out, ROW_FIELDS);
+        put_text_unless_empty(out, FIELD_NAME, field.name);
+        put_value(out, VALUE_NUMBERS[field.value.type], &field.value);
+        end_message(out, start);
+    }
+    return true;
+}
+
+static bool put_row(struct buffer *out, unsigned number, struct carpool_row row)
+{
+    const size_t start = begin_message(out, number);
+    const bool whole = put_fields(out, row);
+    end_message(out, start);
+    return whole;
+}
+
+/* Requests. */
+
+static bool put_key(struct buffer *out, const struct request_item *item)
+{
+    return put_row(out, REQUEST_ITEMS, item->row);
+}
+
+static bool put_expected(struct buffer *out, const struct carpool_value *version)
+{
+    if (version->type == CARPOOL_INTEGER) {
+        put_value(out, CARPOOL__V1__WRITE__EXPECTED_EXPECTED_VERSION, version);
+        return true;
+    }
+    put_text(out, CARPOOL__V1__WRITE__EXPECTED_EXPECTED_VERSION_TEXT, version->text);
+    return version->type == CARPOOL_TEXT || version->type == CARPOOL_DECIMAL;
+}
+
+static bool put_write(struct buffer *out, const struct request_item *item)
+{
+    const size_t start = begin_message(out, REQUEST_ITEMS);
+    const bool whole =
+        put_fields(out, item->row) && (!item->has_expected || put_expected(out, &item->expected));
+    put_number_unless_zero(out, WRITE_OP, item->op);
+    put_number_unless_zero(out, WRITE_RETURN_ROW, item->return_row);
+    end_message(out, start);
+    return whole;
+}
+
+static bool put_max_delay(struct buffer *out, const struct request_item *item)
+{
+    struct carpool_value value;
+    if (carpool_row_find(item->row, "partition", &value)) {
+        if (value.type != CARPOOL_TEXT) {
+            return false;
+        }
+        put_value(out, CARPOOL__V1__SET_MAX_DELAY_REQUEST__SCOPE_PARTITION, &value);
+    }
+    if (!carpool_row_find(item->row, "delay_us", &value)) {
+        return false;
+    }
+    if (value.type == CARPOOL_INTEGER) {
+        put_value(out, CARPOOL__V1__SET_MAX_DELAY_REQUEST__DELAY_DELAY_US, &value);
+    }
+    return value.type == CARPOOL_INTEGER || value.type == CARPOOL_NULL;
+}
+
+static const struct form {
+    unsigned list;
+    uint32_t min_items;
+    uint32_t max_items;
+    bool (*put_item)(struct buffer *out, const struct request_item *item);
+} FORMS[CARPOOL_KIND_COUNT] = {
+    [CARPOOL_QUERY] = {STREAM_QUERIES, 0, UINT32_MAX, put_key},
+    [CARPOOL_UPDATE] = {STREAM_UPDATES, 0, UINT32_MAX, put_write},
+    [CARPOOL_DESCRIBE] = {STREAM_DESCRIBES, 0, 0, NULL},
+    [CARPOOL_SET_MAX_DELAY] = {STREAM_MAX_DELAYS, 1, 1, put_max_delay},
+};
+
+static bool put_items(struct buffer *out, const struct form *form, const struct request *request)
+{
+    if (request->item_count < form->min_items || request->item_count > form->max_items) {
+        return false;
+    }
+    struct carpool_text items = request->items;
+    for (uint32_t i = 0; i < request->item_count; i++) {
+        struct request_item item;
+        if (!request_next_item(&items, &item) || !form->put_item(out, &item)) {
+            return false;
+        }
+    }
+    return items.size == 0;
+}
+
+bool protobuf_write_stream_request(struct buffer *out, struct carpool_text record)
+{
+    struct request request;
+    if (!request_read(record, &request) || request.kind >= CARPOOL_KIND_COUNT) {
+        return false;
+    }
+    const size_t size_before = out->size;
+    const size_t start = begin_message(out, FORMS[request.kind].list);
+    put_text_unless_empty(out, REQUEST_PIPELINE, request.pipeline);
+    put_number_unless_zero(out, REQUEST_TAG, request.tag);
+    put_number_unless_zero(out, REQUEST_TIMEOUT_MS, request.timeout_ms);
+    put_text_unless_empty(out, REQUEST_TRACEPARENT, request.traceparent);
+    if (!put_items(out, &FORMS[request.kind], &request)) {
+        out->size = size_before;
+        return false;
+    }
+    end_message(out, start);
+    return true;
+}
+
+/* Answers. */
+
+static void put_result(struct buffer *out, struct carpool_result *result)
+{
+    put_number_unless_zero(out, RESULT_STATUS, result->outcome.status);
+    struct carpool_row row;
+    while (carpool_rows_next(&result->rows, &row)) {
+        const bool whole = put_row(out, RESULT_ROWS, row);
+        assert(whole);
+    }
+    put_text_unless_empty(out, RESULT_MESSAGE, result->outcome.message);
+    put_text_unless_empty(out, RESULT_FIELD, result->outcome.field);
+    put_text_unless_empty(out, RESULT_SQLSTATE, result->outcome.sqlstate);
+}
+
+/* A row of a description as a message whose fields have the row's own names. */
+static void put_properties(struct buffer *out, const ProtobufCMessageDescriptor *message,
+                           struct carpool_row row)
+{
+    for (unsigned i = 0; i < message->n_fields; i++) {
+        struct carpool_value value;
+        if (carpool_row_find(row, message->fields[i].name, &value) && value.type != CARPOOL_NULL) {
+            put_value(out, message->fields[i].id, &value);
+        }
+    }
+}
+
+static void put_pipeline(struct buffer *out, struct carpool_result *result)
+{
+    struct carpool_row row;
+    if (carpool_rows_next(&result->rows, &row)) {
+        put_properties(out, &carpool__v1__pipeline__descriptor, row);
+    }
+    while (carpool_rows_next(&result->rows, &row)) {
+        const size_t start = begin_message(out, PIPELINE_FIELDS);
+        put_properties(out, &carpool__v1__pipeline_field__descriptor, row);
+        end_message(out, start);
+    }
+}
+
+void protobuf_write_answer(struct buffer *out, enum carpool_kind kind, uint64_t tag,
+                           const struct carpool_answer *answer)
+{
+    put_number_unless_zero(out, ANSWER_TAG, tag);
+    put_number_unless_zero(out, ANSWER_STATUS, answer->outcome.status);
+    put_text_unless_empty(out, ANSWER_MESSAGE, answer->outcome.message);
+
+    struct carpool_results results = answer->results;
+    struct carpool_result result;
+    while (carpool_results_next(&results, &result)) {
+        const size_t start = begin_message(out, ANSWER_RESULTS);
+        if (kind == CARPOOL_DESCRIBE) {
+            put_pipeline(out, &result);
+        } else {
+            put_result(out, &result);
+        }
+        end_message(out, start);
+    }
+    if (kind != CARPOOL_DESCRIBE) {
+        put_number_unless_zero(out, ANSWER_BARE, answer->bare);
+        put_number_unless_zero(out, ANSWER_MANY, answer->many);
+    }
+}
+
+void protobuf_write_stream_answer(struct buffer *out, enum carpool_kind kind, uint64_t tag,
+                                  const struct carpool_answer *answer)
+{
+    const size_t start =
+        begin_message(out, kind == CARPOOL_DESCRIBE ? STREAM_DESCRIPTIONS : STREAM_ANSWERS);
+    protobuf_write_answer(out, kind, tag, answer);
+    end_message(out, start);
+}
+
+void protobuf_write_stream_closing(struct buffer *out)
+{
+    put_number(out, STREAM_CLOSING, true);
+}

@@ -1,0 +1,300 @@
+#include "server/front/grpc/door.h"
+
+#include <event2/event.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "server/core/memory.h"
+#include "server/front/grpc/duplex.h"
+#include "server/front/grpc/unary.h"
+#include "server/ops/log.h"
+
+enum {
+    MAX_EVENTS_PER_TURN = 256,
+    /* For gRPC's own buffers and calls. Past it, gRPC resets streams until it is below again. */
+    QUOTA_BYTES = 1 << 30,
+    /* After the last call, how long clients have to read its end and hang up by themselves. */
+    LINGER_US = 500 * 1000,
+    STOPPING_TURN_US = 20 * 1000,
+};
+
+struct grpc_door {
+    struct loop loop;
+    struct unary_methods methods;
+    struct event *starter;
+    pthread_t thread;
+    bool has_thread;
+
+    /* A completion queue has no descriptor, but an empty batch on any call wakes it at once. */
+    grpc_channel *bell_channel;
+    grpc_call *bell;
+    struct step rung;
+    atomic_bool must_stop;
+    atomic_bool must_close;
+
+    /* The door's thread's own. */
+    struct step shut_down;
+    bool is_shut_down;
+    bool has_finished;
+    bool has_cancelled;
+    int64_t last_open_us;
+};
+
+/* Any thread. */
+
+static void ring(void *context)
+{
+    struct grpc_door *door = context;
+    link_start(door->bell, NULL, 0, &door->rung);
+}
+
+static void ask_to_stop(void *context)
+{
+    struct grpc_door *door = context;
+    atomic_store(&door->must_stop, true);
+    ring(door);
+}
+
+/* The door's thread. */
+
+static void on_rung(struct step *step, bool ok)
+{
+    (void)step;
+    (void)ok;
+}
+
+static void on_shut_down(struct step *step, bool ok)
+{
+    (void)ok;
+    CONTAINER_OF(step, struct grpc_door, shut_down)->is_shut_down = true;
+}
+
+static gpr_timespec alarm_time(const struct loop *loop)
+{
+    return loop->alarm_us == INT64_MAX ? gpr_inf_future(GPR_CLOCK_MONOTONIC)
+                                       : gpr_time_from_micros(loop->alarm_us, GPR_CLOCK_MONOTONIC);
+}
+
+static void take_events(struct loop *loop)
+{
+    grpc_event event = grpc_completion_queue_next(loop->queue, alarm_time(loop), NULL);
+    loop->now_us = microseconds_of(gpr_now(GPR_CLOCK_MONOTONIC));
+    loop->alarm_us = INT64_MAX;
+    for (unsigned count = 1; event.type == GRPC_OP_COMPLETE; count++) {
+        struct step *step = event.tag;
+        step->done(step, event.success != 0);
+        if (count == MAX_EVENTS_PER_TURN) {
+            return;
+        }
+        event = grpc_completion_queue_next(loop->queue, gpr_inf_past(GPR_CLOCK_MONOTONIC), NULL);
+    }
+}
+
+static void take_answers(struct loop *loop)
+{
+    for (struct call *call; (call = handover_collect(loop->handover)) != NULL;) {
+        struct asker *asker = call->context;
+        asker->answered(asker, call);
+    }
+}
+
+static void begin_stopping(struct grpc_door *door)
+{
+    struct loop *loop = &door->loop;
+    loop->stopping = true;
+    loop->stopped_us = loop->now_us;
+    door->last_open_us = loop->now_us;
+    grpc_server_shutdown_and_notify(loop->server, loop->queue, &door->shut_down);
+    duplex_touch_all(loop);
+}
+
+static void continue_stopping(struct grpc_door *door)
+{
+    struct loop *loop = &door->loop;
+    if (loop->open_count > 0 || loop->awaited_count > 0) {
+        door->last_open_us = loop->now_us;
+    } else if (!door->has_finished &&
+               (door->is_shut_down || loop->now_us >= door->last_open_us + LINGER_US)) {
+        door->has_finished = true;
+        handover_finish(loop->handover);
+    }
+    if (!door->has_cancelled && atomic_load(&door->must_close)) {
+        door->has_cancelled = true;
+        grpc_server_cancel_all_calls(loop->server);
+    }
+    loop_set_alarm(loop, loop->now_us + STOPPING_TURN_US);
+}
+
+static void turn(struct grpc_door *door)
+{
+    struct loop *loop = &door->loop;
+    take_events(loop);
+    /* The engine can start on these while the replies below are written. */
+    handover_flush(loop->handover);
+    take_answers(loop);
+    if (!loop->stopping && atomic_load(&door->must_stop)) {
+        begin_stopping(door);
+    }
+    unary_watch_slow_calls(loop);
+    duplex_advance_all(loop);
+    handover_flush(loop->handover);
+    if (loop->stopping) {
+        continue_stopping(door);
+    }
+}
+
+static void turn_until_shut_down(struct grpc_door *door)
+{
+    while (!door->is_shut_down || !door->has_finished) {
+        turn(door);
+    }
+}
+
+static void *serve(void *context)
+{
+    struct grpc_door *door = context;
+    pthread_setname_np(pthread_self(), "carpool-grpc");
+    unary_serve(&door->loop, &door->methods);
+    duplex_serve(&door->loop);
+    turn_until_shut_down(door);
+    return NULL;
+}
+
+/* The engine's thread. */
+
+/* On the engine's first turn. If that never comes, no call is taken that nobody would answer. */
+static void start_thread(evutil_socket_t descriptor, short what, void *context)
+{
+    (void)descriptor;
+    (void)what;
+    struct grpc_door *door = context;
+    memory_require(pthread_create(&door->thread, NULL, serve, door) == 0);
+    door->has_thread = true;
+}
+
+static grpc_server *new_server(void)
+{
+    grpc_resource_quota *quota = grpc_resource_quota_create("carpool");
+    grpc_resource_quota_resize(quota, QUOTA_BYTES);
+    grpc_arg options[] = {
+        {
+            .type = GRPC_ARG_POINTER,
+            .key = GRPC_ARG_RESOURCE_QUOTA,
+            .value.pointer = {quota, grpc_resource_quota_arg_vtable()},
+        },
+        LINK_OPTION(GRPC_ARG_MAX_CONCURRENT_STREAMS, 4096),
+        /* Or a second server would bind the same port and silently take half the callers. */
+        LINK_OPTION(GRPC_ARG_ALLOW_REUSEPORT, 0),
+        /* message.c checks the size and decompresses, and core keeps the deadline. */
+        LINK_OPTION(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, -1),
+        LINK_OPTION(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0),
+        LINK_OPTION(GRPC_ARG_ENABLE_PER_MESSAGE_COMPRESSION, 0),
+        LINK_OPTION(GRPC_ARG_ENABLE_DEADLINE_CHECKS, 0),
+        LINK_OPTION(GRPC_ARG_ENABLE_CHANNELZ, 0),
+        /* Clients may ping as often as they like, and we notice those that have vanished. */
+        LINK_OPTION(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0),
+        LINK_OPTION(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1),
+        LINK_OPTION(GRPC_ARG_KEEPALIVE_TIME_MS, 60 * 1000),
+        LINK_OPTION(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0),
+        /* So that a new replica gets its share. Calls in progress go on for as long as they like.
+         */
+        LINK_OPTION(GRPC_ARG_MAX_CONNECTION_AGE_MS, 10 * 60 * 1000),
+    };
+    grpc_server *server =
+        grpc_server_create(&(grpc_channel_args){COUNT_OF(options), options}, NULL);
+    grpc_resource_quota_unref(quota);
+    return server;
+}
+
+/* The port, or 0. */
+static int listen_on(grpc_server *server, const char *address)
+{
+    grpc_server_credentials *plain = grpc_insecure_server_credentials_create();
+    const int port = grpc_server_add_http2_port(server, address, plain);
+    grpc_server_credentials_release(plain);
+    return port;
+}
+
+static void init_loop(struct loop *loop, struct engine *engine)
+{
+    loop->engine = engine;
+    loop->server = new_server();
+    loop->queue = grpc_completion_queue_create_for_next(NULL);
+    grpc_server_register_completion_queue(loop->server, loop->queue, NULL);
+    list_init(&loop->unwatched);
+    list_init(&loop->duplexes);
+    list_init(&loop->touched);
+    list_init(&loop->timed);
+}
+
+static void free_door(struct grpc_door *door)
+{
+    struct loop *loop = &door->loop;
+    grpc_server_destroy(loop->server);
+    link_free_queue(loop->queue);
+    protobuf_arena_free(&loop->arena);
+    buffer_free(&loop->joined);
+    buffer_free(&loop->inflated);
+    buffer_free(&loop->record);
+    buffer_free(&loop->encoded);
+    free(door);
+    grpc_shutdown();
+}
+
+static void join_engine(struct grpc_door *door)
+{
+    struct loop *loop = &door->loop;
+    door->rung.done = on_rung;
+    door->shut_down.done = on_shut_down;
+    door->bell_channel = grpc_lame_client_channel_create("bell", GRPC_STATUS_UNAVAILABLE, "a bell");
+    door->bell = grpc_channel_create_call(door->bell_channel, NULL, GRPC_PROPAGATE_DEFAULTS,
+                                          loop->queue, grpc_slice_from_static_string("/bell"), NULL,
+                                          gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
+    const struct handover_hooks hooks = {.wake = ring, .stop = ask_to_stop, .context = door};
+    loop->handover = handover_open(loop->engine, DOOR_GRPC, hooks);
+    door->starter = event_new(engine_events(loop->engine), -1, 0, start_thread, door);
+    memory_require(door->starter != NULL);
+    event_active(door->starter, 0, 0);
+}
+
+struct grpc_door *grpc_door_open(struct engine *engine, const char *address, char **error)
+{
+    /* Unless the operator asks for it: gRPC's own log is in another format, and has no rate limit.
+     */
+    setenv("GRPC_VERBOSITY", "NONE", false);
+    grpc_init();
+
+    struct grpc_door *door = memory_new(1, sizeof *door);
+    init_loop(&door->loop, engine);
+    unary_register(door->loop.server, &door->methods);
+    const char *colon = strrchr(address, ':');
+    const int port = colon != NULL ? listen_on(door->loop.server, address) : 0;
+    if (port == 0) {
+        *error = memory_printf("gRPC cannot listen on %s: the port is in use, or this is not a "
+                               "HOST:PORT of this machine; set listen.grpc to another",
+                               address);
+        free_door(door);
+        return NULL;
+    }
+    grpc_server_start(door->loop.server);
+    join_engine(door);
+    log_info("gRPC listens on %.*s:%d", (int)(colon - address), address, port);
+    return door;
+}
+
+void grpc_door_close(struct grpc_door *door)
+{
+    atomic_store(&door->must_close, true);
+    ask_to_stop(door);
+    if (door->has_thread) {
+        pthread_join(door->thread, NULL);
+    } else {
+        turn_until_shut_down(door);
+    }
+    event_free(door->starter);
+    handover_close(door->loop.handover);
+    grpc_call_unref(door->bell);
+    grpc_channel_destroy(door->bell_channel);
+    free_door(door);
+}

@@ -1,0 +1,59 @@
+/* What the parts of the gRPC door share. Everything here belongs to the door's thread.
+ *
+ * Each turn takes the events that gRPC has ready, collects the engine's answers, lets every stream
+ * that either touched read and write, and hands all the new calls over at once. */
+#pragma once
+
+#include "proto/grpc_link.h"
+#include "proto/protobuf_read.h"
+#include "server/engine/handover.h"
+
+struct loop {
+    struct engine *engine;
+    struct handover *handover;
+    grpc_server *server;
+    grpc_completion_queue *queue;
+
+    int64_t now_us;       /* gRPC's monotonic clock, as of this turn */
+    int64_t alarm_us;     /* when the next turn must come at the latest */
+    bool stopping;        /* shutdown has begun */
+    int64_t stopped_us;   /* and when */
+    size_t awaited_count; /* places for new calls that gRPC holds */
+    size_t open_count;    /* gRPC calls that have arrived and are not freed */
+
+    struct list unwatched; /* unary calls not yet watched for cancellation, oldest first */
+    size_t unary_bytes;    /* what unary calls and their replies hold */
+    struct list duplexes;  /* all that are open */
+    struct list touched;   /* duplexes to advance this turn */
+    struct list timed;     /* duplexes to advance every so often */
+
+    /* For the one message or answer at hand. */
+    struct protobuf_arena arena;
+    struct buffer joined;
+    struct buffer inflated;
+    struct buffer record;
+    struct buffer encoded;
+};
+
+/* The tag of every batch. Embed it. */
+struct step {
+    void (*done)(struct step *step, bool ok);
+};
+
+/* What a call's `context` points to. Embed it. */
+struct asker {
+    /* Owns `call` again. */
+    void (*answered)(struct asker *asker, struct call *call);
+};
+
+static inline void loop_set_alarm(struct loop *loop, int64_t when_us)
+{
+    if (when_us < loop->alarm_us) {
+        loop->alarm_us = when_us;
+    }
+}
+
+static inline int64_t microseconds_of(gpr_timespec time)
+{
+    return time.tv_sec * 1000000 + time.tv_nsec / 1000;
+}

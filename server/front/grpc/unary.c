@@ -1,0 +1,260 @@
+#include "server/front/grpc/unary.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+#include "proto/protobuf_write.h"
+#include "server/core/memory.h"
+#include "server/front/grpc/message.h"
+
+enum {
+    /* Watching takes a batch of its own, and most calls are answered long before this. */
+    WATCH_AFTER_US = 10 * 1000,
+    /* Past this, large calls and large answers to reads are OVERLOADED. Small ones go on, so that
+     * one greedy caller does not stop the rest; gRPC's own quota bounds their number. */
+    MAX_HELD_BYTES = 512 << 20,
+    LARGE_BYTES = 32 << 10,
+};
+
+static const struct {
+    const char *path;
+    unsigned awaited_count;
+} METHODS[CARPOOL_KIND_COUNT] = {
+    [CARPOOL_QUERY] = {"/carpool.v1.Carpool/Query", 512},
+    [CARPOOL_UPDATE] = {"/carpool.v1.Carpool/Update", 512},
+    [CARPOOL_DESCRIBE] = {"/carpool.v1.Carpool/Describe", 4},
+    [CARPOOL_SET_MAX_DELAY] = {"/carpool.v1.Carpool/SetMaxDelay", 4},
+};
+
+struct unary {
+    struct loop *loop;
+    void *method;
+    enum carpool_kind kind;
+
+    struct step arrived;
+    struct step closed;
+    struct step replied;
+    unsigned batch_count; /* of those last two, in flight */
+    bool watched;
+    int cancelled;
+
+    grpc_call *rpc;
+    gpr_timespec deadline;
+    grpc_metadata_array headers;
+    grpc_byte_buffer *payload; /* the request, and later the reply */
+    struct ending ending;
+
+    struct asker asker;
+    struct call *call; /* while the engine has it */
+    struct list unwatched_link;
+    int64_t arrived_us;
+    size_t held_bytes;
+};
+
+static bool try_hold(struct unary *unary, size_t size_bytes, bool may_refuse)
+{
+    struct loop *loop = unary->loop;
+    loop->unary_bytes -= unary->held_bytes;
+    const bool fits =
+        !may_refuse || size_bytes < LARGE_BYTES || loop->unary_bytes + size_bytes <= MAX_HELD_BYTES;
+    unary->held_bytes = fits ? size_bytes : 0;
+    loop->unary_bytes += unary->held_bytes;
+    return fits;
+}
+
+static void end_batch(struct unary *unary)
+{
+    unary->batch_count--;
+    if (unary->batch_count > 0 || unary->call != NULL) {
+        return;
+    }
+    unary->loop->open_count--;
+    unary->loop->unary_bytes -= unary->held_bytes;
+    grpc_byte_buffer_destroy(unary->payload);
+    grpc_metadata_array_destroy(&unary->headers);
+    ending_free(&unary->ending);
+    grpc_call_unref(unary->rpc);
+    free(unary);
+}
+
+static void on_replied(struct step *step, bool ok)
+{
+    (void)ok;
+    end_batch(CONTAINER_OF(step, struct unary, replied));
+}
+
+static void on_closed(struct step *step, bool ok)
+{
+    (void)ok;
+    struct unary *unary = CONTAINER_OF(step, struct unary, closed);
+    if (unary->call != NULL) {
+        handover_cancel(unary->loop->handover, unary->call);
+    }
+    end_batch(unary);
+}
+
+static grpc_op watch_op(struct unary *unary)
+{
+    unary->watched = true;
+    return (grpc_op){
+        .op = GRPC_OP_RECV_CLOSE_ON_SERVER,
+        .data.recv_close_on_server.cancelled = &unary->cancelled,
+    };
+}
+
+static void reply(struct unary *unary, struct carpool_outcome outcome)
+{
+    ending_set(&unary->ending, &outcome);
+    grpc_op ops[4] = {{.op = GRPC_OP_SEND_INITIAL_METADATA}, ending_op(&unary->ending)};
+    size_t count = 2;
+    if (unary->payload != NULL) {
+        ops[count++] = (grpc_op){.op = GRPC_OP_SEND_MESSAGE, .data.send_message = {unary->payload}};
+    }
+    if (!unary->watched) {
+        ops[count++] = watch_op(unary);
+    }
+    unary->batch_count++;
+    link_start(unary->rpc, ops, count, &unary->replied);
+}
+
+static struct carpool_outcome overloaded(void)
+{
+    return outcome_of(CARPOOL_OVERLOADED, "too many large gRPC calls are in progress");
+}
+
+static struct carpool_outcome encode(struct unary *unary, uint64_t tag,
+                                     const struct carpool_answer *answer)
+{
+    struct buffer *encoded = &unary->loop->encoded;
+    protobuf_write_answer(encoded, unary->kind, tag, answer);
+    memory_require(!encoded->failed);
+    const bool fits = try_hold(unary, encoded->size, unary->kind == CARPOOL_QUERY);
+    if (fits) {
+        grpc_slice slice = grpc_slice_from_copied_buffer(encoded->data, encoded->size);
+        unary->payload = grpc_raw_byte_buffer_create(&slice, 1);
+        grpc_slice_unref(slice);
+    }
+    buffer_clear(encoded);
+    return fits ? answer->outcome : overloaded();
+}
+
+static void on_answered(struct asker *asker, struct call *call)
+{
+    struct unary *unary = CONTAINER_OF(asker, struct unary, asker);
+    struct loop *loop = unary->loop;
+    const struct carpool_answer answer = message_answer(loop, call);
+    unary->call = NULL;
+    list_remove(&unary->unwatched_link);
+    reply(unary, answer.outcome.status == CARPOOL_OK ? encode(unary, call->request.tag, &answer)
+                                                     : answer.outcome);
+    buffer_clear(&loop->record);
+    call_free(call);
+}
+
+/* Into `loop->record`. */
+static struct carpool_outcome translate(struct unary *unary)
+{
+    struct loop *loop = unary->loop;
+    struct carpool_text message;
+    struct carpool_outcome outcome = message_open(loop, unary->payload, &message);
+    if (outcome.status == CARPOOL_OK) {
+        const struct protobuf_envelope envelope =
+            message_envelope(loop, unary->deadline, &unary->headers);
+        outcome =
+            protobuf_read_request(&loop->arena, unary->kind, message, &envelope, &loop->record);
+        memory_require(!loop->record.failed);
+    }
+    message_close(loop, unary->payload);
+    unary->payload = NULL;
+    return outcome;
+}
+
+static void submit(struct unary *unary, struct call *call)
+{
+    struct loop *loop = unary->loop;
+    if (!try_hold(unary, call->size_bytes, true)) {
+        call_free(call);
+        reply(unary, overloaded());
+        return;
+    }
+    call->context = &unary->asker;
+    unary->call = call;
+    unary->arrived_us = loop->now_us;
+    list_append(&loop->unwatched, &unary->unwatched_link);
+    handover_submit(loop->handover, call);
+}
+
+static void await_call(struct loop *loop, enum carpool_kind kind, void *method);
+
+static void on_arrived(struct step *step, bool ok)
+{
+    struct unary *unary = CONTAINER_OF(step, struct unary, arrived);
+    struct loop *loop = unary->loop;
+    loop->awaited_count--;
+    if (!ok) {
+        free(unary);
+        return;
+    }
+    loop->open_count++;
+    if (!loop->stopping) {
+        await_call(loop, unary->kind, unary->method);
+    }
+    const struct carpool_outcome outcome = translate(unary);
+    if (outcome.status == CARPOOL_OK) {
+        submit(unary, call_new(buffer_text(&loop->record)));
+    } else {
+        reply(unary, outcome);
+    }
+    buffer_clear(&loop->record);
+}
+
+static void await_call(struct loop *loop, enum carpool_kind kind, void *method)
+{
+    struct unary *unary = memory_resize(NULL, sizeof *unary);
+    *unary = (struct unary){
+        .loop = loop,
+        .method = method,
+        .kind = kind,
+        .arrived = {on_arrived},
+        .closed = {on_closed},
+        .replied = {on_replied},
+        .asker = {on_answered},
+    };
+    loop->awaited_count++;
+    const grpc_call_error error = grpc_server_request_registered_call(
+        loop->server, method, &unary->rpc, &unary->deadline, &unary->headers, &unary->payload,
+        loop->queue, loop->queue, &unary->arrived);
+    assert(error == GRPC_CALL_OK);
+}
+
+void unary_register(grpc_server *server, struct unary_methods *methods)
+{
+    for (enum carpool_kind kind = 0; kind < CARPOOL_KIND_COUNT; kind++) {
+        methods->handles[kind] = grpc_server_register_method(
+            server, METHODS[kind].path, NULL, GRPC_SRM_PAYLOAD_READ_INITIAL_BYTE_BUFFER, 0);
+    }
+}
+
+void unary_serve(struct loop *loop, const struct unary_methods *methods)
+{
+    for (enum carpool_kind kind = 0; kind < CARPOOL_KIND_COUNT; kind++) {
+        for (unsigned i = 0; i < METHODS[kind].awaited_count; i++) {
+            await_call(loop, kind, methods->handles[kind]);
+        }
+    }
+}
+
+void unary_watch_slow_calls(struct loop *loop)
+{
+    LIST_EACH (link, &loop->unwatched) {
+        struct unary *unary = CONTAINER_OF(link, struct unary, unwatched_link);
+        if (loop->now_us < unary->arrived_us + WATCH_AFTER_US) {
+            loop_set_alarm(loop, unary->arrived_us + WATCH_AFTER_US);
+            return;
+        }
+        list_remove(link);
+        const grpc_op watch = watch_op(unary);
+        unary->batch_count++;
+        link_start(unary->rpc, &watch, 1, &unary->closed);
+    }
+}

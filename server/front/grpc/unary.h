@@ -1,0 +1,18 @@
+/* Update, Query, Describe and SetMaxDelay. A quick call costs two events: its arrival, with its
+ * message, and the end of the one batch that replies. */
+#pragma once
+
+#include "server/front/grpc/loop.h"
+
+struct unary_methods {
+    void *handles[CARPOOL_KIND_COUNT];
+};
+
+/* Before the server starts. */
+void unary_register(grpc_server *server, struct unary_methods *methods);
+
+/* Takes calls from now until the server shuts down. */
+void unary_serve(struct loop *loop, const struct unary_methods *methods);
+
+/* Each turn: starts watching for the cancellation of calls that have proved slow. */
+void unary_watch_slow_calls(struct loop *loop);
