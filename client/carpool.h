@@ -118,7 +118,8 @@ CARPOOL_API struct carpool_client *carpool_open(const struct carpool_options *op
  * Not from a callback. */
 CARPOOL_API void carpool_close(struct carpool_client *client);
 
-/* Borrows `answer` and all that it points to until it returns. It may submit. */
+/* Borrows `answer` and all that it points to until it returns. It may submit. NULL ignores
+ * the answer. */
 typedef void carpool_callback(void *context, const struct carpool_answer *answer);
 
 /* Copies `request` for the next carpool_poll to send. Never blocks.

@@ -1,0 +1,119 @@
+#include "client/connection.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "client/clock.h"
+
+#define CONNECT_TIMEOUT_NS (5 * NS_PER_SECOND)
+#define FIRST_BACKOFF_NS (10 * NS_PER_MS)
+#define MAX_BACKOFF_NS (160 * NS_PER_MS)
+
+/* A transport's reason may start with the address too. */
+static void note_error(struct connection *connection, const char *why)
+{
+    const char *name = connection->address.name;
+    const size_t size = strlen(name);
+    if (strncmp(why, name, size) == 0 && strncmp(why + size, ": ", 2) == 0) {
+        why += size + 2;
+    }
+    (void)snprintf(connection->error, sizeof connection->error, "%s carpoold at %.200s: %s",
+                   connection->was_open ? "lost" : "cannot reach", name, why);
+}
+
+bool connection_dial(struct connection *connection, int64_t now_ns)
+{
+    if (connection->transport != NULL || now_ns < connection->due_ns) {
+        return true;
+    }
+    struct transport *transport = connection->address.open(connection->address.name);
+    if (transport == NULL) {
+        note_error(connection, "out of memory");
+        return false;
+    }
+    connection->transport = transport;
+    connection->due_ns = now_ns + CONNECT_TIMEOUT_NS;
+    if (transport->state != TRANSPORT_BROKEN &&
+        !watch_add_transport(connection->watch, transport->descriptor)) {
+        connection_break(connection, strerror(errno));
+    }
+    connection_review(connection, now_ns);
+    return transport->state != TRANSPORT_BROKEN;
+}
+
+static bool is_in(const struct connection *connection, enum transport_state state)
+{
+    return connection->transport != NULL && connection->transport->state == state;
+}
+
+void connection_review(struct connection *connection, int64_t now_ns)
+{
+    if (is_in(connection, TRANSPORT_OPEN)) {
+        connection->was_open = true;
+    } else if (is_in(connection, TRANSPORT_CONNECTING) && now_ns >= connection->due_ns) {
+        connection_break(connection, "it did not answer in time");
+    }
+}
+
+bool connection_may_send(const struct connection *connection)
+{
+    return is_in(connection, TRANSPORT_OPEN) && !connection->is_refusing;
+}
+
+bool connection_is_draining(const struct connection *connection)
+{
+    return is_in(connection, TRANSPORT_DRAINING) || connection->is_refusing;
+}
+
+bool connection_is_broken(const struct connection *connection)
+{
+    return is_in(connection, TRANSPORT_BROKEN);
+}
+
+void connection_break(struct connection *connection, const char *why)
+{
+    struct transport *transport = connection->transport;
+    transport->state = TRANSPORT_BROKEN;
+    (void)snprintf(transport->error, sizeof transport->error, "%s", why);
+}
+
+static void close_transport(struct connection *connection)
+{
+    struct transport *transport = connection->transport;
+    note_error(connection,
+               connection_is_broken(connection) ? transport->error : "it is shutting down");
+    watch_remove_transport(connection->watch, transport->descriptor);
+    transport->ops->close(transport);
+    connection->transport = NULL;
+}
+
+/* Between half the backoff and all of it, so that a server's clients do not return in step. The
+ * clock's low digits are random enough for that. */
+static void plan_attempt(struct connection *connection, int64_t now_ns)
+{
+    const int64_t half_ns = connection->backoff_ns / 2;
+    connection->due_ns = now_ns + half_ns + now_ns % (half_ns + 1);
+    connection->backoff_ns =
+        half_ns == 0 ? FIRST_BACKOFF_NS : clock_earlier(connection->backoff_ns * 2, MAX_BACKOFF_NS);
+}
+
+bool connection_hang_up(struct connection *connection, int64_t now_ns)
+{
+    if (connection->transport != NULL) {
+        close_transport(connection);
+    }
+    if (connection->was_open) {
+        connection->give_up_ns = now_ns + connection->patience_ns;
+    }
+    connection->was_open = false;
+    connection->is_refusing = false;
+    plan_attempt(connection, now_ns);
+    return now_ns < connection->give_up_ns;
+}
+
+int64_t connection_due_ns(const struct connection *connection)
+{
+    const bool is_attempting =
+        connection->transport == NULL || is_in(connection, TRANSPORT_CONNECTING);
+    return is_attempting ? connection->due_ns : NEVER_NS;
+}

@@ -1,0 +1,41 @@
+/* The way to the server across one transport after another: when to try again, and when to stop
+ * hoping. It knows nothing of calls. */
+#pragma once
+
+#include "client/address.h"
+#include "client/watch.h"
+
+struct connection {
+    struct address address;
+    struct watch *watch;
+    struct transport *transport; /* NULL between attempts */
+    bool was_open;               /* this transport has been OPEN */
+    bool is_refusing;            /* its server has refused a call because it is leaving */
+    int64_t patience_ns;
+    int64_t backoff_ns; /* zero it when the server proves that it works */
+    int64_t due_ns;     /* of the next attempt, or of the end of the one under way */
+    int64_t give_up_ns; /* after this, calls do not outlive a failed attempt */
+    char error[512];    /* why the last transport ended, naming the address */
+};
+
+/* Starts an attempt if there is no transport and the backoff has passed. False: it failed at once,
+ * so hang up. */
+[[nodiscard]] bool connection_dial(struct connection *connection, int64_t now_ns);
+
+/* Notes an attempt that has succeeded, and breaks one that has taken too long. */
+void connection_review(struct connection *connection, int64_t now_ns);
+
+bool connection_may_send(const struct connection *connection);
+
+/* The server still answers, but wants no more. */
+bool connection_is_draining(const struct connection *connection);
+
+bool connection_is_broken(const struct connection *connection);
+
+void connection_break(struct connection *connection, const char *why);
+
+/* Closes the transport, if any, and plans the next attempt. True: calls should wait for it. */
+bool connection_hang_up(struct connection *connection, int64_t now_ns);
+
+/* When an attempt is next to start or to end; NEVER_NS while connected. */
+int64_t connection_due_ns(const struct connection *connection);

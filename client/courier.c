@@ -1,0 +1,334 @@
+#include "client/courier.h"
+
+#include <stdlib.h>
+
+#include "client/clock.h"
+#include "proto/record.h"
+#include "proto/text.h"
+
+/* The server knows whether a late write was applied, so its answer is worth a moment's wait. */
+#define WRITE_GRACE_NS (500 * NS_PER_MS)
+/* A sweep visits every call, so deadlines that fall close together share one. */
+#define SWEEP_GAP_NS (4 * NS_PER_MS)
+
+enum {
+    DEFAULT_RECONNECT_MS = 5000,
+    DEFAULT_MAX_CALLS = 65536,
+    DEFAULT_MAX_BYTES = 64 << 20,
+    ANSWERS_PER_TURN = 1024,
+    /* Ends a call that breaks every connection, or that every server refuses. */
+    MAX_RESENDS = 5,
+};
+
+static struct pending *call_at(struct list *link)
+{
+    return CONTAINER_OF(link, struct pending, link);
+}
+
+/* ---- Answering ---- */
+
+/* The entry is freed first, so that the callback has room to submit. An OFFERED one must stay
+ * until the transport has the rest of it. */
+static void deliver(struct courier *courier, struct pending *call,
+                    const struct carpool_answer *answer)
+{
+    carpool_callback *callback = call->callback;
+    void *context = call->context;
+    call->callback = NULL;
+    if (call->state != PENDING_OFFERED) {
+        pending_remove(&courier->table, call);
+    }
+    courier->pending_count--;
+    courier->answered_count++;
+    callback(context, answer);
+}
+
+static bool may_be_applied(const struct pending *call)
+{
+    return call->is_write && (call->state == PENDING_SENT || call->state == PENDING_OFFERED);
+}
+
+/* `status` is for a call that certainly had no effect. */
+static void fail(struct courier *courier, struct pending *call, enum carpool_status status,
+                 const char *message)
+{
+    const struct carpool_answer answer = {
+        .outcome.status = may_be_applied(call) ? CARPOOL_UNKNOWN : status,
+        .outcome.message = text_of(message),
+    };
+    deliver(courier, call, &answer);
+}
+
+static void fail_all(struct courier *courier, struct list *calls, const char *message)
+{
+    LIST_EACH (link, calls) {
+        fail(courier, call_at(link), CARPOOL_UNAVAILABLE, message);
+    }
+}
+
+static void take_answer(struct courier *courier, uint64_t tag, const struct carpool_answer *answer)
+{
+    struct pending *call = pending_find(&courier->table, tag);
+    if (call == NULL || call->state != PENDING_SENT) {
+        return;
+    }
+    /* Only a server that is shutting down refuses a whole call so. */
+    if (answer->outcome.status == CARPOOL_UNAVAILABLE && call->resends < MAX_RESENDS) {
+        call->state = PENDING_REFUSED;
+        courier->connection.is_refusing = true;
+        return;
+    }
+    courier->connection.backoff_ns = 0;
+    deliver(courier, call, answer);
+}
+
+/* True if it stopped with answers perhaps still waiting. */
+static bool receive_answers(struct courier *courier, struct transport *transport)
+{
+    for (int count = 0; count < ANSWERS_PER_TURN; count++) {
+        struct carpool_text record;
+        if (!transport->ops->receive(transport, &record)) {
+            return false;
+        }
+        uint64_t tag = 0;
+        struct carpool_answer answer;
+        if (!answer_read(record, &tag, &answer)) {
+            connection_break(&courier->connection, "it sent a broken answer");
+            return false;
+        }
+        take_answer(courier, tag, &answer);
+    }
+    return true;
+}
+
+/* ---- Deadlines ---- */
+
+/* Starting them here, and not at submission, takes one reading of the clock for all. */
+static void start_deadlines(struct courier *courier)
+{
+    LIST_EACH (link, &courier->fresh) {
+        struct pending *call = call_at(link);
+        call->deadline_ns =
+            call->timeout_ms == 0 ? NEVER_NS : courier->now_ns + call->timeout_ms * NS_PER_MS;
+        courier->sweep_ns = clock_earlier(courier->sweep_ns, call->deadline_ns);
+    }
+    list_splice(&courier->unsent, &courier->fresh);
+}
+
+static void time_out(struct courier *courier, struct pending *call)
+{
+    fail(courier, call, CARPOOL_TIMEOUT,
+         call->state == PENDING_UNSENT ? "the deadline passed before the call could be sent"
+                                       : "the deadline passed with no answer from carpoold");
+}
+
+/* Returns when the first of those that remain will expire. */
+static int64_t expire_calls(struct courier *courier, struct list *calls)
+{
+    int64_t first_ns = NEVER_NS;
+    LIST_EACH (link, calls) {
+        struct pending *call = call_at(link);
+        if (call->deadline_ns == NEVER_NS || call->callback == NULL) {
+            continue;
+        }
+        const int64_t expiry_ns = call->deadline_ns + (may_be_applied(call) ? WRITE_GRACE_NS : 0);
+        if (expiry_ns <= courier->now_ns) {
+            time_out(courier, call);
+        } else {
+            first_ns = clock_earlier(first_ns, expiry_ns);
+        }
+    }
+    return first_ns;
+}
+
+static void sweep(struct courier *courier)
+{
+    const int64_t sent_ns = expire_calls(courier, &courier->sent);
+    const int64_t first_ns = clock_earlier(sent_ns, expire_calls(courier, &courier->unsent));
+    const int64_t soonest_ns = courier->now_ns + SWEEP_GAP_NS;
+    courier->sweep_ns = first_ns > soonest_ns ? first_ns : soonest_ns;
+}
+
+/* ---- Losing a server ---- */
+
+/* What the transport had taken only in part died with it. */
+static void withdraw_offer(struct courier *courier)
+{
+    if (list_is_empty(&courier->unsent)) {
+        return;
+    }
+    struct pending *call = call_at(courier->unsent.next);
+    call->state = PENDING_UNSENT;
+    if (call->callback == NULL) {
+        pending_remove(&courier->table, call);
+    }
+}
+
+/* Puts the calls that are safe to repeat back at the front of the queue, in their order. */
+static void requeue_sent(struct courier *courier)
+{
+    LIST_EACH (link, &courier->sent) {
+        struct pending *call = call_at(link);
+        if (may_be_applied(call) || call->resends == MAX_RESENDS) {
+            fail(courier, call, CARPOOL_UNAVAILABLE, courier->connection.error);
+        } else {
+            call->state = PENDING_UNSENT;
+            call->resends++;
+        }
+    }
+    list_splice(&courier->sent, &courier->unsent);
+    list_splice(&courier->unsent, &courier->sent);
+}
+
+static void hang_up(struct courier *courier)
+{
+    const bool has_hope = connection_hang_up(&courier->connection, courier->now_ns);
+    withdraw_offer(courier);
+    requeue_sent(courier);
+    if (!has_hope) {
+        fail_all(courier, &courier->unsent, courier->connection.error);
+    }
+}
+
+static bool awaits_answers(const struct courier *courier)
+{
+    LIST_EACH (link, &courier->sent) {
+        if (call_at(link)->state == PENDING_SENT) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A draining server is heard out before the next is dialled, or a later write to a key could
+ * overtake an earlier one. */
+static bool is_done_with_server(const struct courier *courier)
+{
+    return connection_is_broken(&courier->connection) ||
+           (connection_is_draining(&courier->connection) && !awaits_answers(courier));
+}
+
+/* ---- Sending ---- */
+
+/* False if the transport is full. */
+static bool send_call(struct courier *courier, struct transport *transport, struct pending *call)
+{
+    if (call->state == PENDING_UNSENT && call->deadline_ns != NEVER_NS) {
+        const int64_t left_ms = clock_ms_until(call->deadline_ns, courier->now_ns);
+        if (left_ms == 0) {
+            time_out(courier, call);
+            return true;
+        }
+        pending_set_timeout(&courier->table, call, (uint32_t)left_ms);
+    }
+    if (!transport->ops->send(transport, buffer_text(&call->record))) {
+        call->state = transport->state == TRANSPORT_OPEN ? PENDING_OFFERED : PENDING_UNSENT;
+        return false;
+    }
+    if (call->callback == NULL) {
+        pending_remove(&courier->table, call);
+        return true;
+    }
+    call->state = PENDING_SENT;
+    list_remove(&call->link);
+    list_append(&courier->sent, &call->link);
+    return true;
+}
+
+static void send_calls(struct courier *courier)
+{
+    struct connection *connection = &courier->connection;
+    if (!connection_dial(connection, courier->now_ns)) {
+        hang_up(courier);
+    }
+    if (!connection_may_send(connection)) {
+        return;
+    }
+    struct transport *transport = connection->transport;
+    LIST_EACH (link, &courier->unsent) {
+        if (transport->state != TRANSPORT_OPEN || !send_call(courier, transport, call_at(link))) {
+            break;
+        }
+    }
+    transport->ops->flush(transport);
+}
+
+/* ---- The interface ---- */
+
+bool courier_open(struct courier *courier, const struct carpool_options *options,
+                  struct watch *watch)
+{
+    const uint32_t reconnect_ms = options->reconnect_ms ?: DEFAULT_RECONNECT_MS;
+    *courier = (struct courier){
+        .connection = {.watch = watch, .patience_ns = reconnect_ms * NS_PER_MS},
+        .sweep_ns = NEVER_NS,
+    };
+    pending_table_init(&courier->table, options->max_calls ?: DEFAULT_MAX_CALLS,
+                       options->max_bytes ?: DEFAULT_MAX_BYTES);
+    list_init(&courier->fresh);
+    list_init(&courier->unsent);
+    list_init(&courier->sent);
+    return address_choose(&courier->connection.address, options);
+}
+
+void courier_close(struct courier *courier)
+{
+    connection_hang_up(&courier->connection, courier->now_ns);
+    withdraw_offer(courier);
+    list_splice(&courier->sent, &courier->unsent);
+    list_splice(&courier->sent, &courier->fresh);
+    fail_all(courier, &courier->sent, "the client was closed");
+    pending_table_free(&courier->table);
+    free(courier->connection.address.name);
+}
+
+enum carpool_status courier_add(struct courier *courier, const struct carpool_request *request,
+                                uint32_t timeout_ms, carpool_callback *callback, void *context)
+{
+    struct pending *call = NULL;
+    const enum carpool_status status = pending_add(&courier->table, request, timeout_ms, &call);
+    if (status == CARPOOL_OK) {
+        call->callback = callback;
+        call->context = context;
+        list_append(&courier->fresh, &call->link);
+        courier->pending_count++;
+    }
+    return status;
+}
+
+void courier_turn(struct courier *courier)
+{
+    struct transport *transport = courier->connection.transport;
+    courier->has_more_answers = transport != NULL && receive_answers(courier, transport);
+    courier->now_ns = clock_now_ns();
+    connection_review(&courier->connection, courier->now_ns);
+    /* An answer that has already arrived beats any verdict of ours. */
+    if (!courier->has_more_answers && is_done_with_server(courier)) {
+        hang_up(courier);
+    }
+    if (courier->sweep_ns <= courier->now_ns) {
+        sweep(courier);
+    }
+    start_deadlines(courier);
+    if (!list_is_empty(&courier->unsent)) {
+        send_calls(courier);
+    }
+}
+
+bool courier_may_sleep(struct courier *courier)
+{
+    struct transport *transport = courier->connection.transport;
+    if (courier->has_more_answers || !list_is_empty(&courier->fresh) ||
+        is_done_with_server(courier)) {
+        return false;
+    }
+    return transport == NULL || transport->ops->may_sleep(transport);
+}
+
+int64_t courier_due_ns(const struct courier *courier)
+{
+    if (list_is_empty(&courier->unsent) && list_is_empty(&courier->sent)) {
+        return NEVER_NS;
+    }
+    return clock_earlier(courier->sweep_ns, connection_due_ns(&courier->connection));
+}

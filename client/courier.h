@@ -1,0 +1,42 @@
+/* Carries each call from its submission to its one answer: sending in order, deadlines, and what
+ * becomes of calls when a server leaves. It never waits. */
+#pragma once
+
+#include "client/connection.h"
+#include "client/pending.h"
+
+struct courier {
+    struct connection connection;
+    struct pending_table table;
+    /* Each call is in one of these, oldest first. Callbacks can add only to `fresh`, which makes
+     * the others safe to walk while callbacks run. */
+    struct list fresh; /* its deadline is not set yet */
+    struct list unsent;
+    struct list sent;
+    size_t pending_count;  /* callbacks yet to run */
+    size_t answered_count; /* callbacks run so far */
+    int64_t now_ns;        /* as of the last turn */
+    int64_t sweep_ns;      /* when to look for calls past their deadline */
+    bool has_more_answers; /* the last turn left some with the transport */
+};
+
+/* False with errno set. Call courier_close either way. */
+[[nodiscard]] bool courier_open(struct courier *courier, const struct carpool_options *options,
+                                struct watch *watch);
+
+/* Answers every call. Its callbacks must not add any. */
+void courier_close(struct courier *courier);
+
+[[nodiscard]] enum carpool_status courier_add(struct courier *courier,
+                                              const struct carpool_request *request,
+                                              uint32_t timeout_ms, carpool_callback *callback,
+                                              void *context);
+
+/* Does a bounded amount of all that can be done now. */
+void courier_turn(struct courier *courier);
+
+/* False if a turn is due now. Otherwise the next is due when the transport's descriptor is
+ * readable, or at courier_due_ns. */
+bool courier_may_sleep(struct courier *courier);
+
+int64_t courier_due_ns(const struct courier *courier);

@@ -1,0 +1,63 @@
+/* The calls that await an answer, found by tag and bounded in count and bytes. Entries and their
+ * buffers are reused, so a steady load allocates nothing. */
+#pragma once
+
+#include "client/carpool.h"
+#include "proto/buffer.h"
+#include "proto/list.h"
+
+enum pending_state {
+    PENDING_FREE,
+    PENDING_UNSENT,
+    PENDING_OFFERED, /* the transport holds part of it, and must be given the rest */
+    PENDING_SENT,
+    PENDING_REFUSED, /* by a server that is leaving; the next one gets it */
+};
+
+struct pending {
+    struct list link;
+    uint64_t tag; /* its place in the table, and above that how often the place was used */
+    struct buffer record;
+    carpool_callback *callback; /* NULL once it has run */
+    void *context;
+    int64_t deadline_ns;
+    uint32_t timeout_ms; /* as the record has it; 0: none */
+    enum pending_state state;
+    uint8_t resends;
+    bool is_write;
+};
+
+struct pending_table {
+    struct pending **entries;
+    uint32_t size;
+    uint32_t capacity;
+    struct list free;
+    uint32_t max_calls;
+    size_t max_bytes;
+    size_t used_bytes;
+    size_t spare_bytes; /* in the buffers of free entries */
+    struct buffer scratch;
+};
+
+/* Whether running it twice, or unbeknown to its caller, could matter. */
+static inline bool pending_is_write(const struct carpool_request *request)
+{
+    return request->kind != CARPOOL_QUERY && request->kind != CARPOOL_DESCRIBE;
+}
+
+void pending_table_init(struct pending_table *table, uint32_t max_calls, size_t max_bytes);
+void pending_table_free(struct pending_table *table);
+
+/* Copies `request` into an UNSENT entry that is in no list. Fails as carpool_submit does. */
+[[nodiscard]] enum carpool_status pending_add(struct pending_table *table,
+                                              const struct carpool_request *request,
+                                              uint32_t timeout_ms, struct pending **added);
+
+/* NULL if that call is gone. */
+struct pending *pending_find(const struct pending_table *table, uint64_t tag);
+
+/* Tells the server, through the record, that less time is left. */
+void pending_set_timeout(struct pending_table *table, struct pending *call, uint32_t timeout_ms);
+
+/* Takes it out of its list, and forgets its tag. */
+void pending_remove(struct pending_table *table, struct pending *call);
