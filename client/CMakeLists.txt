@@ -2,3 +2,48 @@ add_library(transport_shm STATIC transport_shm.c)
 target_link_libraries(transport_shm PRIVATE shm)
 add_library(transport_grpc STATIC transport_grpc.c)
 target_link_libraries(transport_grpc PUBLIC proto_protobuf proto_grpc)
+
+# All of the library but address.c, which alone knows what transports there are.
+add_library(client_objects OBJECT blocking.c client.c connection.c courier.c pending.c reply.c
+                                  shared.c watch.c)
+
+# add_client_library(NAME STATIC|SHARED TRANSPORT...)
+function(add_client_library name type)
+  add_library(${name} ${type} address.c $<TARGET_OBJECTS:client_objects>)
+  target_link_libraries(${name} PRIVATE ${ARGN} shm proto_record Threads::Threads)
+  target_include_directories(${name} INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+  if(transport_grpc IN_LIST ARGN)
+    target_compile_definitions(${name} PRIVATE CARPOOL_WITH_GRPC)
+  endif()
+  if(type STREQUAL SHARED)
+    set(exports ${CMAKE_CURRENT_SOURCE_DIR}/carpool.map)
+    target_link_options(${name} PRIVATE LINKER:--version-script=${exports} LINKER:--as-needed)
+    # Structs that callers fill in may grow with each minor version.
+    set_target_properties(${name} PROPERTIES LINK_DEPENDS ${exports} VERSION ${PROJECT_VERSION}
+                          SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+  endif()
+endfunction()
+
+if(TARGET transport_grpc)
+  set(grpc transport_grpc)
+endif()
+add_client_library(carpool SHARED transport_shm ${grpc})
+add_client_library(carpool-shm SHARED transport_shm)
+add_client_library(carpool_static STATIC transport_shm ${grpc})
+
+add_library(cli_load STATIC cli/histogram.c cli/load.c)
+target_link_libraries(cli_load PUBLIC carpool_static)
+
+add_executable(carpool_cli cli/arguments.c cli/bench.c cli/delay.c cli/describe.c cli/description.c
+                           cli/get.c cli/items.c cli/lines.c cli/main.c cli/maker.c cli/output.c
+                           cli/put.c cli/tally.c cli/workload.c)
+target_link_libraries(carpool_cli PRIVATE cli_load proto_json m)
+set_target_properties(carpool_cli PROPERTIES OUTPUT_NAME carpool)
+
+add_executable(carpool-example examples/prices.c)
+target_link_libraries(carpool-example PRIVATE carpool-shm)
+set_target_properties(carpool-example PROPERTIES C_STANDARD 99)
+
+include(GNUInstallDirs)
+install(TARGETS carpool carpool-shm carpool_cli)
+install(FILES carpool.h ../proto/carpool_types.h TYPE INCLUDE)

@@ -9,7 +9,8 @@
 struct load_plan {
     uint32_t in_flight; /* at most the client's max_calls */
     double seconds;
-    /* The next request. It and all that it points to must last until the next call of `next`. */
+    /* The next request. It and all that it points to must last until the next call of `next`.
+     * NULL ends the run early. */
     const struct carpool_request *(*next)(void *context);
     void *context;
 };

@@ -1,0 +1,261 @@
+#include "client/cli/arguments.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+
+#include "client/cli/output.h"
+#include "proto/text.h"
+
+#define MAX_KEYS INT64_C(0xffffffffffff) /* what the last group of a uuid holds */
+
+enum {
+    MAX_IN_FLIGHT = 1000000,
+    MAX_SECONDS = 1000000,
+};
+
+static const struct {
+    const char *name;
+    size_t min_words; /* after the command's name */
+    size_t max_words;
+    const char *usage;
+} commands[] = {
+    [COMMAND_GET] = {"get", 2, SIZE_MAX, "PIPELINE KEY..."},
+    [COMMAND_PUT] = {"put", 1, 2, "PIPELINE [--op OP] [--expect VERSION] [--return] [JSON]"},
+    [COMMAND_DESCRIBE] = {"describe", 0, 1, "[PIPELINE] [--json]"},
+    [COMMAND_DELAY] = {"delay", 2, 2, "PIPELINE DURATION [--partition VALUE]"},
+    [COMMAND_BENCH] = {"bench", 1, 1, "PIPELINE --read|--write [OPTION...]"},
+};
+
+enum {
+    FOR_PUT = 1 << COMMAND_PUT,
+    FOR_DESCRIBE = 1 << COMMAND_DESCRIBE,
+    FOR_DELAY = 1 << COMMAND_DELAY,
+    FOR_BENCH = 1 << COMMAND_BENCH,
+    FOR_ALL = (1 << COMMAND_COUNT) - 1,
+};
+
+static bool parse_integer(const char *text, int64_t min, int64_t max, int64_t *integer)
+{
+    char *end = NULL;
+    errno = 0;
+    *integer = strtoll(text, &end, 10);
+    return errno == 0 && end != text && *end == '\0' && *integer >= min && *integer <= max;
+}
+
+bool arguments_parse_duration(const char *text, int64_t *duration_us)
+{
+    static const struct {
+        const char *name;
+        double us;
+    } units[] = {{"us", 1}, {"ms", 1e3}, {"s", 1e6}, {"m", 60e6}, {"h", 3600e6}};
+    char *unit = NULL;
+    const double number = strtod(text, &unit);
+    *duration_us = 0;
+    for (size_t i = 0; i < COUNT_OF(units); i++) {
+        if (isdigit((unsigned char)text[0]) && strcmp(unit, units[i].name) == 0 && number < 1e9) {
+            *duration_us = (int64_t)(number * units[i].us + 0.5); // NOLINT(*-roundings): positive
+            return true;
+        }
+    }
+    return strcmp(text, "0") == 0;
+}
+
+/* Each stores an option's value in the member at `place`. */
+
+static bool set_text(void *place, const char *text)
+{
+    *(const char **)place = text;
+    return true;
+}
+
+static bool set_address(void *place, const char *text)
+{
+    return text[0] != '\0' && set_text(place, text);
+}
+
+static bool set_timeout(void *place, const char *text)
+{
+    int64_t timeout_us = 0;
+    const bool is_valid = arguments_parse_duration(text, &timeout_us) && timeout_us >= 1000;
+    *(uint32_t *)place = (uint32_t)(timeout_us / 1000);
+    return is_valid && timeout_us / 1000 <= UINT32_MAX;
+}
+
+static bool set_op(void *place, const char *text)
+{
+    return carpool_op_parse(text_of(text), place);
+}
+
+/* As text: the server knows the version's type. */
+static bool set_expected(void *place, const char *text)
+{
+    *(struct carpool_value *)place = carpool_string(text);
+    return text[0] != '\0';
+}
+
+static bool set_keys(void *place, const char *text)
+{
+    return parse_integer(text, 1, MAX_KEYS, place);
+}
+
+static bool set_in_flight(void *place, const char *text)
+{
+    int64_t count = 0;
+    const bool is_valid = parse_integer(text, 1, MAX_IN_FLIGHT, &count);
+    *(uint32_t *)place = (uint32_t)count;
+    return is_valid;
+}
+
+static bool set_seconds(void *place, const char *text)
+{
+    char *end = NULL;
+    const double seconds = strtod(text, &end);
+    *(double *)place = seconds;
+    return *end == '\0' && seconds > 0 && seconds <= MAX_SECONDS;
+}
+
+#define AT(member) offsetof(struct arguments, member)
+
+static const struct option {
+    const char *name;
+    unsigned commands;
+    size_t offset;
+    bool (*set)(void *place, const char *text); /* NULL for a flag */
+    const char *wanted;
+} options[] = {
+    {"--help", FOR_ALL, AT(help), NULL, NULL},
+    {"-h", FOR_ALL, AT(help), NULL, NULL},
+    {"--version", FOR_ALL, AT(version), NULL, NULL},
+    {"--grpc", FOR_ALL, AT(client.grpc), set_address, "HOST:PORT"},
+    {"--shm", FOR_ALL, AT(client.shm), set_address, "the path of carpoold's socket"},
+    {"--timeout", FOR_ALL, AT(client.timeout_ms), set_timeout, "a duration, such as 500ms or 2s"},
+    {"--json", FOR_DESCRIBE | FOR_BENCH, AT(json), NULL, NULL},
+    {"--op", FOR_PUT | FOR_BENCH, AT(op), set_op,
+     "upsert, upsert_replace, insert, merge, replace or delete"},
+    {"--expect", FOR_PUT, AT(expected), set_expected, "the version that must be the stored one"},
+    {"--return", FOR_PUT, AT(return_row), NULL, NULL},
+    {"--partition", FOR_DELAY, AT(partition), set_text, "a partition's value"},
+    {"--read", FOR_BENCH, AT(read), NULL, NULL},
+    {"--write", FOR_BENCH, AT(write), NULL, NULL},
+    {"--yes", FOR_BENCH, AT(yes), NULL, NULL},
+    {"--keys", FOR_BENCH, AT(keys), set_keys, "a whole number from 1 to 2^48-1"},
+    {"--in-flight", FOR_BENCH, AT(in_flight), set_in_flight, "a whole number from 1 to 1000000"},
+    {"--seconds", FOR_BENCH, AT(seconds), set_seconds, "a number above 0, up to 1000000"},
+};
+
+struct parser {
+    struct arguments *arguments;
+    char **rest; /* ends with NULL */
+    bool is_given[COUNT_OF(options)];
+};
+
+/* Only a dash and then a letter or a dash makes an option, so -5 is a key. */
+static bool is_option(const char *word)
+{
+    return word[0] == '-' && (word[1] == '-' || isalpha((unsigned char)word[1]));
+}
+
+static const struct option *find_option(struct carpool_text name)
+{
+    for (size_t i = 0; i < COUNT_OF(options); i++) {
+        if (text_is(name, options[i].name)) {
+            return &options[i];
+        }
+    }
+    return NULL;
+}
+
+static bool take_option(struct parser *parser, const char *word)
+{
+    const struct carpool_text name = {word, strcspn(word, "=")};
+    const struct option *option = find_option(name);
+    if (option == NULL) {
+        return complain("there is no option %.*s", TEXT_ARGS(name));
+    }
+    parser->is_given[option - options] = true;
+    void *place = (char *)parser->arguments + option->offset;
+    const char *value = word[name.size] == '=' ? word + name.size + 1 : NULL;
+    if (option->set == NULL) {
+        *(bool *)place = true;
+        return value == NULL || complain("%s takes no value", option->name);
+    }
+    if (value == NULL && *parser->rest != NULL) {
+        value = *parser->rest++;
+    }
+    return (value != NULL && option->set(place, value)) ||
+           complain("%s needs %s", option->name, option->wanted);
+}
+
+/* Gathers the other words at the front of `words`. */
+static bool take_options(struct parser *parser, char **words, size_t *word_count)
+{
+    bool may_have_options = true;
+    while (*parser->rest != NULL) {
+        char *word = *parser->rest++;
+        if (!may_have_options || !is_option(word)) {
+            words[(*word_count)++] = word;
+        } else if (strcmp(word, "--") == 0) {
+            may_have_options = false;
+        } else if (!take_option(parser, word)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool take_command(struct arguments *arguments, char **words, size_t word_count)
+{
+    if (word_count == 0) {
+        return complain("name a command: get, put, describe, delay or bench");
+    }
+    enum command command = 0;
+    while (command < COMMAND_COUNT && strcmp(words[0], commands[command].name) != 0) {
+        command++;
+    }
+    if (command == COMMAND_COUNT) {
+        return complain("there is no command %s", words[0]);
+    }
+    const size_t count = word_count - 1;
+    if (count < commands[command].min_words || count > commands[command].max_words) {
+        return complain("usage: carpool %s %s", words[0], commands[command].usage);
+    }
+    arguments->command = command;
+    if (count > 0) {
+        arguments->pipeline = words[1];
+        arguments->operands = words + 2;
+        arguments->operand_count = count - 1;
+    }
+    return true;
+}
+
+static bool check_options(const struct parser *parser)
+{
+    const struct arguments *arguments = parser->arguments;
+    for (size_t i = 0; i < COUNT_OF(options); i++) {
+        if (parser->is_given[i] && (options[i].commands & 1U << arguments->command) == 0) {
+            return complain("%s does not take %s", commands[arguments->command].name,
+                            options[i].name);
+        }
+    }
+    if (arguments->client.shm != NULL && arguments->client.grpc != NULL) {
+        return complain("give --grpc or --shm, not both");
+    }
+    if (arguments->command == COMMAND_BENCH && arguments->read == arguments->write) {
+        return complain("bench needs either --read or --write");
+    }
+    return !arguments->read || arguments->op == CARPOOL_UPSERT || complain("--op needs --write");
+}
+
+bool arguments_parse(struct arguments *arguments, int argc, char **argv)
+{
+    *arguments = (struct arguments){.keys = 1000, .in_flight = 256, .seconds = 5};
+    char **words = argc > 0 ? argv + 1 : argv;
+    struct parser parser = {.arguments = arguments, .rest = words};
+    size_t word_count = 0;
+    if (!take_options(&parser, words, &word_count)) {
+        return false;
+    }
+    return arguments->help || arguments->version ||
+           (take_command(arguments, words, word_count) && check_options(&parser));
+}

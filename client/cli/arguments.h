@@ -1,0 +1,44 @@
+/* The command line, checked. */
+#pragma once
+
+#include "client/carpool.h"
+
+enum command {
+    COMMAND_GET,
+    COMMAND_PUT,
+    COMMAND_DESCRIBE,
+    COMMAND_DELAY,
+    COMMAND_BENCH,
+    COMMAND_COUNT,
+};
+
+struct arguments {
+    enum command command;
+    const char *pipeline; /* NULL only for describe */
+    char **operands;      /* what follows the pipeline */
+    size_t operand_count;
+    struct carpool_options client;
+    bool help;
+    bool version;
+    bool json;
+
+    enum carpool_op op;
+    bool return_row;
+    struct carpool_value expected; /* NULL: none */
+
+    const char *partition;
+
+    bool read;
+    bool write;
+    bool yes;
+    uint64_t keys;
+    uint32_t in_flight;
+    double seconds;
+};
+
+/* Reorders `argv`, and borrows from it. If false, it has said what is wrong. With `help` or
+ * `version` set, the rest may be incomplete. */
+[[nodiscard]] bool arguments_parse(struct arguments *arguments, int argc, char **argv);
+
+/* Such as 250us, 5ms, 1.5s, 2m or 0. */
+[[nodiscard]] bool arguments_parse_duration(const char *text, int64_t *duration_us);

@@ -1,0 +1,141 @@
+/* carpool get */
+#include <stdlib.h>
+
+#include "client/cli/commands.h"
+#include "client/cli/description.h"
+#include "client/cli/items.h"
+#include "proto/json_read.h"
+#include "proto/json_write.h"
+#include "proto/text.h"
+
+/* What a KEY that starts with a bracket or a brace means for this pipeline. */
+enum key_form {
+    KEY_TEXT,
+    KEY_DOCUMENT, /* its one part is json or an array */
+    KEY_PARTS,
+};
+
+struct get {
+    const struct arguments *arguments;
+    enum key_form form;
+    struct items items;
+    struct buffer *parts; /* for each key, what its fields borrow */
+};
+
+static bool looks_like_json(const char *key)
+{
+    return key[0] == '[' || key[0] == '{';
+}
+
+static enum key_form form_of(struct carpool_rows fields)
+{
+    struct carpool_row first = {0};
+    struct carpool_row second = {0};
+    if (carpool_rows_next(&fields, &first) && carpool_rows_next(&fields, &second) &&
+        description_says(second, "key")) {
+        return KEY_PARTS;
+    }
+    const bool is_document =
+        description_has_type(first, "json") || description_has_type(first, "array");
+    return is_document ? KEY_DOCUMENT : KEY_TEXT;
+}
+
+/* Asks the server only if some key leaves room for doubt. */
+static bool learn_form(struct get *get, struct carpool_client *client)
+{
+    const struct arguments *arguments = get->arguments;
+    for (size_t i = 0; i < arguments->operand_count; i++) {
+        if (looks_like_json(arguments->operands[i])) {
+            struct description description = {0};
+            const bool is_known = description_fetch(&description, client, arguments->pipeline);
+            get->form = form_of(description.fields);
+            carpool_reply_free(&description.reply);
+            return is_known;
+        }
+    }
+    return true;
+}
+
+static bool add_key(struct get *get, const char *key, struct buffer *parts)
+{
+    const enum key_form form = looks_like_json(key) ? get->form : KEY_TEXT;
+    if (form != KEY_PARTS) {
+        items_begin(&get->items, (struct carpool_item){0});
+        items_add_field(&get->items,
+                        carpool_key(form == KEY_TEXT ? carpool_string(key) : carpool_json(key)));
+        return true;
+    }
+    struct json_reading reading = {.shape = JSON_KEY};
+    if (!json_read_items(&reading, text_of(key), parts)) {
+        return complain("%s: %s", key, reading.message);
+    }
+    items_add_flat(&get->items, (struct carpool_item){0}, buffer_text(parts));
+    return true;
+}
+
+static bool print_result(const char *key, const struct carpool_answer *answer,
+                         const struct carpool_result *result)
+{
+    const enum carpool_status status = result->outcome.status;
+    const bool is_read = status == CARPOOL_OK || status == CARPOOL_NOT_FOUND;
+    struct buffer out = {0};
+    if (is_read) {
+        json_put_rows(&out, answer, result->rows);
+    } else {
+        json_put_result(&out, answer, result);
+        output_complain_of(key, &result->outcome);
+    }
+    buffer_append_string(&out, "\n");
+    output_write(&out, stdout);
+    buffer_free(&out);
+    return is_read;
+}
+
+static bool read_keys(struct get *get, struct carpool_client *client)
+{
+    struct carpool_request request = {.kind = CARPOOL_QUERY, .pipeline = get->arguments->pipeline};
+    if (!items_finish(&get->items, &request)) {
+        return complain("out of memory");
+    }
+    struct carpool_reply reply = {0};
+    bool are_all_read = output_call(client, &request, &reply);
+    struct carpool_results results = reply.answer.results;
+    struct carpool_result result;
+    for (size_t i = 0; i < request.item_count && carpool_results_next(&results, &result); i++) {
+        are_all_read &= print_result(get->arguments->operands[i], &reply.answer, &result);
+    }
+    carpool_reply_free(&reply);
+    return are_all_read;
+}
+
+static enum exit_code run(struct get *get, struct carpool_client *client)
+{
+    if (!learn_form(get, client)) {
+        return EXIT_FAILED;
+    }
+    for (size_t i = 0; i < get->arguments->operand_count; i++) {
+        if (!add_key(get, get->arguments->operands[i], &get->parts[i])) {
+            return EXIT_USAGE;
+        }
+    }
+    return read_keys(get, client) ? EXIT_DONE : EXIT_FAILED;
+}
+
+enum exit_code get_run(struct carpool_client *client, const struct arguments *arguments)
+{
+    struct get get = {
+        .arguments = arguments,
+        .parts = calloc(arguments->operand_count, sizeof *get.parts),
+    };
+    if (get.parts == NULL) {
+        complain("out of memory");
+        return EXIT_FAILED;
+    }
+    const enum exit_code code = run(&get, client);
+    for (size_t i = 0; i < arguments->operand_count; i++) {
+        buffer_free(&get.parts[i]);
+    }
+    free(get.parts);
+    items_free(&get.items);
+    return code;
+}

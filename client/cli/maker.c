@@ -1,0 +1,155 @@
+#include "client/cli/maker.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "client/cli/description.h"
+#include "proto/text.h"
+
+static struct carpool_value make_number(struct maker *maker, uint64_t number)
+{
+    (void)maker;
+    return carpool_integer((int64_t)number);
+}
+
+static struct carpool_value make_integer(struct maker *maker, uint64_t number)
+{
+    if ((int64_t)number >= maker->min && (int64_t)number <= maker->max) {
+        return carpool_integer((int64_t)number);
+    }
+    const uint64_t span = (uint64_t)maker->max - (uint64_t)maker->min;
+    return carpool_integer((int64_t)((uint64_t)maker->min + (span == 0 ? 0 : number % span)));
+}
+
+static struct carpool_value make_boolean(struct maker *maker, uint64_t number)
+{
+    (void)maker;
+    return carpool_boolean(number % 2);
+}
+
+/* Between 1 and 2 if the rules allow, as that fits nearly any precision; else the nearer bound. */
+static struct carpool_value make_decimal(struct maker *maker, uint64_t number)
+{
+    if (maker->min > 1 || maker->max < 2) {
+        return maker->nearer_bound;
+    }
+    const char digits[] = {'1', '.', (char)('0' + number / 10 % 10), (char)('0' + number % 10)};
+    return carpool_sized(CARPOOL_DECIMAL, memcpy(maker->text, digits, sizeof digits),
+                         sizeof digits);
+}
+
+/* The last `max_length` digits. */
+static struct carpool_value make_text(struct maker *maker, uint64_t number)
+{
+    char *const end = maker->text + sizeof maker->text;
+    char *start = end;
+    for (; number > 0 && (size_t)(end - start) < maker->max_length; number /= 10) {
+        *--start = (char)('0' + number % 10);
+    }
+    return carpool_sized(CARPOOL_TEXT, start, (size_t)(end - start));
+}
+
+static struct carpool_value make_bytes(struct maker *maker, uint64_t number)
+{
+    struct carpool_value value = make_text(maker, number);
+    value.type = CARPOOL_BYTES;
+    return value;
+}
+
+static struct carpool_value make_uuid(struct maker *maker, uint64_t number)
+{
+    (void)snprintf(maker->text, sizeof maker->text, "00000000-0000-0000-0000-%012" PRIx64, number);
+    return carpool_string(maker->text);
+}
+
+static struct carpool_value make_array(struct maker *maker, uint64_t number)
+{
+    (void)maker;
+    (void)number;
+    return carpool_json("[]");
+}
+
+static size_t format_time(struct maker *maker, time_t seconds, bool is_date)
+{
+    struct tm parts;
+    gmtime_r(&seconds, &parts);
+    return is_date ? strftime(maker->text, sizeof maker->text, "%F", &parts)
+                   : strftime(maker->text, sizeof maker->text, "%FT%T", &parts);
+}
+
+/* That many microseconds into 1970. */
+static struct carpool_value make_timestamp(struct maker *maker, uint64_t number)
+{
+    const size_t size = format_time(maker, (time_t)(number / 1000000), false);
+    (void)snprintf(maker->text + size, sizeof maker->text - size, ".%06" PRIu64 "Z",
+                   number % 1000000);
+    return carpool_string(maker->text);
+}
+
+/* That many days into 1970, within years of four digits. */
+static struct carpool_value make_date(struct maker *maker, uint64_t number)
+{
+    format_time(maker, (time_t)(number % 2900000 * 86400), true);
+    return carpool_string(maker->text);
+}
+
+static const struct {
+    const char *type;
+    struct carpool_value (*make)(struct maker *maker, uint64_t number);
+} makers_by_type[] = {
+    {"integer", make_integer}, {"boolean", make_boolean}, {"decimal", make_decimal},
+    {"text", make_text},       {"uuid", make_uuid},       {"bytes", make_bytes},
+    {"json", make_number},     {"array", make_array},     {"timestamp", make_timestamp},
+    {"date", make_date},
+};
+
+long double maker_number_in(struct carpool_value value)
+{
+    if (value.type != CARPOOL_DECIMAL) {
+        return value.type == CARPOOL_INTEGER ? (long double)value.integer : NAN;
+    }
+    char digits[64];
+    (void)snprintf(digits, sizeof digits, "%.*s", TEXT_ARGS(value.text));
+    return strtold(digits, NULL);
+}
+
+static int64_t saturated(long double number)
+{
+    return (int64_t)fmaxl(fminl(number, INT64_MAX), INT64_MIN);
+}
+
+/* The n of varchar(n) and its like. */
+static size_t length_in(struct carpool_text sql_type)
+{
+    const char *open = sql_type.size > 0 ? memchr(sql_type.data, '(', sql_type.size) : NULL;
+    const bool has_length = open != NULL && sql_type.data[sql_type.size - 1] == ')';
+    return has_length ? strtoul(open + 1, NULL, 10) : SIZE_MAX;
+}
+
+struct maker maker_for(struct carpool_row field)
+{
+    struct maker maker = {
+        .is_version = description_says(field, "version"),
+        .min =
+            saturated(fmaxl(ceill(maker_number_in(description_member(field, "min"))), INT64_MIN)),
+        .max = saturated(floorl(maker_number_in(description_member(field, "max")))),
+        .max_length = length_in(description_member(field, "sql_type").text),
+    };
+    maker.nearer_bound = description_member(field, maker.min > 1 ? "min" : "max");
+    for (size_t i = 0; i < COUNT_OF(makers_by_type); i++) {
+        if (description_has_type(field, makers_by_type[i].type)) {
+            maker.make = makers_by_type[i].make;
+        }
+    }
+    /* Keys and versions are never bent to fit: the server says if they break a rule. */
+    if (maker.is_version || description_says(field, "key")) {
+        maker.max_length = SIZE_MAX;
+        if (maker.make == make_integer || maker.make == make_decimal) {
+            maker.make = make_number;
+        }
+    }
+    return maker;
+}
