@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from harness.server import Server
 
+from doors.c_client import GrpcClientDoor, ShmClientDoor
 from doors.door import CallError, Door, Json, Result, Write, statuses
 from doors.python_grpc import StreamDoor, UnaryDoor
 
@@ -12,4 +13,6 @@ __all__ = ["DOORS", "CallError", "Door", "Json", "Result", "Write", "statuses"]
 DOORS: dict[str, Callable[[Server], Door]] = {
     "unary": UnaryDoor,
     "stream": StreamDoor,
+    "c_shm": ShmClientDoor,
+    "c_grpc": GrpcClientDoor,
 }
