@@ -5,10 +5,12 @@
 #include "server/engine/engine.h"
 
 struct http_door;
+struct metrics;
 
-/* Before engine_run. `address` is HOST:PORT. On failure NULL, and the caller frees `*error`. */
+/* Before engine_run. `address` is HOST:PORT; `metrics` is borrowed. On failure NULL, and the
+ * caller frees `*error`. */
 [[nodiscard]] struct http_door *http_door_open(struct engine *engine, const char *address,
-                                               char **error);
+                                               const struct metrics *metrics, char **error);
 
 /* After engine_run. */
 void http_door_close(struct http_door *door);
