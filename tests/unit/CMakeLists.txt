@@ -1,2 +1,9 @@
 add_check_suite(json SOURCES json_test.c LIBRARIES proto_json)
 add_check_suite(log SOURCES log_test.c LIBRARIES server_log)
+
+add_check_suite(histogram SOURCES histogram_test.c ../../client/cli/histogram.c)
+add_check_suite(client SOURCES client_test.c fake_transport.c ../../client/address.c
+                LIBRARIES client_objects shm proto_record Threads::Threads)
+foreach(function malloc calloc realloc reallocarray strdup clock_gettime)
+  target_link_options(test_client PRIVATE LINKER:--wrap=${function})
+endforeach()
