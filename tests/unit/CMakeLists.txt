@@ -7,3 +7,7 @@ add_check_suite(client SOURCES client_test.c fake_transport.c ../../client/addre
 foreach(function malloc calloc realloc reallocarray strdup clock_gettime)
   target_link_options(test_client PRIVATE LINKER:--wrap=${function})
 endforeach()
+add_check_suite(ring SOURCES ring_test.c LIBRARIES shm)
+add_check_suite(channel SOURCES channel_test.c LIBRARIES shm Threads::Threads)
+add_check_suite(spin SOURCES spin_test.c LIBRARIES shm)
+add_check_suite(transport_shm SOURCES transport_shm_test.c LIBRARIES transport_shm shm)
