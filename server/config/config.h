@@ -2,6 +2,7 @@
  * a column's existence, the backend checks, and it cites the lines kept here. */
 #pragma once
 
+#include "server/core/arena.h"
 #include "server/core/settings.h"
 
 /* In every struct here a line counts from 1, and is 0 for what did not come from the file. */
@@ -35,7 +36,7 @@ struct pipeline_config {
     struct setting query;
     struct setting command;
 
-    struct names key; /* field or param names; none: the primary key, or a command's `none` */
+    struct names key; /* none: the primary key, all of a query's params, or a command's `none` */
     int key_line;
     int partition_by_line;
     int partition_delays_line;
@@ -74,4 +75,31 @@ struct config {
     char *traces; /* an OTLP/HTTP endpoint, or NULL */
     struct pipeline_config *pipelines;
     size_t pipeline_count;
+    struct arena arena; /* holds all that the above point to, but for the array of pipelines */
 };
+
+/* Every default, and no pipelines. */
+void config_init(struct config *config);
+
+void config_free(struct config *config);
+
+/* Each of these adds to `config`, and a later value replaces an earlier one. They return NULL, or
+ * the first mistake, which the caller frees. A message never repeats a value, since one may hold a
+ * password. After a mistake, `config` is good only for config_free. */
+
+[[nodiscard]] char *config_add_file(struct config *config, const char *path);
+
+[[nodiscard]] char *config_add_yaml(struct config *config, struct carpool_text yaml);
+
+/* `flag` is "--" and a key of the top level or of `listen`. */
+[[nodiscard]] char *config_add_flag(struct config *config, const char *flag, const char *value);
+
+/* A pipeline with every default, named after `table` without its schema and quotes. */
+[[nodiscard]] char *config_add_table(struct config *config, const char *table);
+
+/* After the last addition: NULL, or what is wrong with the whole. */
+[[nodiscard]] char *config_check(const struct config *config);
+
+/* "FILE:LINE: MESSAGE", or the message alone for line 0. The caller frees it. */
+[[nodiscard, gnu::format(printf, 3, 4)]] char *config_message(const struct config *config, int line,
+                                                              const char *format, ...);

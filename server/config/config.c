@@ -1,0 +1,158 @@
+#include "server/config/config.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "proto/text.h"
+#include "server/config/keys.h"
+#include "server/config/pipelines.h"
+#include "server/config/words.h"
+#include "server/core/memory.h"
+#include "shm/socket_path.h"
+
+enum {
+    MAX_FILE_BYTES = 4 << 20,
+};
+
+void config_init(struct config *config)
+{
+    *config = (struct config){
+        .database = "",
+        .max_connections = 10,
+        .listen = {.grpc = "127.0.0.1:5051", .http = "127.0.0.1:5080", .shm_mode = 0600},
+    };
+    char *socket_path = socket_path_default();
+    memory_require(socket_path != NULL);
+    config->listen.shm = (char *)arena_printf(&config->arena, "%s", socket_path).data;
+    free(socket_path);
+}
+
+void config_free(struct config *config)
+{
+    free(config->pipelines);
+    arena_free(&config->arena);
+}
+
+char *config_add_yaml(struct config *config, struct carpool_text yaml)
+{
+    struct node root = {0};
+    char *mistake = document_parse(config, yaml, &root);
+    if (mistake != NULL) {
+        return mistake;
+    }
+    return keys_read(&(struct value){.config = config, .node = &root, .place = config},
+                     SECTION_TOP);
+}
+
+static char *add_stream(struct config *config, FILE *file)
+{
+    char *yaml = memory_new(MAX_FILE_BYTES + 1, 1);
+    const size_t size = fread(yaml, 1, MAX_FILE_BYTES + 1, file);
+    char *mistake = NULL;
+    if (ferror(file)) {
+        mistake = memory_printf("cannot read %s: %s", config->path, strerror(errno));
+    } else if (size > MAX_FILE_BYTES) {
+        mistake = memory_printf("%s is over %d MiB, too large for a config file", config->path,
+                                MAX_FILE_BYTES >> 20);
+    } else {
+        mistake = config_add_yaml(config, (struct carpool_text){yaml, size});
+    }
+    free(yaml);
+    return mistake;
+}
+
+char *config_add_file(struct config *config, const char *path)
+{
+    FILE *file = fopen(path, "re");
+    if (file == NULL) {
+        return memory_printf("cannot open %s: %s", word_shown(path), strerror(errno));
+    }
+    config->path = word_keep(config, text_of(path));
+    char *mistake = add_stream(config, file);
+    (void)fclose(file);
+    return mistake;
+}
+
+static struct node text_node(struct config *config, const char *name, const char *text)
+{
+    return (struct node){
+        .kind = NODE_TEXT,
+        .name = word_keep(config, text_of(name)),
+        .text = word_keep(config, text_of(text)),
+    };
+}
+
+char *config_add_flag(struct config *config, const char *flag, const char *value)
+{
+    const struct node node = text_node(config, flag, value);
+    return keys_read_one(config, flag + strlen("--"), &node);
+}
+
+/* What follows the last dot outside quotes, with a `_` for each run that no URL would take. */
+static char *name_after(struct config *config, const char *table)
+{
+    char *name = word_keep(config, text_of(table));
+    size_t size = 0;
+    bool quoted = false;
+    for (const char *next = table; *next != '\0'; next++) {
+        if (*next == '"') {
+            quoted = !quoted;
+        } else if (*next == '.' && !quoted) {
+            size = 0;
+        } else if (strchr(NAME_CHARACTERS, *next) != NULL) {
+            name[size++] = *next;
+        } else if (size == 0 || name[size - 1] != '_') {
+            name[size++] = '_';
+        }
+    }
+    name[size] = '\0';
+    return name;
+}
+
+char *config_add_table(struct config *config, const char *table)
+{
+    struct node source = text_node(config, "table", table);
+    struct node pipeline = {
+        .kind = NODE_MAP, .name = name_after(config, table), .children = &source, .child_count = 1};
+    const struct node pipelines = {.kind = NODE_MAP, .children = &pipeline, .child_count = 1};
+    return pipelines_read(&(struct value){.config = config, .node = &pipelines});
+}
+
+static bool share_a_port(const char *first, const char *second)
+{
+    return first != NULL && second != NULL && strcmp(first, second) == 0 &&
+           strcmp(strrchr(first, ':'), ":0") != 0;
+}
+
+char *config_check(const struct config *config)
+{
+    const struct listen_config *listen = &config->listen;
+    if (config->pipeline_count == 0) {
+        return memory_printf("%s has nothing to serve; add `pipelines`, or pass --table NAME",
+                             config->path != NULL ? config->path : "the config");
+    }
+    if (listen->grpc == NULL && listen->http == NULL && listen->shm == NULL) {
+        return memory_string("every door is off; give `grpc`, `http` or `shm` an address");
+    }
+    if (share_a_port(listen->grpc, listen->http)) {
+        return memory_printf("`grpc` and `http` both listen on %s; move one", listen->grpc);
+    }
+    return NULL;
+}
+
+char *config_message(const struct config *config, int line, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *message = NULL;
+    memory_require(vasprintf(&message, format, arguments) >= 0);
+    va_end(arguments);
+    if (config->path == NULL || line == 0) {
+        return message;
+    }
+    char *placed = memory_printf("%s:%d: %s", config->path, line, message);
+    free(message);
+    return placed;
+}

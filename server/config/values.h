@@ -1,0 +1,34 @@
+/* One reader for each type of value. Each checks a node and stores it in `place`, and returns NULL
+ * or the mistake, which the caller frees. */
+#pragma once
+
+#include "server/config/document.h"
+
+struct value {
+    struct config *config;
+    const struct node *node;
+    void *place;
+    int64_t min; /* for counts and durations */
+    int64_t max;
+};
+
+typedef char *value_reader(const struct value *value);
+
+value_reader value_read_text;      /* char *, not empty */
+value_reader value_read_setting;   /* struct setting */
+value_reader value_read_names;     /* struct names, from one name or a list */
+value_reader value_read_boolean;   /* bool */
+value_reader value_read_count;     /* uint32_t */
+value_reader value_read_duration;  /* int64_t, in microseconds */
+value_reader value_read_decimal;   /* char * */
+value_reader value_read_when_full; /* enum when_full */
+value_reader value_read_mode;      /* uint32_t, from octal */
+value_reader value_read_database;  /* char * */
+
+/* These three store a char *, which is NULL for `off`. */
+value_reader value_read_address;
+value_reader value_read_socket;
+value_reader value_read_url;
+
+/* The mistake "`KEY` must be WHAT", at the value's line. */
+[[nodiscard]] char *value_must_be(const struct value *value, const char *what);

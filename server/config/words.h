@@ -1,0 +1,27 @@
+/* Small things that the config's readers do with strings. */
+#pragma once
+
+#include "server/config/config.h"
+
+#define DIGITS "0123456789"
+#define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_" DIGITS
+
+/* What a pipeline's name is made of, so that it goes into a URL as it is. */
+#define NAME_CHARACTERS WORD_CHARACTERS "-."
+
+/* A copy that lives as long as `config`. */
+char *word_keep(struct config *config, struct carpool_text text);
+
+bool word_starts_with(const char *word, const char *prefix);
+
+/* Whether `word` has at least one character, and only these. */
+bool word_is_made_of(const char *word, const char *characters);
+
+/* Ignores letter case. `choices` ends with NULL. */
+bool word_is_among(const char *word, const char *const *choices);
+
+/* `key`, or "..." if it is not a name: a slip of the hand can make a key of a connection string. */
+const char *word_shown(const char *key);
+
+/* How many characters must be added, removed, changed or swapped to turn one into the other. */
+size_t word_distance(const char *first, const char *second);
