@@ -1,3 +1,5 @@
 add_subdirectory(ops)
 add_subdirectory(front/shm)
 add_subdirectory(front/grpc)
+add_subdirectory(config)
+add_subdirectory(dev)
