@@ -1,0 +1,111 @@
+#!/usr/bin/env bash
+# Installs the Debian packages that Carpool needs and the machine lacks. Starts no service.
+set -euo pipefail
+
+usage="usage: deploy/install-deps.sh [--tests] [--bench]
+  with neither  what building and running need
+  --tests       also what tests/run needs
+  --bench       also what tests/bench/run needs"
+
+build_packages=(
+    cmake curl gcc libc6-dev libcurl4-openssl-dev libevent-dev libgrpc-dev libmicrohttpd-dev
+    libpq-dev libprotobuf-c-dev libsodium-dev libunistring-dev libxxhash-dev libyajl-dev
+    libyaml-dev make pkgconf postgresql protobuf-c-compiler protobuf-compiler uthash-dev
+)
+go_packages=(
+    golang-github-jackc-pgx-v4-dev golang-go golang-google-grpc-dev golang-google-protobuf-dev
+)
+test_packages=(
+    check clang clang-format clang-tidy mypy ninja-build pgbouncer prometheus
+    protobuf-compiler-grpc python3-grpc-tools python3-grpcio python3-protobuf python3-psycopg2
+    python3-pytest shellcheck nghttp2-client "${go_packages[@]}"
+)
+bench_packages=(check nghttp2-client ninja-build python3 wrk "${go_packages[@]}")
+
+# These packages bring a system service of the same name, which Carpool has no use for.
+services=(pgbouncer postgresql prometheus)
+service_policy=/usr/sbin/policy-rc.d
+
+ruff_folder=$(dirname "$(dirname "$(realpath "$0")")")/build-tools
+
+die() {
+    echo "install-deps: $*" >&2
+    exit 1
+}
+
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+is_installed() {
+    if [[ $1 == postgresql ]]; then # any major version will do
+        compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null
+    else
+        [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$1" 2>/dev/null) == installed ]]
+    fi
+}
+
+# A policy that the machine already has is its owner's decision, and stays.
+keep_services_from_starting() {
+    if [[ ! -e $service_policy ]]; then
+        trap 'as_root rm -f "$service_policy"' EXIT
+        printf '#!/bin/sh\nexit 101\n' | as_root install -m 755 /dev/stdin "$service_policy"
+    fi
+}
+
+keep_services_from_booting() {
+    local package
+    command -v systemctl >/dev/null || return 0
+    for package in "$@"; do
+        if [[ " ${services[*]} " == *" $package "* ]]; then
+            as_root systemctl --quiet disable "$package" ||
+                echo "install-deps: the service $package may start at the next boot" >&2
+        fi
+    done
+}
+
+install_missing() {
+    local package missing=()
+    for package in "$@"; do
+        is_installed "$package" || missing+=("$package")
+    done
+    ((${#missing[@]} > 0)) || return 0
+    ((EUID == 0)) || command -v sudo >/dev/null || die "as root, install: ${missing[*]}"
+
+    echo "Installing ${missing[*]}"
+    keep_services_from_starting
+    as_root apt-get -qq update || echo "install-deps: going on with older package lists" >&2
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 install \
+        --no-install-recommends "${missing[@]}" >/dev/null
+    keep_services_from_booting "${missing[@]}"
+}
+
+# Debian 12 has no ruff.
+install_ruff() {
+    if command -v ruff >/dev/null || [[ -x $ruff_folder/bin/ruff ]]; then
+        return
+    elif command -v micromamba >/dev/null; then
+        echo "Installing ruff in $ruff_folder"
+        micromamba create --yes --quiet --prefix "$ruff_folder" --channel conda-forge 'ruff=0.16'
+    else
+        echo "install-deps: Debian has no ruff, so tests/run will skip that check; to run it," \
+            "put ruff or micromamba on the PATH" >&2
+    fi
+}
+
+packages=("${build_packages[@]}")
+for_tests=false
+for argument in "$@"; do
+    case $argument in
+    --tests) packages+=("${test_packages[@]}") && for_tests=true ;;
+    --bench) packages+=("${bench_packages[@]}") ;;
+    -h | --help) echo "$usage" && exit 0 ;;
+    *) echo "$usage" >&2 && exit 2 ;;
+    esac
+done
+
+command -v apt-get >/dev/null || die "this needs Debian's apt; install the like of: ${packages[*]}"
+install_missing "${packages[@]}"
+if $for_tests; then
+    install_ruff
+fi
