@@ -87,11 +87,11 @@ static bool set_op(void *place, const char *text)
     return carpool_op_parse(text_of(text), place);
 }
 
-/* As text: the server knows the version's type. */
 static bool set_expected(void *place, const char *text)
 {
-    *(struct carpool_value *)place = carpool_string(text);
-    return text[0] != '\0';
+    struct carpool_value *expected = place;
+    expected->type = CARPOOL_INTEGER;
+    return parse_integer(text, INT64_MIN, INT64_MAX, &expected->integer);
 }
 
 static bool set_keys(void *place, const char *text)
@@ -133,7 +133,7 @@ static const struct option {
     {"--json", FOR_DESCRIBE | FOR_BENCH, AT(json), NULL, NULL},
     {"--op", FOR_PUT | FOR_BENCH, AT(op), set_op,
      "upsert, upsert_replace, insert, merge, replace or delete"},
-    {"--expect", FOR_PUT, AT(expected), set_expected, "the version that must be the stored one"},
+    {"--expect", FOR_PUT, AT(expected), set_expected, "a whole number, the stored version"},
     {"--return", FOR_PUT, AT(return_row), NULL, NULL},
     {"--partition", FOR_DELAY, AT(partition), set_text, "a partition's value"},
     {"--read", FOR_BENCH, AT(read), NULL, NULL},

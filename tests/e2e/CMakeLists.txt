@@ -1,2 +1,5 @@
 add_executable(driver driver.c ../../client/cli/items.c ../../client/cli/lines.c)
 target_link_libraries(driver PRIVATE carpool proto_json yajl sodium)
+
+add_executable(client_crowd client_crowd.c)
+target_link_libraries(client_crowd PRIVATE carpool Threads::Threads)

@@ -31,7 +31,7 @@ def encode_value(value: Value) -> dict[str, object]:
             return {"bytes": value.hex()}
         case Json():
             return {"json": value.text.encode(errors="surrogatepass").hex()}
-    return {"text": value.encode(errors="surrogatepass").hex()}
+    return {"text": str(value).encode(errors="surrogatepass").hex()}
 
 
 def encode_fields(fields: Mapping[str, Value]) -> list[dict[str, object]]:
