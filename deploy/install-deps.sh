@@ -10,7 +10,7 @@ usage="usage: deploy/install-deps.sh [--tests] [--bench]
 build_packages=(
     cmake curl gcc libc6-dev libcurl4-openssl-dev libevent-dev libgrpc-dev libmicrohttpd-dev
     libpq-dev libprotobuf-c-dev libsodium-dev libunistring-dev libxxhash-dev libyajl-dev
-    libyaml-dev make pkgconf postgresql protobuf-c-compiler protobuf-compiler uthash-dev
+    libyaml-dev make pkgconf postgresql protobuf-c-compiler protobuf-compiler uthash-dev zlib1g-dev
 )
 go_packages=(
     golang-github-jackc-pgx-v4-dev golang-go golang-google-grpc-dev golang-google-protobuf-dev
