@@ -17,6 +17,7 @@ struct workload {
     uint64_t keys;
     uint64_t random;
     uint64_t version;
+    uint64_t version_limit; /* the clock when last read, if versions follow it */
 };
 
 static bool add_field(struct workload *workload, struct carpool_row field)
@@ -90,6 +91,7 @@ static struct workload *workload_of(const struct description *description,
         return NULL;
     }
     workload->keys = arguments->keys;
+    workload->version_limit = UINT64_MAX;
     workload->random = calendar_us();
     workload->item = (struct carpool_item){.fields = workload->fields, .op = arguments->op};
     workload->request = (struct carpool_request){
@@ -105,9 +107,21 @@ static struct workload *workload_of(const struct description *description,
     return workload;
 }
 
+/* Never past the clock, where the next run will start. Above a million writes a second some
+ * neighbours share a version, which matters only if they also share a key. */
+static void raise_version(struct workload *workload)
+{
+    if (workload->version >= workload->version_limit) {
+        workload->version_limit = calendar_us();
+    }
+    if (workload->version < workload->version_limit) {
+        workload->version++;
+    }
+}
+
 static const struct carpool_request *request_for(struct workload *workload, uint64_t key)
 {
-    workload->version++;
+    raise_version(workload);
     for (size_t i = 0; i < workload->item.field_count; i++) {
         struct maker *maker = &workload->makers[i];
         workload->fields[i].value = maker->make(maker, maker->is_version ? workload->version : key);
@@ -156,14 +170,15 @@ static void scan_versions(struct workload *reads, struct carpool_client *client,
     }
 }
 
-/* The clock in microseconds outruns any rate of writes, so it is above what earlier runs wrote.
- * A version too narrow for the clock starts above the highest stored. */
+/* The clock in microseconds is above what earlier runs wrote. A version too narrow for it starts
+ * above the highest stored. */
 static bool start_version(struct workload *workload, const struct description *description,
                           struct carpool_row field, struct carpool_client *client)
 {
     const struct maker maker = maker_for(field);
     workload->version = calendar_us();
     if (maker.max / 2 > (int64_t)workload->version) {
+        workload->version_limit = workload->version;
         return true;
     }
     struct version_scan scan = {.highest = maker.min > 1 ? maker.min : 1};

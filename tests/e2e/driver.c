@@ -9,6 +9,7 @@
  *      "fields": [{"name": "id", "integer": 7}, {"name": "note", "text": "6869"}]}]}
  *   {"tag": 1, "status": "OK", "results": [{"status": "OK", "rows": [[{"name": "id", ...}]]}]}
  */
+#include <assert.h>
 #include <inttypes.h>
 #include <sodium/utils.h>
 #include <stdio.h>
@@ -49,7 +50,7 @@ static void put_field(struct buffer *out, const struct carpool_field *field)
     buffer_append_string(out, "\"");
     const size_t size = 2 * value->text.size + 1;
     char *hex = buffer_extend(out, size);
-    require(hex != NULL, "out of memory");
+    assert(hex != NULL);
     sodium_bin2hex(hex, size, (const unsigned char *)value->text.data, value->text.size);
     hex[size - 1] = '"';
     buffer_append_string(out, "}");

@@ -164,5 +164,5 @@ def test_a_library_exports_the_public_api_and_nothing_else(name):
 def test_the_header_is_clean(language, standard):
     flags = ["-pedantic", "-Wall", "-Wextra", "-Wshadow", "-Wconversion", "-Werror"]
     folders = [f"-I{ROOT / 'client'}", f"-I{ROOT / 'proto'}"]
-    command = ["cc", "-x", language, f"-std={standard}", "-fsyntax-only", *flags, *folders, "-"]
+    command = ["clang", "-x", language, f"-std={standard}", "-fsyntax-only", *flags, *folders, "-"]
     run(*command, input='#include "carpool.h"\n')

@@ -547,6 +547,7 @@ START_TEST(threads_that_share_a_handle_each_get_their_own_answers)
 {
     fake.clock_ns = 0;
     fake.echoes = true;
+    fake.owns_allocator = false;
     shared = carpool_shared_open(&(struct carpool_options){.shm = "/the/socket"});
     pthread_t threads[16];
     int64_t first_keys[COUNT_OF(threads)];

@@ -40,7 +40,7 @@ typeof(__real_clock_gettime) __wrap_clock_gettime;
 
 static bool may_allocate(void)
 {
-    if (is_playing_server || !fake.is_set_up) {
+    if (is_playing_server || !fake.owns_allocator) {
         return true;
     }
     fake.allocation_count++;
@@ -249,17 +249,17 @@ void fake_set_up(void)
 {
     ck_assert(buffer_grow(&answers, ANSWERS_BYTES));
     fake = (struct fake){
-        .is_set_up = true,
+        .owns_allocator = true,
         .opens_as = TRANSPORT_OPEN,
         .room = SIZE_MAX,
         .allocations_left = -1,
-        .clock_ns = NS_PER_SECOND,
+        .clock_ns = clock_now_ns(), /* Check times the test by it too */
     };
 }
 
 void fake_tear_down(void)
 {
-    fake.is_set_up = false;
+    fake.owns_allocator = false;
     fake.clock_ns = 0;
     for (size_t i = 0; i < fake.request_count; i++) {
         buffer_free(&fake.requests[i]);

@@ -14,10 +14,10 @@ extern struct fake {
     enum transport_state opens_as;
     size_t room;           /* how many more requests fit */
     bool echoes;           /* answers each request as it is sent */
+    bool owns_allocator;   /* Check's allocations pass through it too */
     long allocations_left; /* the one after these fails; negative: none does */
     int64_t clock_ns;      /* stands still; 0: the real clock */
 
-    bool is_set_up;
     struct transport *transport; /* NULL unless one is open */
     size_t open_count;
     size_t flush_count;
