@@ -6,6 +6,7 @@ from harness.server import Server
 
 from doors.c_client import GrpcClientDoor, ShmClientDoor
 from doors.door import CallError, Door, Json, Result, Write, statuses
+from doors.http import HttpDoor
 from doors.python_grpc import StreamDoor, UnaryDoor
 
 __all__ = ["DOORS", "CallError", "Door", "Json", "Result", "Write", "statuses"]
@@ -15,4 +16,5 @@ DOORS: dict[str, Callable[[Server], Door]] = {
     "stream": StreamDoor,
     "c_shm": ShmClientDoor,
     "c_grpc": GrpcClientDoor,
+    "http": HttpDoor,
 }

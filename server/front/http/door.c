@@ -1,0 +1,194 @@
+#include "server/front/http/door.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "server/core/memory.h"
+#include "server/front/http/connections.h"
+#include "server/ops/clock.h"
+#include "server/ops/log.h"
+
+enum {
+    EVENTS_PER_TURN = 64,
+    ACCEPTS_PER_TURN = 64,
+    ACCEPT_PAUSE_MS = 100,
+};
+
+struct http_door {
+    struct listener listener;
+    struct service service;
+    struct connections connections;
+    int epoll_fd;
+    int wake_fd;
+    int64_t accept_again_ms; /* 0 unless accepting is paused */
+    pthread_t thread;
+    atomic_bool must_stop;  /* answer what is admitted, then end */
+    atomic_bool must_close; /* end now */
+};
+
+static bool watch(const struct http_door *door, int fd, uint32_t events, void *source)
+{
+    struct epoll_event event = {.events = events, .data.ptr = source};
+    return epoll_ctl(door->epoll_fd, EPOLL_CTL_ADD, fd, &event) == 0;
+}
+
+static void wake(void *context)
+{
+    const struct http_door *door = context;
+    eventfd_write(door->wake_fd, 1);
+}
+
+static void ask_to_stop(void *context)
+{
+    struct http_door *door = context;
+    door->must_stop = true;
+    wake(door);
+}
+
+/* Without a descriptor to accept with, the listener stays readable and the loop would spin. */
+static void pause_accepting(struct http_door *door, int64_t now_ms)
+{
+    log_warn("HTTP cannot accept a connection for now: %s", strerror(errno));
+    epoll_ctl(door->epoll_fd, EPOLL_CTL_DEL, door->listener.fd, NULL);
+    door->accept_again_ms = now_ms + ACCEPT_PAUSE_MS;
+}
+
+static void resume_accepting_if_due(struct http_door *door, int64_t now_ms)
+{
+    if (door->accept_again_ms != 0 && now_ms >= door->accept_again_ms &&
+        watch(door, door->listener.fd, EPOLLIN, &door->listener)) {
+        door->accept_again_ms = 0;
+    }
+}
+
+static void accept_connections(struct http_door *door, int64_t now_ms)
+{
+    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+        struct sockaddr_storage peer;
+        socklen_t size = sizeof peer;
+        const int fd = accept4(door->listener.fd, (struct sockaddr *)&peer, &size,
+                               SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (fd < 0) {
+            if (errno != EAGAIN && errno != ECONNABORTED) {
+                pause_accepting(door, now_ms);
+            }
+            return;
+        }
+        connections_add(&door->connections, fd, (struct sockaddr *)&peer, size);
+    }
+}
+
+/* Gives the longest that the next turn may sleep. */
+static int turn(struct http_door *door, int sleep_ms)
+{
+    struct epoll_event events[EVENTS_PER_TURN];
+    const int count = epoll_wait(door->epoll_fd, events, EVENTS_PER_TURN, sleep_ms);
+    const int64_t now_ms = clock_us(CLOCK_MONOTONIC) / 1000;
+    for (int i = 0; i < count; i++) {
+        if (events[i].data.ptr == &door->listener) {
+            accept_connections(door, now_ms);
+        } else if (events[i].data.ptr != NULL) {
+            connection_notice(events[i].data.ptr);
+        }
+    }
+    if (door->must_stop) {
+        door->service.is_stopping = true;
+        listener_stop(&door->listener);
+    }
+    resume_accepting_if_due(door, now_ms);
+    service_collect(&door->service);
+    const int next_ms = connections_turn(&door->connections, now_ms);
+    handover_flush(door->service.handover);
+    const bool is_later = next_ms < 0 || next_ms > ACCEPT_PAUSE_MS;
+    return door->accept_again_ms != 0 && is_later ? ACCEPT_PAUSE_MS : next_ms;
+}
+
+static bool is_done(const struct service *service)
+{
+    return service->is_stopping && service->owed_count == 0 && service->call_count == 0;
+}
+
+static void *serve(void *context)
+{
+    struct http_door *door = context;
+    for (int sleep_ms = -1; !is_done(&door->service) && !door->must_close;) {
+        sleep_ms = turn(door, sleep_ms);
+    }
+    /* If the engine's patience ran out, its last answers get one chance: a turn to be queued, and
+     * one to be sent. */
+    for (int i = 0; i < 2 && !is_done(&door->service); i++) {
+        turn(door, 0);
+    }
+    connections_close(&door->connections);
+    handover_flush(door->service.handover);
+    service_collect(&door->service);
+    handover_finish(door->service.handover);
+    return NULL;
+}
+
+static void door_free(struct http_door *door)
+{
+    connections_close(&door->connections);
+    handover_close(door->service.handover);
+    service_free(&door->service);
+    listener_free(&door->listener);
+    close(door->epoll_fd);
+    close(door->wake_fd);
+    free(door);
+}
+
+/* On failure errno says why. */
+static bool start(struct http_door *door)
+{
+    door->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    door->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    door->connections = (struct connections){.service = &door->service, .epoll_fd = door->epoll_fd};
+    const int work_fd = connections_open(&door->connections);
+    /* Edge-triggered, the eventfd reports every write and never needs reading. */
+    if (work_fd < 0 || !watch(door, work_fd, EPOLLIN, NULL) ||
+        !watch(door, door->wake_fd, EPOLLIN | EPOLLET, NULL) ||
+        !watch(door, door->listener.fd, EPOLLIN, &door->listener)) {
+        return false;
+    }
+    errno = pthread_create(&door->thread, NULL, serve, door);
+    return errno == 0;
+}
+
+struct http_door *http_door_open(struct engine *engine, const char *address,
+                                 const struct metrics *metrics, char **error)
+{
+    struct listener listener;
+    *error = listener_open(&listener, address);
+    if (*error != NULL) {
+        return NULL;
+    }
+    struct http_door *door = memory_new(1, sizeof *door);
+    const struct handover_hooks hooks = {.wake = wake, .stop = ask_to_stop, .context = door};
+    door->listener = listener;
+    door->service = (struct service){
+        .engine = engine,
+        .handover = handover_open(engine, DOOR_HTTP, hooks),
+        .metrics = metrics,
+        .listener = &door->listener,
+    };
+    if (!start(door)) {
+        *error = memory_printf("the HTTP door cannot start: %s", strerror(errno));
+        door_free(door);
+        return NULL;
+    }
+    pthread_setname_np(door->thread, "carpool-http");
+    return door;
+}
+
+void http_door_close(struct http_door *door)
+{
+    door->must_close = true;
+    ask_to_stop(door);
+    pthread_join(door->thread, NULL);
+    door_free(door);
+}

@@ -1,0 +1,109 @@
+#include "server/front/http/head.h"
+
+#include <microhttpd.h>
+#include <stdlib.h>
+
+#include "proto/text.h"
+
+#define HEADER_NAME(name, spelling) {spelling, sizeof(spelling) - 1},
+static const struct carpool_text header_names[] = {HEADERS(HEADER_NAME)};
+
+static bool equal_in_any_case(struct carpool_text a, struct carpool_text b)
+{
+    return a.size == b.size && strncasecmp(a.data, b.data, a.size) == 0;
+}
+
+static enum method parse_method(const char *name)
+{
+    static const struct {
+        const char *name;
+        enum method method;
+    } methods[] = {
+        {"GET", METHOD_GET},     {"POST", METHOD_POST},     {"PUT", METHOD_PUT},
+        {"PATCH", METHOD_PATCH}, {"DELETE", METHOD_DELETE}, {"HEAD", METHOD_GET},
+    };
+    for (size_t i = 0; i < COUNT_OF(methods); i++) {
+        if (strcmp(name, methods[i].name) == 0) {
+            return methods[i].method;
+        }
+    }
+    return METHOD_OTHER;
+}
+
+static struct carpool_text trim_end(struct carpool_text text)
+{
+    while (text.size > 0 && (text.data[text.size - 1] == ' ' || text.data[text.size - 1] == '\t')) {
+        text.size--;
+    }
+    return text;
+}
+
+static bool prefers_representation(const char *list)
+{
+    while (*list != '\0') {
+        list += strspn(list, ", \t");
+        const struct carpool_text preference = {list, strcspn(list, ",; \t")};
+        if (equal_in_any_case(preference, text_of("return=representation")) ||
+            equal_in_any_case(preference, text_of("return=\"representation\""))) {
+            return true;
+        }
+        list += strcspn(list, ",");
+    }
+    return false;
+}
+
+static void take_header(struct head *head, struct carpool_text name, struct carpool_text value)
+{
+    if (equal_in_any_case(name, text_of(MHD_HTTP_HEADER_PREFER))) {
+        head->wants_row = head->wants_row || prefers_representation(value.data);
+    }
+    for (enum header header = 0; header < HEADER_COUNT; header++) {
+        if (!equal_in_any_case(name, header_names[header])) {
+            continue;
+        }
+        /* Tracing never fails a request. */
+        if (head_has(head, header) && header != HEADER_TRACEPARENT) {
+            head->repeated_header = header_names[header].data;
+        }
+        head->headers[header] = trim_end(value);
+    }
+}
+
+static enum MHD_Result take_value(void *context, enum MHD_ValueKind kind, const char *name,
+                                  size_t name_size, const char *value, size_t value_size)
+{
+    struct head *head = context;
+    value = value != NULL ? value : "";
+    if (kind == MHD_HEADER_KIND) {
+        take_header(head, (struct carpool_text){name, name_size},
+                    (struct carpool_text){value, value_size});
+    } else if (strcmp(name, "op") == 0 && head->op == NULL) {
+        head->op = value;
+    } else {
+        head->stray_argument = name;
+    }
+    return MHD_YES;
+}
+
+void head_read(struct head *head, struct MHD_Connection *connection, const char *method,
+               const char *path)
+{
+    *head = (struct head){.method = parse_method(method), .path = path};
+    MHD_get_connection_values_n(connection, MHD_HEADER_KIND | MHD_GET_ARGUMENT_KIND, take_value,
+                                head);
+}
+
+bool head_is(const struct head *head, enum header header, const char *value)
+{
+    return head_has(head, header) && equal_in_any_case(head->headers[header], text_of(value));
+}
+
+bool head_number(const struct head *head, enum header header, uint64_t *number)
+{
+    const struct carpool_text digits = head->headers[header];
+    if (digits.size == 0 || strspn(digits.data, "0123456789") != digits.size) {
+        return false;
+    }
+    *number = strtoull(digits.data, NULL, 10);
+    return true;
+}

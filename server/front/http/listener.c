@@ -1,0 +1,109 @@
+#include "server/front/http/listener.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "server/core/memory.h"
+#include "server/ops/log.h"
+
+bool address_is_loopback(const char *host)
+{
+    struct in_addr v4;
+    struct in6_addr v6;
+    if (inet_pton(AF_INET, host, &v4) == 1) {
+        return ntohl(v4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    }
+    return inet_pton(AF_INET6, host, &v6) == 1 &&
+           (IN6_IS_ADDR_LOOPBACK(&v6) ||
+            (IN6_IS_ADDR_V4MAPPED(&v6) && v6.s6_addr[12] == IN_LOOPBACKNET));
+}
+
+/* A name such as localhost may have an address of each family. Every client tries IPv4. */
+static const struct addrinfo *prefer_ipv4(const struct addrinfo *found)
+{
+    for (const struct addrinfo *each = found; each != NULL; each = each->ai_next) {
+        if (each->ai_family == AF_INET) {
+            return each;
+        }
+    }
+    return found;
+}
+
+static bool bind_and_listen(struct listener *listener, const struct addrinfo *place)
+{
+    const int on = 1;
+    listener->fd = socket(place->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    return listener->fd >= 0 &&
+           setsockopt(listener->fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
+           setsockopt(listener->fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) == 0 &&
+           bind(listener->fd, place->ai_addr, place->ai_addrlen) == 0 &&
+           listen(listener->fd, SOMAXCONN) == 0;
+}
+
+static void learn_place(struct listener *listener)
+{
+    struct sockaddr_storage bound = {0};
+    socklen_t size = sizeof bound;
+    char host[NI_MAXHOST] = "";
+    char port[NI_MAXSERV] = "";
+    getsockname(listener->fd, (struct sockaddr *)&bound, &size);
+    getnameinfo((struct sockaddr *)&bound, size, host, sizeof host, port, sizeof port,
+                NI_NUMERICHOST | NI_NUMERICSERV);
+    listener->is_loopback = address_is_loopback(host);
+    const bool is_v6 = bound.ss_family == AF_INET6;
+    log_info("HTTP listens on %s%s%s:%s", is_v6 ? "[" : "", host, is_v6 ? "]" : "", port);
+}
+
+/* NULL, or the cause. */
+static const char *listen_on(struct listener *listener, const char *address)
+{
+    const char *colon = strrchr(address, ':');
+    if (colon == NULL || colon == address) {
+        return "it is not HOST:PORT";
+    }
+    const int brackets = address[0] == '[' && colon[-1] == ']';
+    listener->host =
+        memory_printf("%.*s", (int)(colon - address) - 2 * brackets, address + brackets);
+    const struct addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+    struct addrinfo *found = NULL;
+    const int failure = getaddrinfo(listener->host, colon + 1, &hints, &found);
+    if (failure != 0) {
+        return gai_strerror(failure);
+    }
+    const char *cause = bind_and_listen(listener, prefer_ipv4(found)) ? NULL : strerror(errno);
+    freeaddrinfo(found);
+    return cause;
+}
+
+char *listener_open(struct listener *listener, const char *address)
+{
+    *listener = (struct listener){.fd = -1};
+    const char *cause = listen_on(listener, address);
+    if (cause != NULL) {
+        listener_free(listener);
+        return memory_printf("HTTP cannot listen on %s: %s; set listen.http to another address",
+                             address, cause);
+    }
+    learn_place(listener);
+    return NULL;
+}
+
+void listener_stop(struct listener *listener)
+{
+    if (listener->fd >= 0) {
+        close(listener->fd);
+        listener->fd = -1;
+    }
+}
+
+void listener_free(struct listener *listener)
+{
+    listener_stop(listener);
+    free(listener->host);
+    listener->host = NULL;
+}

@@ -1,0 +1,21 @@
+/* The socket that the HTTP door accepts from. */
+#pragma once
+
+#include <stdbool.h>
+
+struct listener {
+    int fd;     /* non-blocking; -1 once it is closed */
+    char *host; /* as configured, without an IPv6 address's brackets */
+    bool is_loopback;
+};
+
+/* Listens on HOST:PORT and logs where. NULL, or what went wrong, which the caller frees. */
+[[nodiscard]] char *listener_open(struct listener *listener, const char *address);
+
+/* Refuses further connections. */
+void listener_stop(struct listener *listener);
+
+void listener_free(struct listener *listener);
+
+/* Whether `host` is a numeric address of this machine's loopback interface. */
+bool address_is_loopback(const char *host);

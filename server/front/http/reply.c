@@ -1,0 +1,234 @@
+#include "server/front/http/reply.h"
+
+#include <microhttpd.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "proto/json_write.h"
+#include "proto/text.h"
+#include "server/front/http/openapi.h"
+
+#define HTTP_CODE(name, code, meaning) code,
+static const unsigned http_codes[] = {CARPOOL_STATUSES(HTTP_CODE)};
+
+enum {
+    DETAIL_BYTES = 400,
+};
+
+static void begin(struct reply *reply, unsigned code, const char *content_type)
+{
+    reply->code = code;
+    reply->content_type = content_type;
+}
+
+void reply_succeed(struct reply *reply, const char *content_type)
+{
+    begin(reply, MHD_HTTP_OK, content_type);
+}
+
+/* Leaves the object open for more members. */
+static void begin_problem(struct reply *reply, unsigned code, const struct carpool_outcome *outcome)
+{
+    struct buffer *out = &reply->body;
+    begin(reply, code, PROBLEM_CONTENT_TYPE);
+    reply->status = outcome->status;
+    reply->shows_status = true;
+    buffer_clear(out);
+    buffer_printf(out, "{\"title\":\"%s\",\"status\":%u,\"code\":\"%s\"",
+                  MHD_get_reason_phrase_for(code), code, carpool_status_name(outcome->status));
+    const struct carpool_text meaning = text_of(carpool_status_meaning(outcome->status));
+    json_put_optional_member(out, "detail", outcome->message.size > 0 ? outcome->message : meaning);
+    json_put_optional_member(out, "field", outcome->field);
+    json_put_optional_member(out, "sqlstate", outcome->sqlstate);
+}
+
+static void show_problem(struct reply *reply, const struct carpool_outcome *outcome)
+{
+    begin_problem(reply, http_codes[outcome->status], outcome);
+    wire_put_byte(&reply->body, '}');
+}
+
+void reply_fail(struct reply *reply, enum carpool_status status, const char *format, ...)
+{
+    char detail[DETAIL_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(detail, sizeof detail, format, arguments);
+    va_end(arguments);
+    show_problem(reply, &(struct carpool_outcome){.status = status, .message = text_of(detail)});
+}
+
+void reply_refuse(struct reply *reply, unsigned code, const char *detail)
+{
+    const struct carpool_outcome outcome = {.status = CARPOOL_INVALID, .message = text_of(detail)};
+    begin_problem(reply, code, &outcome);
+    wire_put_byte(&reply->body, '}');
+}
+
+void reply_refuse_method(struct reply *reply)
+{
+    char detail[DETAIL_BYTES];
+    (void)snprintf(detail, sizeof detail, "this path takes only %s", reply->allow);
+    reply_refuse(reply, MHD_HTTP_METHOD_NOT_ALLOWED, detail);
+}
+
+static struct carpool_result first_result(const struct carpool_answer *answer)
+{
+    struct carpool_results results = answer->results;
+    struct carpool_result result = {.outcome.status = CARPOOL_INTERNAL};
+    carpool_results_next(&results, &result);
+    return result;
+}
+
+static void show_row(struct reply *reply, const struct carpool_answer *answer)
+{
+    const struct carpool_result result = first_result(answer);
+    if (result.outcome.status != CARPOOL_OK) {
+        show_problem(reply, &result.outcome);
+        return;
+    }
+    reply_succeed(reply, JSON_CONTENT_TYPE);
+    json_put_rows(&reply->body, answer, result.rows);
+}
+
+/* As it was sent: an object if its parts have names, else a value or an array of them. */
+static void put_key(struct buffer *out, struct carpool_row key)
+{
+    struct carpool_row rest = key;
+    struct carpool_field part;
+    const bool has_part = carpool_row_next(&rest, &part);
+    if (has_part && part.name.size > 0) {
+        json_put_row(out, key);
+    } else if (has_part && rest.size == 0) {
+        json_put_value(out, &part.value);
+    } else {
+        wire_put_byte(out, '[');
+        while (carpool_row_next(&key, &part)) {
+            json_put_separator(out);
+            json_put_value(out, &part.value);
+        }
+        wire_put_byte(out, ']');
+    }
+}
+
+static void show_failed_key(struct reply *reply, const struct request *request, uint32_t index,
+                            const struct carpool_outcome *outcome)
+{
+    struct carpool_text items = request->items;
+    struct request_item item = {0};
+    uint32_t passed = 0;
+    while (passed <= index && request_next_item(&items, &item)) {
+        passed++;
+    }
+    begin_problem(reply, http_codes[outcome->status], outcome);
+    buffer_printf(&reply->body, ",\"index\":%u,\"key\":", index);
+    put_key(&reply->body, item.row);
+    wire_put_byte(&reply->body, '}');
+}
+
+static void show_rows(struct reply *reply, const struct request *request,
+                      const struct carpool_answer *answer)
+{
+    struct carpool_results results = answer->results;
+    struct carpool_result result;
+    reply_succeed(reply, JSON_CONTENT_TYPE);
+    wire_put_byte(&reply->body, '[');
+    for (uint32_t index = 0; carpool_results_next(&results, &result); index++) {
+        if (result.outcome.status != CARPOOL_OK && result.outcome.status != CARPOOL_NOT_FOUND) {
+            show_failed_key(reply, request, index, &result.outcome);
+            return;
+        }
+        json_put_separator(&reply->body);
+        json_put_rows(&reply->body, answer, result.rows);
+    }
+    wire_put_byte(&reply->body, ']');
+}
+
+static void show_write(struct reply *reply, const struct carpool_answer *answer, bool with_rows)
+{
+    const struct carpool_result result = first_result(answer);
+    if (!carpool_status_succeeded(result.outcome.status)) {
+        show_problem(reply, &result.outcome);
+        return;
+    }
+    reply->status = result.outcome.status;
+    reply->shows_status = true;
+    if (with_rows && result.rows.size > 0) {
+        reply_succeed(reply, JSON_CONTENT_TYPE);
+        json_put_rows(&reply->body, answer, result.rows);
+    } else {
+        begin(reply, MHD_HTTP_NO_CONTENT, NULL);
+    }
+}
+
+static void show_writes(struct reply *reply, const struct carpool_answer *answer, bool with_rows)
+{
+    struct carpool_results results = answer->results;
+    struct carpool_result result;
+    reply_succeed(reply, JSON_CONTENT_TYPE);
+    wire_put_byte(&reply->body, '[');
+    while (carpool_results_next(&results, &result)) {
+        result.rows.size = with_rows ? result.rows.size : 0;
+        json_put_separator(&reply->body);
+        json_put_result(&reply->body, answer, &result);
+    }
+    wire_put_byte(&reply->body, ']');
+}
+
+static void show_descriptions(struct reply *reply, struct carpool_results results)
+{
+    struct carpool_result result;
+    reply_succeed(reply, JSON_CONTENT_TYPE);
+    wire_put_byte(&reply->body, '[');
+    while (carpool_results_next(&results, &result)) {
+        json_put_separator(&reply->body);
+        json_put_description(&reply->body, result.rows);
+    }
+    wire_put_byte(&reply->body, ']');
+}
+
+void reply_show(struct reply *reply, enum view view, const struct request *request,
+                const struct carpool_answer *answer)
+{
+    if (answer->outcome.status != CARPOOL_OK) {
+        show_problem(reply, &answer->outcome);
+        return;
+    }
+    switch (view) {
+    case VIEW_ROW:
+        show_row(reply, answer);
+        break;
+    case VIEW_ROWS:
+        show_rows(reply, request, answer);
+        break;
+    case VIEW_WRITE:
+        show_write(reply, answer, true);
+        break;
+    case VIEW_WRITES:
+        show_writes(reply, answer, true);
+        break;
+    case VIEW_DESCRIPTION:
+        reply_succeed(reply, JSON_CONTENT_TYPE);
+        json_put_description(&reply->body, first_result(answer).rows);
+        break;
+    case VIEW_DESCRIPTIONS:
+        show_descriptions(reply, answer->results);
+        break;
+    case VIEW_OPENAPI:
+        reply_succeed(reply, JSON_CONTENT_TYPE);
+        openapi_put(&reply->body, answer->results);
+        break;
+    case VIEW_WRONG_METHOD:
+        reply_refuse_method(reply);
+        break;
+    }
+}
+
+void reply_show_statuses(struct reply *reply, enum view view, const struct carpool_answer *answer)
+{
+    if (view == VIEW_WRITE) {
+        show_write(reply, answer, false);
+    } else {
+        show_writes(reply, answer, false);
+    }
+}

@@ -1,0 +1,49 @@
+/* What goes back to an HTTP caller, and how a call's answer becomes it. */
+#pragma once
+
+#include "proto/record.h"
+
+#define JSON_CONTENT_TYPE "application/json"
+#define PROBLEM_CONTENT_TYPE "application/problem+json"
+#define TEXT_CONTENT_TYPE "text/plain; charset=utf-8"
+
+/* How a route shows its call's answer. */
+enum view {
+    VIEW_ROW,
+    VIEW_ROWS,
+    VIEW_WRITE,
+    VIEW_WRITES,
+    VIEW_DESCRIPTION,
+    VIEW_DESCRIPTIONS,
+    VIEW_OPENAPI,
+    VIEW_WRONG_METHOD, /* 405, if the DESCRIBE finds the pipeline */
+};
+
+/* Starts zeroed. */
+struct reply {
+    unsigned code; /* HTTP's; 0 until there is a reply */
+    enum carpool_status status;
+    bool shows_status; /* as Carpool-Status */
+    const char *allow; /* for a 405 */
+    const char *content_type;
+    struct buffer body;
+};
+
+/* 200, with what is in `body` or is put there next. */
+void reply_succeed(struct reply *reply, const char *content_type);
+
+/* A problem+json with the HTTP code of `status`. */
+[[gnu::format(printf, 3, 4)]] void reply_fail(struct reply *reply, enum carpool_status status,
+                                              const char *format, ...);
+
+/* An INVALID for which HTTP has a code of its own. */
+void reply_refuse(struct reply *reply, unsigned code, const char *detail);
+
+/* 405. `allow` is set. */
+void reply_refuse_method(struct reply *reply);
+
+void reply_show(struct reply *reply, enum view view, const struct request *request,
+                const struct carpool_answer *answer);
+
+/* As reply_show for a write, but leaves out the returned rows. */
+void reply_show_statuses(struct reply *reply, enum view view, const struct carpool_answer *answer);

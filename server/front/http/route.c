@@ -1,0 +1,355 @@
+#include "server/front/http/route.h"
+
+#include <ctype.h>
+#include <microhttpd.h>
+
+#include "proto/json_read.h"
+#include "proto/text.h"
+#include "server/core/memory.h"
+
+/* A request on its way to becoming a record. The functions that return a bool are false once they
+ * have put a refusal in `reply`. */
+struct routing {
+    const struct head *head;
+    struct carpool_text body;
+    const char *rest; /* of the path: empty, or a slash and further segments */
+    struct request request;
+    struct buffer *record;
+    enum view view;
+    struct reply *reply;
+    char pipeline[UINT8_MAX];
+};
+
+static const char index_page[] =
+    "{\"name\":\"Carpool\",\"version\":\"" CARPOOL_VERSION "\",\"pipelines\":\"/_/describe\","
+    "\"openapi\":\"/openapi.json\",\"metrics\":\"/metrics\",\"liveness\":\"/healthz\","
+    "\"readiness\":\"/readyz\"}";
+
+static bool refuse(struct routing *routing, const char *detail)
+{
+    reply_fail(routing->reply, CARPOOL_INVALID, "%s", detail);
+    return false;
+}
+
+static bool is_well_encoded(const char *path)
+{
+    for (const char *sign = strchr(path, '%'); sign != NULL; sign = strchr(sign + 1, '%')) {
+        if (!isxdigit((unsigned char)sign[1]) || !isxdigit((unsigned char)sign[2])) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Decodes the next segment into `scratch`. A path is split first, so %2F stays in its segment. */
+static struct carpool_text take_segment(struct routing *routing, char scratch[MAX_HEAD_BYTES])
+{
+    const struct carpool_text raw = {routing->rest + 1, strcspn(routing->rest + 1, "/")};
+    routing->rest = raw.data + raw.size;
+    memcpy(scratch, raw.data, raw.size);
+    scratch[raw.size] = '\0';
+    return (struct carpool_text){scratch, MHD_http_unescape(scratch)};
+}
+
+static void take_pipeline(struct routing *routing)
+{
+    char scratch[MAX_HEAD_BYTES];
+    const struct carpool_text name = take_segment(routing, scratch);
+    const size_t size = name.size < sizeof routing->pipeline ? name.size : sizeof routing->pipeline;
+    memcpy(routing->pipeline, name.data, size);
+    routing->request.pipeline = (struct carpool_text){routing->pipeline, size};
+}
+
+static void put_key_parts(struct routing *routing, struct buffer *out)
+{
+    char scratch[MAX_HEAD_BYTES];
+    while (*routing->rest != '\0') {
+        const struct carpool_value part = {CARPOOL_TEXT, .text = take_segment(routing, scratch)};
+        row_put_field(out, text_of(""), &part);
+    }
+}
+
+static void begin_record(struct routing *routing, enum carpool_kind kind, enum view view)
+{
+    routing->request.kind = kind;
+    routing->view = view;
+    request_put_header(routing->record, &routing->request);
+}
+
+static void put_item_from_path(struct routing *routing, const struct request_item *item)
+{
+    request_put_item(routing->record, item);
+    const size_t start = row_begin(routing->record);
+    put_key_parts(routing, routing->record);
+    row_end(routing->record, start);
+    request_set_item_count(routing->record, 0, 1);
+}
+
+static bool put_items_from_body(struct routing *routing, struct json_reading *reading)
+{
+    if (routing->body.size == 0) {
+        return refuse(routing, "the body is empty; send JSON");
+    }
+    if (!json_read_items(reading, routing->body, routing->record)) {
+        reply_fail(routing->reply, reading->status, "%s", reading->message);
+        return false;
+    }
+    request_set_item_count(routing->record, 0, reading->item_count);
+    return true;
+}
+
+static bool take_timeout(struct routing *routing)
+{
+    uint64_t timeout_ms = 0;
+    if (head_has(routing->head, HEADER_TIMEOUT_MS) &&
+        (!head_number(routing->head, HEADER_TIMEOUT_MS, &timeout_ms) || timeout_ms == 0)) {
+        return refuse(routing, "Carpool-Timeout-Ms must be a whole number above 0");
+    }
+    routing->request.timeout_ms = timeout_ms < UINT32_MAX ? (uint32_t)timeout_ms : UINT32_MAX;
+    return true;
+}
+
+static bool take_expected_version(struct routing *routing, struct request_item *item)
+{
+    struct carpool_text tag = routing->head->headers[HEADER_IF_MATCH];
+    if (tag.size >= 2 && tag.data[0] == '"' && tag.data[tag.size - 1] == '"') {
+        tag = (struct carpool_text){tag.data + 1, tag.size - 2};
+    }
+    if (tag.size == 0 || memchr(tag.data, '"', tag.size) != NULL || text_is(tag, "*")) {
+        return refuse(routing, "If-Match takes one version, such as \"3\"");
+    }
+    item->has_expected = true;
+    item->expected = (struct carpool_value){CARPOOL_TEXT, .text = tag};
+    return true;
+}
+
+/* What is not understood is refused: to ignore it would write what the caller did not mean. */
+static bool take_write_options(struct routing *routing, struct request_item *item)
+{
+    const struct head *head = routing->head;
+    item->return_row = head->wants_row;
+    if (head->stray_argument != NULL) {
+        reply_fail(routing->reply, CARPOOL_INVALID,
+                   "unknown or repeated query parameter \"%.64s\"; a write takes only op",
+                   head->stray_argument);
+        return false;
+    }
+    if (head->op != NULL && head->method != METHOD_POST) {
+        return refuse(routing, "op goes only with POST /{pipeline}");
+    }
+    if (head->op != NULL && !carpool_op_parse(text_of(head->op), &item->op)) {
+#define OP_IN_LIST(name, spelling, ...) " " spelling
+        return refuse(routing, "unknown op; choose one of:" CARPOOL_OPS(OP_IN_LIST));
+    }
+    if (head_has(head, HEADER_IF_NONE_MATCH)) {
+        return refuse(routing, "If-None-Match is not supported; to create only, use ?op=insert");
+    }
+    return !head_has(head, HEADER_IF_MATCH) || take_expected_version(routing, item);
+}
+
+static bool route_writes(struct routing *routing)
+{
+    struct json_reading reading = {.shape = JSON_WRITES, .item.op = CARPOOL_UPSERT};
+    begin_record(routing, CARPOOL_UPDATE, VIEW_WRITE);
+    if (!take_write_options(routing, &reading.item) || !put_items_from_body(routing, &reading)) {
+        return false;
+    }
+    routing->view = reading.is_list ? VIEW_WRITES : VIEW_WRITE;
+    return !reading.is_list || !reading.item.has_expected ||
+           refuse(routing, "If-Match goes with one write, not with a list");
+}
+
+static bool route_keyed_write(struct routing *routing, enum carpool_op op)
+{
+    struct json_reading reading = {.shape = JSON_WRITE, .item.op = op};
+    begin_record(routing, CARPOOL_UPDATE, VIEW_WRITE);
+    if (!take_write_options(routing, &reading.item)) {
+        return false;
+    }
+    if (op == CARPOOL_DELETE && routing->body.size == 0) {
+        put_item_from_path(routing, &reading.item);
+        return true;
+    }
+    struct buffer key = {0};
+    put_key_parts(routing, &key);
+    memory_require(!key.failed);
+    reading.leading = (struct carpool_row){key.data, key.size};
+    const bool read = put_items_from_body(routing, &reading);
+    buffer_free(&key);
+    return read;
+}
+
+/* Only the engine knows whether this is a 405 or, with no such pipeline, a 404. */
+static bool route_wrong_method(struct routing *routing, const char *allow)
+{
+    routing->reply->allow = allow;
+    begin_record(routing, CARPOOL_DESCRIBE, VIEW_WRONG_METHOD);
+    return true;
+}
+
+/* POST never has a key in its path, so under any other method "query" is a key like the rest. */
+static bool route_key(struct routing *routing)
+{
+    const bool is_query = strcmp(routing->rest, "/query") == 0;
+    const enum method method = routing->head->method;
+    if (method == METHOD_POST && is_query) {
+        begin_record(routing, CARPOOL_QUERY, VIEW_ROWS);
+        return put_items_from_body(routing, &(struct json_reading){.shape = JSON_KEYS});
+    }
+    switch (method) {
+    case METHOD_GET:
+        begin_record(routing, CARPOOL_QUERY, VIEW_ROW);
+        put_item_from_path(routing, &(struct request_item){0});
+        return true;
+    case METHOD_PUT:
+        return route_keyed_write(routing, CARPOOL_UPSERT_REPLACE);
+    case METHOD_PATCH:
+        return route_keyed_write(routing, CARPOOL_MERGE);
+    case METHOD_DELETE:
+        return route_keyed_write(routing, CARPOOL_DELETE);
+    default:
+        return route_wrong_method(routing, is_query ? "GET, HEAD, POST, PUT, PATCH, DELETE"
+                                                    : "GET, HEAD, PUT, PATCH, DELETE");
+    }
+}
+
+static bool refuse_path(struct routing *routing)
+{
+    reply_fail(routing->reply, CARPOOL_NOT_FOUND, "no such path; /openapi.json lists them");
+    return false;
+}
+
+static bool route_pipeline(struct routing *routing)
+{
+    take_pipeline(routing);
+    if (routing->request.pipeline.size == 0 || text_is(routing->request.pipeline, "_")) {
+        return refuse_path(routing);
+    }
+    if (*routing->rest != '\0') {
+        return route_key(routing);
+    }
+    return routing->head->method == METHOD_POST ? route_writes(routing)
+                                                : route_wrong_method(routing, "POST");
+}
+
+static enum destination to_index(struct routing *routing)
+{
+    reply_succeed(routing->reply, JSON_CONTENT_TYPE);
+    buffer_append_string(&routing->reply->body, index_page);
+    return DESTINATION_REPLY;
+}
+
+static enum destination to_liveness(struct routing *routing)
+{
+    reply_succeed(routing->reply, TEXT_CONTENT_TYPE);
+    buffer_append_string(&routing->reply->body, "ok\n");
+    return DESTINATION_REPLY;
+}
+
+static enum destination to_readiness([[maybe_unused]] struct routing *routing)
+{
+    return DESTINATION_READINESS;
+}
+
+static enum destination to_metrics([[maybe_unused]] struct routing *routing)
+{
+    return DESTINATION_METRICS;
+}
+
+static enum destination to_openapi(struct routing *routing)
+{
+    begin_record(routing, CARPOOL_DESCRIBE, VIEW_OPENAPI);
+    return DESTINATION_ENGINE;
+}
+
+static enum destination to_description(struct routing *routing)
+{
+    const bool is_one = routing->request.pipeline.size > 0;
+    begin_record(routing, CARPOOL_DESCRIBE, is_one ? VIEW_DESCRIPTION : VIEW_DESCRIPTIONS);
+    return DESTINATION_ENGINE;
+}
+
+static enum destination to_delay(struct routing *routing)
+{
+    begin_record(routing, CARPOOL_SET_MAX_DELAY, VIEW_WRITE);
+    const bool read = put_items_from_body(routing, &(struct json_reading){.shape = JSON_WRITE});
+    return read ? DESTINATION_ENGINE : DESTINATION_REPLY;
+}
+
+static const struct built_in {
+    const char *path;
+    bool takes_pipeline; /* as one more segment */
+    enum method method;
+    enum destination (*route)(struct routing *routing);
+} built_ins[] = {
+    {"/", false, METHOD_GET, to_index},
+    {"/healthz", false, METHOD_GET, to_liveness},
+    {"/readyz", false, METHOD_GET, to_readiness},
+    {"/metrics", false, METHOD_GET, to_metrics},
+    {"/openapi.json", false, METHOD_GET, to_openapi},
+    {"/_/describe", false, METHOD_GET, to_description},
+    {"/_/describe", true, METHOD_GET, to_description},
+    {"/_/delay", true, METHOD_PUT, to_delay},
+};
+
+static bool matches(const struct built_in *built_in, const char *path)
+{
+    const size_t size = strlen(built_in->path);
+    if (strncmp(path, built_in->path, size) != 0) {
+        return false;
+    }
+    const char *rest = path + size;
+    return built_in->takes_pipeline ? *rest == '/' && strchr(rest + 1, '/') == NULL : *rest == '\0';
+}
+
+static enum destination route_built_in(struct routing *routing, const struct built_in *built_in)
+{
+    if (routing->head->method != built_in->method) {
+        routing->reply->allow = built_in->method == METHOD_GET ? "GET, HEAD" : "PUT";
+        reply_refuse_method(routing->reply);
+        return DESTINATION_REPLY;
+    }
+    if (built_in->takes_pipeline) {
+        routing->rest += strlen(built_in->path);
+        take_pipeline(routing);
+    }
+    return built_in->route(routing);
+}
+
+static bool check_path(struct routing *routing)
+{
+    if (routing->rest[0] != '/' || strlen(routing->rest) > MAX_HEAD_BYTES) {
+        return refuse_path(routing);
+    }
+    return is_well_encoded(routing->rest) ||
+           refuse(routing, "a % in the path lacks its two hex digits; write a percent sign as %25");
+}
+
+static enum destination route(struct routing *routing)
+{
+    if (!check_path(routing) || !take_timeout(routing)) {
+        return DESTINATION_REPLY;
+    }
+    for (size_t i = 0; i < COUNT_OF(built_ins); i++) {
+        if (matches(&built_ins[i], routing->rest)) {
+            return route_built_in(routing, &built_ins[i]);
+        }
+    }
+    return route_pipeline(routing) ? DESTINATION_ENGINE : DESTINATION_REPLY;
+}
+
+enum destination route_request(const struct head *head, struct carpool_text body,
+                               struct buffer *record, enum view *view, struct reply *reply)
+{
+    struct routing routing = {
+        .head = head,
+        .body = body,
+        .rest = head->path,
+        .request.traceparent = head->headers[HEADER_TRACEPARENT],
+        .record = record,
+        .reply = reply,
+    };
+    const enum destination destination = route(&routing);
+    *view = routing.view;
+    return destination;
+}

@@ -1,0 +1,224 @@
+"""HTTP clients that crowd, stall, leave or send too much cost the others nothing."""
+
+import contextlib
+import http.client
+import os
+import resource
+import select
+import signal
+import socket
+import time
+from pathlib import Path
+
+import pytest
+from harness.server import startup_error
+from harness.support import PATIENCE_S, wait_until
+
+SCHEMA = """
+CREATE TABLE notes (id bigint PRIMARY KEY, body text);
+INSERT INTO notes VALUES (1, 'one'), (2, 'two'), (3, repeat('x', 1 << 20));
+"""
+CONFIG = """
+pipelines:
+  notes: {table: notes, returns: body}
+  delayed: {table: notes, max_delay: 20s}
+"""
+MIB = 1 << 20
+
+
+def message(line, body="", **headers):
+    headers = {"Host": "localhost", "Content-Length": len(body)} | headers
+    lines = [f"{line} HTTP/1.1", *(f"{name}: {value}" for name, value in headers.items())]
+    return "\r\n".join([*lines, "", body]).encode()
+
+
+def announcement(size, **headers):
+    """The head of a write, without the body that it promises."""
+    return message("POST /notes", **{"Content-Length": size}, **headers)
+
+
+@pytest.fixture
+def dial(cleanup):
+    def open_socket(server, first_words=b""):
+        host, _, port = server.http.rpartition(":")
+        client = cleanup.enter_context(socket.create_connection((host, int(port)), PATIENCE_S))
+        client.sendall(first_words)
+        return client
+
+    return open_socket
+
+
+def read_reply(client):
+    response = http.client.HTTPResponse(client)
+    response.begin()
+    return response.status, response.read()
+
+
+def read_to_end(client):
+    received = bytearray()
+    with contextlib.suppress(ConnectionResetError):
+        while piece := client.recv(MIB):
+            received += piece
+    return received
+
+
+def metric(door, pattern):
+    lines = door.request("GET", "/metrics").body.decode().splitlines()
+    return sum(float(line.split()[-1]) for line in lines if all(word in line for word in pattern))
+
+
+def wait_for_delayed_writes(door, count):
+    pattern = ("carpool_queue", 'pipeline="delayed"', "items{")
+    wait_until(lambda: metric(door, pattern) == count, f"{count} queued writes")
+
+
+def test_pipelined_requests_are_answered_in_order(server, dial):
+    requests = [message(f"GET /notes/{1 + n % 2}") for n in range(500)]
+    received = read_to_end(dial(server, b"".join(requests) + message("GET /", Connection="close")))
+    assert received.split(b'"')[1:1000:2] == [b"one", b"two"] * 250
+
+
+def test_expect_is_answered_before_the_body_is_sent(server, dial):
+    body = b'{"id":4}'
+    client = dial(server, announcement(len(body), Expect="100-continue"))
+    assert client.recv(100).startswith(b"HTTP/1.1 100 ")
+    client.sendall(body)
+    assert read_reply(client) == (204, b"")
+
+
+@pytest.mark.parametrize("headers", [{}, {"Expect": "100-continue"}], ids=repr)
+def test_an_oversized_body_is_refused_unsent(server, dial, headers):
+    received = read_to_end(dial(server, announcement(16 * MIB + 1, **headers)))
+    assert received.startswith(b"HTTP/1.1 413 ")
+    assert b"16 MiB" in received
+
+
+@pytest.mark.parametrize("is_chunked", [False, True])
+def test_a_client_that_sends_it_all_first_still_reads_the_refusal(server, connect, is_chunked):
+    body = (b" " * MIB for _ in range(17)) if is_chunked else b" " * 17 * MIB
+    assert connect(server, "http").request("POST", "/notes", body).problem["code"] == "TOO_LARGE"
+
+
+@pytest.mark.parametrize(
+    "rubbish",
+    [
+        b"\x16\x03\x01\x02\x00\x01\r\n\r\n",
+        b"GET /notes/1 HTTP/9.9\r\n\r\n",
+        message("GET /notes/1", Cookie="c" * 20_000),
+        message("GET /notes/" + "1" * 20_000),
+        announcement("many"),
+        b"PUT /notes/1 HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\n",
+    ],
+    ids=["TLS", "version", "long header", "long path", "length", "chunk"],
+)
+def test_broken_http_ends_only_its_connection(server, dial, rubbish):
+    assert read_to_end(dial(server, rubbish))[:10] in (b"", b"HTTP/1.1 4", b"HTTP/1.1 5")
+    assert read_reply(dial(server, message("GET /notes/1"))) == (200, b'"one"')
+
+
+def test_stalled_clients_are_cut_off_and_patient_ones_are_not(server, dial):
+    idle = dial(server, message("GET /notes/1"))
+    read_reply(idle)
+    waiting = dial(server, message("PUT /delayed/5", "{}"))
+    deaf = dial(server, message("POST /notes/query", str([3] * 30)))
+    wait_until(lambda: select.select([deaf], [], [], 0)[0], "the long answer to start")
+    time.sleep(1)
+    in_head, in_body = dial(server, b"GET / HTTP/1.1\r\nHo"), dial(server, announcement(100))
+    dripping = dial(server, announcement(100_000))
+
+    def drip_until_closed():
+        with contextlib.suppress(ConnectionError):
+            dripping.send(b" ")
+        return select.select([dripping], [], [], 0.2)[0]
+
+    wait_until(drip_until_closed, "the dripping client to be cut off")
+    assert read_to_end(in_head) == read_to_end(in_body) == read_to_end(dripping) == b""
+    assert len(read_to_end(deaf)) < 30 * MIB
+    idle.sendall(message("GET /notes/2"))
+    assert read_reply(idle) == (200, b'"two"')
+    assert read_reply(dial(server, message("PUT /_/delay/delayed", '{"delay_us":0}')))[0] == 204
+    assert read_reply(waiting) == (204, b"")
+
+
+def test_a_client_that_leaves_has_its_call_cancelled(start_server, connect, dial, db):
+    server = start_server(CONFIG.replace("20s", "10m, timeout: 20m"))
+    door = connect(server, "http")
+    leaver = dial(server, message("PUT /delayed/6", "{}"))
+    wait_for_delayed_writes(door, 1)
+    leaver.close()
+    wait_for_delayed_writes(door, 0)
+    server.stop()
+    assert db.sql("SELECT 1 FROM notes WHERE id = 6") == []
+
+
+def test_memory_for_large_requests_is_bounded_and_small_ones_still_pass(server, connect, dial):
+    ask = connect(server, "http").request
+    almost_whole = announcement(16 * MIB) + b" " * (16 * MIB - 1)
+    hoarders = [dial(server, almost_whole) for _ in range(16)]
+    large = "[1" + " " * 100_000 + "]"
+    wait_until(lambda: ask("POST", "/notes/query", large).code == 429, "memory to run out")
+    assert ask("GET", "/notes/3").problem["code"] == "OVERLOADED"
+    assert ask("GET", "/notes/1").code == 200
+    written = ask("PATCH", "/notes/3", "{}", {"Prefer": "return=representation"})
+    assert (written.code, written.headers["Carpool-Status"]) == (204, "OK")
+    for hoarder in hoarders:
+        hoarder.close()
+    wait_until(lambda: ask("GET", "/notes/3").code == 200, "the memory to be given back")
+
+
+def test_thousands_of_connections_get_their_own_answers(start_server, dial, cleanup):
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    cleanup.callback(resource.setrlimit, resource.RLIMIT_NOFILE, (soft, hard))
+    server = start_server(CONFIG)
+    clients = [dial(server, message(f"GET /notes/{1 + n % 2}")) for n in range(2000)]
+    assert [read_reply(client)[1] for client in clients] == [b'"one"', b'"two"'] * 1000
+
+
+def count_wake_ups(server):
+    tasks = Path(f"/proc/{server.process.pid}/task").iterdir()
+    [thread] = [task for task in tasks if (task / "comm").read_text() == "carpool-http\n"]
+    lines = (thread / "status").read_text().splitlines()
+    return sum(int(line.split()[-1]) for line in lines if "ctxt_switches" in line)
+
+
+def test_an_idle_door_sleeps(server, dial):
+    read_reply(dial(server, message("GET /notes/1")))
+    before = count_wake_ups(server)
+    time.sleep(0.5)
+    assert count_wake_ups(server) - before < 20
+
+
+def test_running_out_of_descriptors_only_delays_new_clients(start_server, dial):
+    server = start_server(CONFIG)
+    pid = server.process.pid
+    early = dial(server, message("GET /healthz"))
+    read_reply(early)
+    limits = resource.prlimit(pid, resource.RLIMIT_NOFILE)
+    used = {int(name) for name in os.listdir(f"/proc/{pid}/fd")}
+    lowest_free = min(set(range(len(used) + 1)) - used)
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, (lowest_free, limits[1]))
+    late = dial(server, message("GET /notes/2"))
+    wait_until(lambda: "cannot accept" in server.log, "the warning")
+    early.sendall(message("GET /healthz"))
+    assert read_reply(early)[0] == 200
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
+    assert read_reply(late) == (200, b'"two"')
+
+
+def test_shutdown_delivers_admitted_answers(start_server, connect, dial, db):
+    server = start_server(CONFIG)
+    door = connect(server, "http")
+    with db.holding("LOCK TABLE notes"):
+        admitted = dial(server, message("GET /notes/1"))
+        db.wait_for_backend("Lock")
+        dial(server, announcement(100))
+        server.process.send_signal(signal.SIGTERM)
+        wait_until(lambda: door.request("GET", "/readyz").code == 503, "shutdown to begin")
+    assert read_reply(admitted) == (200, b'"one"')
+    server.wait_for_exit()
+
+
+def test_a_port_in_use_stops_start_up(server, db):
+    config = CONFIG + f"listen: {{grpc: off, shm: off, http: '{server.http}'}}"
+    assert f"{server.http}: Address already in use" in startup_error(config, db.conninfo)
