@@ -1,2 +1,17 @@
 add_executable(empty_grpc empty_grpc.c)
 target_link_libraries(empty_grpc PRIVATE proto_grpc)
+
+pkg_check_modules(BENCH_PQ REQUIRED IMPORTED_TARGET libpq)
+add_executable(bench_ceiling ceiling.c)
+target_link_libraries(bench_ceiling PRIVATE cli_load proto_record PkgConfig::BENCH_PQ Threads::Threads)
+
+add_executable(bench_workloads workloads.c)
+target_link_libraries(bench_workloads PRIVATE cli_load)
+
+add_executable(bench_idle_clients idle_clients.c)
+target_link_libraries(bench_idle_clients PRIVATE carpool_static)
+
+add_custom_target(bench_programs DEPENDS bench_ceiling bench_workloads bench_idle_clients empty_grpc)
+
+add_test(NAME bench_verdicts COMMAND /usr/bin/python3 -m pytest -q test_verdicts.py
+         WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})

@@ -1,0 +1,1 @@
+"""Carpool beside its yardsticks. docs/benchmarks.md gives the method."""

@@ -1,0 +1,37 @@
+"""Finds the reasons why a run's figures must not be trusted."""
+
+from collections.abc import Iterator
+
+from .model import Sample, Work
+
+# Two writes of one key that are in flight together may rightly end as one.
+LEAST_REAL_SHARE = 0.98
+WRITES_PER_BAD_ROW = 1000
+
+
+def _error_flaws(sample: Sample, work: Work) -> Iterator[str]:
+    meant = sample.invalid if work is Work.WRITE_SOME_BAD else 0
+    if sample.errors > meant:
+        yield "operations failed"
+    if work is Work.WRITE_SOME_BAD:
+        planted = (sample.successes + sample.errors) / WRITES_PER_BAD_ROW
+        if abs(sample.invalid - planted) > 2 + planted / 20:
+            yield "the rows refused were not the 1 in 1,000 planted"
+
+
+def _write_flaws(sample: Sample, work: Work, rows_written: int) -> Iterator[str]:
+    if work is Work.WRITE_SUPERSEDED:
+        is_real = rows_written >= max(1, sample.successes - sample.stale)
+    else:
+        real = min(rows_written, sample.successes - sample.stale)
+        is_real = real >= LEAST_REAL_SHARE * sample.successes
+    if not is_real:
+        yield "too few writes changed a row"
+
+
+def flaws_of(sample: Sample, work: Work, rows_written: int) -> Iterator[str]:
+    if sample.rate == 0:
+        yield "nothing succeeded"
+    yield from _error_flaws(sample, work)
+    if work is not Work.READ:
+        yield from _write_flaws(sample, work, rows_written)

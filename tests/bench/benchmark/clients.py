@@ -1,0 +1,60 @@
+"""Loads made with Carpool's C client."""
+
+import http.client
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Literal
+
+from .load_report import sample_from
+from .model import Sample
+from .process import daemon, output_of
+from .rig import Rig
+from .servers import PIPELINE, Load, Server, carpoold
+
+IN_FLIGHT = 4096
+
+
+def cli(
+    door: Literal["shm", "grpc"], kind: Literal["read", "write"], in_flight: int = IN_FLIGHT
+) -> Load:
+    def load(rig: Rig, server: Server, seconds: float) -> Sample:
+        command = [
+            *(rig.binaries / "carpool", f"--{door}", server.shm if door == "shm" else server.grpc),
+            *("bench", PIPELINE, f"--{kind}", "--keys", rig.rows, "--in-flight", in_flight),
+            *("--seconds", seconds, "--json", "--yes"),
+        ]
+        # It ends with 1 if an item failed, which the report shows.
+        return sample_from(output_of(command, accepted=(0, 1)))
+
+    return load
+
+
+def workload(name: str, keys: int | None = None) -> Load:
+    """One of workloads.c's, on the whole table or on its first `keys`."""
+
+    def load(rig: Rig, server: Server, seconds: float) -> Sample:
+        program = rig.binaries / "bench_workloads"
+        return sample_from(
+            output_of([program, server.shm, PIPELINE, name, keys or rig.rows, seconds])
+        )
+
+    return load
+
+
+@contextmanager
+def carpoold_with_idle_clients(rig: Rig) -> Iterator[Server]:
+    with (
+        carpoold()(rig) as server,
+        daemon([rig.binaries / "bench_idle_clients", server.shm, server.grpc]) as clients,
+        closing(http.client.HTTPConnection(server.http)) as kept_alive,
+    ):
+        clients.wait_for_log(b"ready")
+        kept_alive.request("GET", f"/{PIPELINE}/1")
+        kept_alive.getresponse().read()
+        yield server
+
+
+def nothing(_rig: Rig, _server: Server, seconds: float) -> Sample:
+    time.sleep(seconds)
+    return Sample()

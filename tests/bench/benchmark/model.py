@@ -1,0 +1,88 @@
+"""What is measured, and what comes of it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import Literal
+
+from .rig import Rig
+
+
+@dataclass(frozen=True)
+class Timing:
+    warm_up_seconds: float
+    seconds: float
+
+
+@dataclass
+class Sample:
+    """One run of one contender. A figure that does not apply is None."""
+
+    rate: float | None = None  # successful operations a second
+    p50_us: float | None = None
+    p99_us: float | None = None
+    resident_mib: float | None = None  # the server's peak
+    cpu_percent: float | None = None  # the server's, of one core
+    written_percent: float | None = None  # rows that PostgreSQL wrote, of the writes acknowledged
+    # The counts include the warm-up.
+    successes: int = 0
+    stale: int = 0  # of the successes, where the load generator can tell
+    errors: int = 0
+    invalid: int = 0  # of the errors, likewise
+    flaws: tuple[str, ...] = ()  # reasons not to trust this run
+
+    def add_counts(self, warm_up: "Sample") -> None:
+        self.successes += warm_up.successes
+        self.stale += warm_up.stale
+        self.errors += warm_up.errors
+        self.invalid += warm_up.invalid
+
+
+Measure = Callable[[Rig, Timing], Sample]
+Figure = Literal["rate", "p50_us", "p99_us", "resident_mib", "cpu_percent", "written_percent"]
+
+
+class Work(Enum):
+    """What a contender's operations must do for its run to count."""
+
+    READ = "every read finds its row"
+    WRITE = "every write changes a row"
+    WRITE_SOME_BAD = "one write in 1,000 is refused, and the others change a row"
+    WRITE_SUPERSEDED = "writes may lose to a higher version"
+
+
+@dataclass(frozen=True, eq=False)
+class Contender:
+    name: str
+    measure: Measure | Mapping[str, Measure]  # of several set-ups, a trial picks the fastest
+    work: Work = Work.READ
+    table: str = "product_prices"
+    fresh_table: bool = False  # loaded again before each run
+
+
+@dataclass(frozen=True)
+class Target:
+    """A goal for a contender's figure, or for its ratio to the same figure of a yardstick."""
+
+    contender: Contender
+    yardstick: Contender | None
+    goal: float | None  # None: shown for comparison only
+    figure: Figure = "rate"  # a rate's goal is a least value, any other's a greatest
+
+
+@dataclass(frozen=True)
+class Group:
+    """Contenders that take turns."""
+
+    contenders: Sequence[Contender]
+    targets: Sequence[Target]
+
+
+@dataclass
+class Result:
+    setup: str  # the one that won the trial, or empty
+    samples: list[Sample]
+
+    @property
+    def flaws(self) -> list[str]:
+        return list(dict.fromkeys(flaw for sample in self.samples for flaw in sample.flaws))

@@ -1,0 +1,67 @@
+"""The direct yardstick: one prepared statement a row."""
+
+import math
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from .latency import median_and_p99
+from .model import Measure, Sample, Timing
+from .process import CORES, number_in, output_of
+from .rig import Rig
+
+MAX_CLIENTS = 256
+
+READ = r"""
+\set id random(1, :rows)
+SELECT price FROM product_prices WHERE product_id = :id
+"""
+
+# Each client counts its own versions, so it has keys of its own.
+WRITE = r"""
+\set id 1 + :client_id + :clients * random(0, :rows / :clients - 1)
+\set version :version + 1
+UPDATE product_prices SET version = :version, price = 17.90, updated_at = now()
+WHERE product_id = :id AND version < :version
+"""
+
+
+def _latencies_us(logs: Iterable[Path], since: float) -> Iterator[int]:
+    for log in logs:
+        for line in log.read_text().splitlines():
+            _client, _number, latency_us, _script, seconds, microseconds = line.split()
+            if int(seconds) + int(microseconds) / 1e6 >= since:
+                yield int(latency_us)
+
+
+def direct(script: str, clients: int) -> Measure:
+    """pgbench counts in whole seconds, and its first one is the warm-up."""
+
+    def measure(rig: Rig, timing: Timing) -> Sample:
+        seconds = math.ceil(timing.seconds)
+        started = time.time()
+        with tempfile.TemporaryDirectory(dir=rig.scratch) as folder:
+            Path(folder, "script.sql").write_text(script)
+            command = [
+                *(rig.postgres.binaries / "pgbench", "--no-vacuum", "--protocol=prepared"),
+                *(f"--client={clients}", f"--jobs={min(clients, CORES)}", "--file=script.sql"),
+                *(f"--time={1 + seconds}", "--progress=1", "--log", "--sampling-rate=0.1"),
+                *(f"-Drows={rig.rows}", f"-Dclients={clients}", f"-Dversion={started * 1e6:.0f}"),
+                rig.postgres.conninfo,
+            ]
+            output = output_of(command, cwd=folder)
+            logs = Path(folder).glob("pgbench_log.*")
+            p50_us, p99_us = median_and_p99(_latencies_us(logs, started + 1))
+        total = int(number_in(output, r"actually processed: (\d+)"))
+        first_second = number_in(output, r"progress: [\d.]+ s, ([\d.]+) tps")
+        errors = int(number_in(output, r"failed transactions: (\d+)"))
+        rate = (total - first_second) / seconds
+        return Sample(rate, p50_us, p99_us, successes=total, errors=errors)
+
+    return measure
+
+
+def at_client_counts(script: str, clients_per_core: Iterable[int]) -> dict[str, Measure]:
+    counts = {min(MAX_CLIENTS, CORES * each) for each in clients_per_core}
+    return {f"{count} clients": direct(script, count) for count in sorted(counts)}

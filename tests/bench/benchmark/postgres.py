@@ -1,0 +1,81 @@
+"""The benchmark's own PostgreSQL, which listens only on a socket in a private folder."""
+
+import os
+import pwd
+import signal
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .process import Failure, daemon, output_of
+
+SETTINGS = {
+    "listen_addresses": "",
+    "fsync": "on",
+    "synchronous_commit": "on",
+    "shared_buffers": "1GB",
+    "max_connections": "300",
+    # Checkpoints and vacuums happen between groups, never within one contender's run.
+    "max_wal_size": "64GB",
+    "min_wal_size": "2GB",
+    "checkpoint_timeout": "1d",
+    "autovacuum": "off",
+}
+
+# What a team that tunes its batch statements sets: plan once, and go straight to the index.
+BATCH_PLANNING = {
+    "PGOPTIONS": "-c plan_cache_mode=force_generic_plan -c jit=off -c enable_seqscan=off"
+    " -c enable_bitmapscan=off"
+}
+
+
+@dataclass(frozen=True)
+class Postgres:
+    binaries: Path
+    conninfo: str
+
+    def psql(self, *arguments: object) -> str:
+        command = [self.binaries / "psql", "-XqAt", "-v", "ON_ERROR_STOP=1", "-d", self.conninfo]
+        quiet = {"PGOPTIONS": "-c client_min_messages=error"}
+        return output_of([*command, *arguments], quiet).strip()
+
+    def sql(self, statement: str) -> str:
+        return self.psql("-c", statement)
+
+
+def _as_owner(*folders: Path) -> dict[str, Any]:
+    """PostgreSQL refuses to run as root, so root lends the folders to its account."""
+    if os.geteuid() != 0:
+        return {}
+    account = pwd.getpwnam("postgres")
+    for folder in folders:
+        os.chown(folder, account.pw_uid, account.pw_gid)
+    return {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": [], "cwd": "/"}
+
+
+def _claim(data: Path) -> bool:
+    """True if the folder is new. One that holds anything but our own database is refused."""
+    data.mkdir(parents=True, exist_ok=True)
+    if any(data.iterdir()) and not (data / "carpool-bench").exists():
+        raise Failure(f"{data} holds something else; give --data-dir a new or empty folder")
+    return not (data / "carpool-bench").exists()
+
+
+@contextmanager
+def start_postgres(data: Path) -> Iterator[Postgres]:
+    binaries = Path(output_of(["pg_config", "--bindir"]).strip())
+    is_new = _claim(data)
+    with tempfile.TemporaryDirectory(prefix="carpool-bench-") as sockets:
+        owner = _as_owner(data, Path(sockets))
+        if is_new:
+            options = ["--username=bench", "--auth=trust", "--encoding=UTF8", "--locale=C"]
+            output_of([binaries / "initdb", *options, data], **owner)
+            (data / "carpool-bench").touch()
+        settings = [f"--{name}={value}" for name, value in SETTINGS.items()]
+        command = [binaries / "postgres", "-D", data, "-k", sockets, *settings]
+        with daemon(command, stop_signal=signal.SIGINT, **owner) as server:
+            server.wait_for_log(b"ready to accept connections")
+            yield Postgres(binaries, f"host={sockets} user=bench dbname=postgres")

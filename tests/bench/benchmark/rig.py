@@ -1,0 +1,15 @@
+"""What every contender is given."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from .postgres import Postgres
+
+
+@dataclass(frozen=True)
+class Rig:
+    binaries: Path
+    scratch: Path  # private, and removed at the end
+    postgres: Postgres
+    rows: int
+    attach: str | None  # a command to run beside carpoold while it is timed

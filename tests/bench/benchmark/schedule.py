@@ -1,0 +1,64 @@
+"""Runs a group: trials for each yardstick's best set-up, then rounds in which all take turns."""
+
+from collections.abc import Mapping, Sequence
+
+from . import tables
+from .audit import flaws_of
+from .model import Contender, Measure, Result, Sample, Timing, Work
+from .process import Failure, say
+from .rig import Rig
+
+
+def _audited(rig: Rig, contender: Contender, measure: Measure, timing: Timing) -> Sample:
+    if contender.fresh_table:
+        tables.load(rig, contender.table)
+    before = tables.rows_written(rig, contender.table)
+    sample = measure(rig, timing)
+    written = tables.rows_written(rig, contender.table) - before
+    if contender.work is not Work.READ and sample.successes > 0:
+        sample.written_percent = 100 * written / sample.successes
+    sample.flaws = tuple(flaws_of(sample, contender.work, written))
+    return sample
+
+
+def _run(rig: Rig, contender: Contender, measure: Measure, timing: Timing, label: str) -> Sample:
+    """One contender's failure costs the others nothing."""
+    try:
+        sample = _audited(rig, contender, measure, timing)
+    except (Failure, OSError) as failure:
+        say(str(failure))
+        sample = Sample(flaws=(str(failure).partition("\n")[0],))
+    rate = "done" if sample.rate is None else f"{sample.rate:,.0f}/s"
+    say("; ".join([f"  {contender.name}, {label}: {rate}", *sample.flaws]))
+    return sample
+
+
+def _best_setup(rig: Rig, contender: Contender, trial: Timing) -> tuple[str, Measure]:
+    if not isinstance(contender.measure, Mapping):
+        return "", contender.measure
+
+    def trial_rate(setup: tuple[str, Measure]) -> float:
+        name, measure = setup
+        return _run(rig, contender, measure, trial, f"trial with {name}").rate or 0
+
+    return max(contender.measure.items(), key=trial_rate)
+
+
+def run_group(
+    rig: Rig, contenders: Sequence[Contender], timing: Timing, rounds: int
+) -> dict[Contender, Result]:
+    lasting = [each for each in contenders if not each.fresh_table]
+    tables.prepare(
+        rig,
+        used={each.table for each in lasting},
+        written={each.table for each in lasting if each.work is not Work.READ},
+    )
+    trial = Timing(timing.warm_up_seconds / 3, timing.seconds / 3)
+    setups = {each: _best_setup(rig, each, trial) for each in contenders}
+    results = {each: Result(name, []) for each, (name, _) in setups.items()}
+    for number in range(rounds):
+        # Every other round runs backwards, so that a drift in the machine favours nobody.
+        for each in reversed(contenders) if number % 2 else contenders:
+            sample = _run(rig, each, setups[each][1], timing, f"round {number + 1}")
+            results[each].samples.append(sample)
+    return results
