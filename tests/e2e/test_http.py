@@ -11,7 +11,8 @@ SCHEMA = """
 CREATE TABLE product_prices (
     product_id bigint PRIMARY KEY, version bigint, price numeric(18,2), updated_at timestamptz);
 CREATE TABLE notes (
-    name text PRIMARY KEY, body text DEFAULT 'empty', stars integer, data json, "it's ""$R""\" bytea);
+    name text PRIMARY KEY, body text DEFAULT 'empty', stars integer, data json,
+    "it's ""$R""\" bytea);
 CREATE TABLE stock (shop text, item integer, count integer, PRIMARY KEY (shop, item));
 """
 CONFIG = """
@@ -272,14 +273,15 @@ def test_the_index_leads_to_pages_that_exist(ask):
     assert [ask("GET", path).code for path in paths] == [200] * 5
 
 
-def test_only_readiness_follows_the_database(relay, start_server, connect):
-    ask = connect(start_server(CONFIG, relay.conninfo), "http").request
+def test_only_readiness_follows_the_database(postgres, start_server, connect):
+    ask = connect(start_server(CONFIG), "http").request
     assert ask("GET", "/readyz").code == 200
-    relay.close()
-    response = ask("GET", "/notes/x")
-    assert (*outcome(response), response.headers["Retry-After"]) == (503, "UNAVAILABLE", "1")
-    wait_until(lambda: ask("GET", "/readyz").code == 503, "readiness to fail")
-    assert ask("GET", "/healthz").code == 200
+    with postgres.down():
+        wait_until(lambda: ask("GET", "/readyz").code == 503, "readiness to fail")
+        response = ask("GET", "/notes/x")
+        assert (*outcome(response), response.headers["Retry-After"]) == (503, "UNAVAILABLE", "1")
+        assert ask("GET", "/healthz").code == 200
+    wait_until(lambda: ask("GET", "/readyz").code == 200, "readiness to return")
 
 
 def test_openapi_lists_what_each_pipeline_can_do(ask):

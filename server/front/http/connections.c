@@ -27,10 +27,10 @@ struct connection {
     struct list link;
     struct connections *connections;
     int fd;
-    bool is_watched;  /* in the door's epoll set */
-    bool is_draining; /* libmicrohttpd is done with it, and `fd` is our own */
-    int64_t since_ms; /* when a sweep first saw this phase, or last saw it move */
-    uint64_t moved_bytes;
+    bool is_watched;      /* in the door's epoll set */
+    bool is_draining;     /* libmicrohttpd is done with it, and `fd` is our own */
+    int64_t since_ms;     /* when a sweep first saw this phase, or last saw it move */
+    uint64_t moved_bytes; /* in both directions, as of about then; 0 until a sweep asks */
     struct exchange exchange;
 };
 
@@ -111,14 +111,6 @@ static uint64_t count_moved_bytes(const struct connection *connection)
     return info.tcpi_bytes_acked + info.tcpi_bytes_received;
 }
 
-static void restart_clock(struct connection *connection, int64_t now_ms)
-{
-    const bool is_transferring =
-        connection->exchange.phase != PHASE_IDLE && connection->exchange.call == NULL;
-    connection->since_ms = now_ms;
-    connection->moved_bytes = is_transferring ? count_moved_bytes(connection) : 0;
-}
-
 /* libmicrohttpd learns of it as of any hang-up. */
 static void cut(const struct connection *connection)
 {
@@ -127,11 +119,17 @@ static void cut(const struct connection *connection)
 
 static void judge_transfer(struct connection *connection, int64_t now_ms)
 {
-    if (count_moved_bytes(connection) - connection->moved_bytes < STALL_BYTES) {
-        log_warn("HTTP closes a connection whose client has stalled");
-        cut(connection);
+    if (now_ms - connection->since_ms >= STALL_MS) {
+        const uint64_t moved_bytes = count_moved_bytes(connection);
+        if (moved_bytes - connection->moved_bytes < STALL_BYTES) {
+            log_warn("HTTP closes a connection whose client has stalled");
+            cut(connection);
+        }
+        connection->since_ms = now_ms;
+        connection->moved_bytes = moved_bytes;
+    } else if (connection->moved_bytes == 0) {
+        connection->moved_bytes = count_moved_bytes(connection);
     }
-    restart_clock(connection, now_ms);
 }
 
 /* Sweeps keep all the time, so a request that ends between two of them pays for no timer. */
@@ -141,7 +139,8 @@ static void sweep_connection(struct connection *connection, int64_t now_ms)
     const int64_t age_ms = now_ms - connection->since_ms;
     if (exchange->has_advanced) {
         exchange->has_advanced = false;
-        restart_clock(connection, now_ms);
+        connection->since_ms = now_ms;
+        connection->moved_bytes = 0;
     } else if (connection->is_draining) {
         if (age_ms >= STALL_MS) {
             connection_free(connection);
@@ -154,7 +153,7 @@ static void sweep_connection(struct connection *connection, int64_t now_ms)
         if (age_ms >= IDLE_MS) {
             cut(connection);
         }
-    } else if (age_ms >= STALL_MS) {
+    } else {
         judge_transfer(connection, now_ms);
     }
 }

@@ -8,7 +8,7 @@ import urllib.parse
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Any, cast
 
 from harness.server import Server
 from harness.support import PATIENCE_S
@@ -50,7 +50,7 @@ def decode(value: Any, field_type: str) -> Value:
     if field_type == "bytes":
         return base64.b64decode(value, validate=True)
     assert type(value) is (bool if field_type == "boolean" else str), value
-    return value
+    return cast(Value, value)
 
 
 @dataclass(frozen=True)
@@ -95,10 +95,7 @@ def quote(segment: str) -> str:
 class HttpDoor(Door):
     def __init__(self, server: Server) -> None:
         self._connection = http.client.HTTPConnection(server.http, timeout=PATIENCE_S)
-        self._connection.connect()
-        self._shapes: dict[str, dict[str, Any]] = {}
-        for pipeline in self.describe():
-            self._shapes[pipeline["name"]] = pipeline
+        self._shapes = {pipeline["name"]: pipeline for pipeline in self.describe()}
 
     def request(
         self, method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None
@@ -199,7 +196,9 @@ class HttpDoor(Door):
     def set_max_delay(
         self, pipeline: str, delay_us: int | None, partition: str | None = None
     ) -> None:
-        fields = {"delay_us": delay_us, **({} if partition is None else {"partition": partition})}
+        fields: Row = {"delay_us": delay_us}
+        if partition is not None:
+            fields["partition"] = partition
         self.request("PUT", f"/_/delay/{quote(pipeline)}", encode(fields)).require(204)
 
     def close(self) -> None:
