@@ -68,7 +68,7 @@ def metric(door, pattern):
 
 
 def wait_for_delayed_writes(door, count):
-    pattern = ("carpool_queue", 'pipeline="delayed"', "items{")
+    pattern = ("carpool_queue_depth{", 'pipeline="delayed"')
     wait_until(lambda: metric(door, pattern) == count, f"{count} queued writes")
 
 
