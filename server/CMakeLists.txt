@@ -1,3 +1,6 @@
+add_subdirectory(core)
+add_subdirectory(engine)
+add_subdirectory(backend/pg)
 add_subdirectory(ops)
 add_subdirectory(front/shm)
 add_subdirectory(front/grpc)

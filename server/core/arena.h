@@ -1,6 +1,8 @@
 /* Memory that is handed out piece by piece and freed all at once. */
 #pragma once
 
+#include <stdarg.h>
+
 #include "proto/carpool_types.h"
 
 struct arena_block;
@@ -13,6 +15,11 @@ struct arena {
     struct arena_block *blocks;
 };
 
+static inline size_t arena_round(size_t size)
+{
+    return (size + sizeof(int64_t) - 1) & ~(sizeof(int64_t) - 1);
+}
+
 /* Aligned for any of our structs, and not zeroed. */
 [[gnu::returns_nonnull]] void *arena_take(struct arena *arena, size_t size);
 
@@ -21,5 +28,8 @@ struct carpool_text arena_copy(struct arena *arena, struct carpool_text text);
 /* The result also ends in a NUL. */
 [[gnu::format(printf, 2, 3)]] struct carpool_text arena_printf(struct arena *arena,
                                                                const char *format, ...);
+
+[[gnu::format(printf, 2, 0)]] struct carpool_text
+arena_vprintf(struct arena *arena, const char *format, va_list arguments);
 
 void arena_free(struct arena *arena);

@@ -20,7 +20,7 @@ enum door_kind {
 
 struct call;
 struct item;
-struct pipeline;
+struct lane;
 
 /* Where answered calls go. Embed it in a connection that outlives its calls. */
 struct origin {
@@ -38,7 +38,7 @@ struct call {
     /* The hand-over's own, while it carries the call. */
     struct list handover_link;
     struct list cancel_link;
-    uint8_t trips_outstanding;
+    uint8_t handover_marks;
 
     /* Fixed by call_new. */
     struct request request;
@@ -46,14 +46,15 @@ struct call {
 
     /* Core's own. */
     struct origin *origin;
-    struct pipeline *pipeline;
+    struct lane *lane;
     struct list link; /* among its lane's waiting or admitted calls */
     struct arena arena;
     struct item *items;
     uint32_t item_count;
     uint32_t admitted_count;
-    uint32_t unanswered_count;
+    uint32_t unanswered_count; /* its items, and anyone in the middle of going through them */
     bool cancelled;
+    bool awaits_check; /* an item was refused, perhaps only by an outdated schema */
     bool bare;
     bool many;
     int64_t arrived_us;
@@ -61,8 +62,15 @@ struct call {
     uint64_t schema_check; /* how many checks of its pipeline's schema began before it arrived */
     size_t answer_bytes;   /* the rows held for the answer */
     struct carpool_outcome outcome;
-    void *trace; /* the observer's own */
+    struct buffer *prepared; /* the whole answer, for a kind that core answers by itself */
+    void *trace;             /* the observer's own */
 };
+
+/* Whether its caller has gone or its deadline has passed. */
+static inline bool call_is_over(const struct call *call, int64_t now_us)
+{
+    return call->cancelled || now_us >= call->deadline_us;
+}
 
 /* Copies `record`. Never fails: a broken record makes a call that core answers INVALID. The door
  * checks CARPOOL_MAX_REQUEST_BYTES on its own wire format; core checks everything else. */

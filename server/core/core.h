@@ -12,6 +12,7 @@ struct observer;
 struct schema;
 
 #define CORE_NEVER INT64_MAX
+#define CORE_STOPPING_MESSAGE "carpoold is shutting down; not applied, safe to resend"
 
 [[nodiscard]] struct core *core_new(void);
 

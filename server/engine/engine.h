@@ -25,6 +25,8 @@ struct door {
     void (*stop)(struct door *door);
     /* After `stop`: whether every answer has left. The engine gives slow readers a few seconds. */
     bool (*is_done)(struct door *door);
+    /* There will be no more turns. Core is idle, and still refuses what is submitted here. */
+    void (*halt)(struct door *door);
 };
 
 [[nodiscard]] struct engine *engine_new(struct core *core);
@@ -35,6 +37,9 @@ void engine_free(struct engine *engine);
 /* Turns until SIGTERM or SIGINT, and then until every admitted call is answered and has left.
  * Those signals must be blocked in every thread from the start of the process. */
 void engine_run(struct engine *engine);
+
+/* Tells the doors that no turn will come. For a start-up that fails before engine_run. */
+void engine_halt(struct engine *engine);
 
 void engine_add_door(struct engine *engine, struct door *door);
 void engine_remove_door(struct door *door);
@@ -47,6 +52,9 @@ struct core *engine_core(const struct engine *engine);
 /* The monotonic clock, as of this turn. */
 int64_t engine_now_us(const struct engine *engine);
 
+/* Reads the clock anew, and tells core. For an event's callback, which may follow a long sleep. */
+int64_t engine_read_clock(struct engine *engine);
+
 /* Lends `call` to core until `origin->answered`. */
 void engine_submit(struct engine *engine, struct call *call, struct origin *origin);
 
@@ -57,7 +65,3 @@ void engine_cancel(struct engine *engine, struct call *call);
 bool engine_is_ready(const struct engine *engine);
 
 void engine_set_database_up(struct engine *engine, bool up);
-
-/* Runs `work` on a thread of its own, then `done` on the engine's. For rare things that block. */
-void engine_offload(struct engine *engine, void (*work)(void *argument),
-                    void (*done)(void *argument), void *argument);

@@ -1,0 +1,53 @@
+/* Learns a pipeline's source from the database, and checks its configuration against it. Blocks,
+ * so it runs at start-up or off the engine thread. */
+#pragma once
+
+#include <libpq-fe.h>
+
+#include "proto/buffer.h"
+#include "server/backend/pg/source.h"
+#include "server/config/config.h"
+
+struct catalog_error {
+    int line; /* in the config file */
+    char *message;
+};
+
+/* `connection` is idle and not in pipeline mode. On failure returns NULL and fills `error`; the
+ * caller frees the message. */
+[[nodiscard]] struct source *catalog_load(PGconn *connection, const struct pipeline_config *config,
+                                          struct catalog_error *error);
+
+/* The rest is for the loaders of the two kinds of source. */
+
+struct catalog {
+    PGconn *connection;
+    const struct pipeline_config *config;
+    struct source *source;
+    struct catalog_error *error;
+    int line; /* of the setting being looked at */
+    struct buffer results;
+};
+
+[[nodiscard]] bool catalog_load_table(struct catalog *catalog);
+[[nodiscard]] bool catalog_load_own_sql(struct catalog *catalog);
+
+/* Records the error at `catalog->line`. Always false. */
+[[gnu::format(printf, 2, 3)]] bool catalog_refuse(struct catalog *catalog, const char *format, ...);
+
+/* Keeps `result` until the load ends. NULL, with the error recorded after `what`, if it failed. */
+const PGresult *catalog_check(struct catalog *catalog, PGresult *result, const char *what);
+
+/* As catalog_check, for a query with up to two parameters. */
+const PGresult *catalog_query(struct catalog *catalog, const char *sql, const char *first,
+                              const char *second);
+
+/* By the column's name in the query. */
+const char *catalog_text(const PGresult *result, int row, const char *name);
+bool catalog_flag(const PGresult *result, int row, const char *name);
+
+[[nodiscard]] bool catalog_describe_type(struct catalog *catalog, const char *oid,
+                                         const char *modifier, struct sql_type *type);
+
+/* Once the key's fields are added: settles `exact_key`, and how its parts can be hashed. */
+void catalog_study_key(struct catalog *catalog);

@@ -1,0 +1,426 @@
+/* A table pipeline: its columns, its key, and what the configuration says about them. */
+#include <stdlib.h>
+
+#include "proto/text.h"
+#include "server/backend/pg/catalog.h"
+#include "server/backend/pg/sql.h"
+
+static const char relation_query[] =
+    "SELECT c.oid, format('%I.%I', n.nspname, c.relname) AS name, c.relhasrules AS has_rules,"
+    "  c.relkind IN ('r', 'p', 'm') AS is_table, c.relkind = 'm' AS is_view,"
+    "  row_security_active(c.oid) AS row_security, quote_ident(current_user) AS role "
+    "FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace "
+    "WHERE c.oid = COALESCE(to_regclass($1), to_regclass(quote_ident($1)))";
+
+static const char column_query[] =
+    "SELECT attname AS name, quote_ident(attname) AS quoted, atttypid AS type,"
+    "  atttypmod AS modifier, attnotnull AS not_null,"
+    "  atthasdef OR attidentity <> '' OR t.typdefault IS NOT NULL AS has_default,"
+    "  attgenerated <> '' OR attidentity = 'a' AS is_generated,"
+    "  attidentity <> ''"
+    "    OR EXISTS (SELECT FROM pg_index WHERE indrelid = attrelid AND indisprimary"
+    "               AND attnum = ANY (indkey[0:indnkeyatts - 1]))"
+    "    OR EXISTS (SELECT FROM pg_attrdef d JOIN pg_depend p"
+    "               ON p.classid = 'pg_attrdef'::regclass AND p.objid = d.oid"
+    "               JOIN pg_sequence s ON s.seqrelid = p.refobjid"
+    "               WHERE d.adrelid = attrelid AND d.adnum = attnum) AS identifies,"
+    "  has_column_privilege(attrelid, attnum, 'SELECT') AS may_select,"
+    "  has_column_privilege(attrelid, attnum, 'INSERT') AS may_insert,"
+    "  has_column_privilege(attrelid, attnum, 'UPDATE') AS may_update "
+    "FROM pg_attribute JOIN pg_type t ON t.oid = atttypid "
+    "WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
+
+/* A row for each part of each unique index that covers every row by plain columns. */
+static const char index_query[] =
+    "SELECT i.indnkeyatts AS part_count, i.indisprimary AS is_primary,"
+    "  i.indimmediate AS is_immediate, a.attname AS name,"
+    "  format('OPERATOR(%s.%s)', o.oprnamespace::regnamespace, o.oprname) AS equals,"
+    "  CASE WHEN c.oid IS NOT NULL"
+    "    THEN format(' COLLATE %s.%I', c.collnamespace::regnamespace, c.collname) END AS collate,"
+    "  COALESCE(c.collisdeterministic, true) AS is_deterministic "
+    "FROM pg_index i CROSS JOIN generate_series(0, i.indnkeyatts - 1) AS part"
+    "  JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = i.indkey[part]"
+    "  JOIN pg_opclass k ON k.oid = i.indclass[part]"
+    "  JOIN pg_amop m ON m.amopfamily = k.opcfamily AND m.amopstrategy = 3"
+    "    AND m.amoplefttype = k.opcintype AND m.amoprighttype = k.opcintype"
+    "  JOIN pg_operator o ON o.oid = m.amopopr"
+    "  LEFT JOIN pg_collation c ON c.oid = i.indcollation[part] "
+    "WHERE i.indrelid = $1 AND i.indisunique AND i.indisvalid"
+    "  AND i.indpred IS NULL AND i.indexprs IS NULL "
+    "ORDER BY i.indisprimary DESC, i.indimmediate DESC, i.indexrelid, part";
+
+struct table {
+    struct catalog *catalog;
+    const struct pipeline_config *config;
+    struct source *source;
+    const PGresult *relation;
+    const PGresult *columns;
+    const PGresult *indexes;
+    struct field_config *fields; /* as configured, or one for each column */
+    size_t field_count;
+    int key_row; /* the first row of the key's index */
+    int key_count;
+};
+
+/* The row among `count` from `first` that has this name, or -1. */
+static int find_row(const PGresult *result, int first, int count, const char *name)
+{
+    for (int row = first; row < first + count; row++) {
+        if (strcmp(catalog_text(result, row, "name"), name) == 0) {
+            return row;
+        }
+    }
+    return -1;
+}
+
+static int find_column(struct table *table, const char *name, int line)
+{
+    const int row = find_row(table->columns, 0, PQntuples(table->columns), name);
+    table->catalog->line = line;
+    if (row < 0) {
+        catalog_refuse(table->catalog,
+                       "table %s has no column `%s`; name one of its columns, in the same case",
+                       table->source->table, name);
+    }
+    return row;
+}
+
+static const struct field_config *find_field(struct table *table, const char *name, int line)
+{
+    for (size_t i = 0; i < table->field_count; i++) {
+        if (strcmp(table->fields[i].name, name) == 0) {
+            return &table->fields[i];
+        }
+    }
+    table->catalog->line = line;
+    catalog_refuse(table->catalog, "`%s` is not a field of this pipeline; name %s", name,
+                   table->config->field_count > 0 ? "one listed under `fields`"
+                                                  : "a column of the table, in the same case");
+    return NULL;
+}
+
+static bool query_catalog(struct table *table)
+{
+    struct catalog *catalog = table->catalog;
+    const char *name = table->config->table.text;
+    catalog->line = table->config->table.line;
+    table->relation = catalog_query(catalog, relation_query, name, NULL);
+    if (table->relation == NULL || PQntuples(table->relation) == 0) {
+        return catalog_refuse(catalog,
+                              "table %s does not exist; create it, or give its schema as in "
+                              "schema.table, and put a name with capitals in double quotes",
+                              name);
+    }
+    if (!catalog_flag(table->relation, 0, "is_table")) {
+        return catalog_refuse(catalog, "%s is not a table; serve it with a `query:`", name);
+    }
+    struct source *source = table->source;
+    source->table = source_keep(source, catalog_text(table->relation, 0, "name"));
+    /* First, so that a change made while we read shows as a change afterwards. */
+    const PGresult *fingerprint = catalog_query(catalog, SQL_FINGERPRINT, source->table, NULL);
+    const char *oid = catalog_text(table->relation, 0, "oid");
+    table->columns = catalog_query(catalog, column_query, oid, NULL);
+    table->indexes = catalog_query(catalog, index_query, oid, NULL);
+    if (fingerprint == NULL || table->columns == NULL || table->indexes == NULL) {
+        return false;
+    }
+    source->fingerprint = source_keep(source, PQgetvalue(fingerprint, 0, 0));
+    source->row_security = catalog_flag(table->relation, 0, "row_security");
+    source->schema.source = source->table;
+    source->schema.readable = true;
+    source->schema.writable =
+        !table->config->read_only && !catalog_flag(table->relation, 0, "is_view");
+    return true;
+}
+
+static void list_fields(struct table *table)
+{
+    table->fields = table->config->fields;
+    table->field_count = table->config->field_count;
+    if (table->field_count == 0) {
+        table->field_count = (size_t)PQntuples(table->columns);
+        table->fields =
+            arena_take(&table->source->arena, table->field_count * sizeof *table->fields);
+        for (size_t i = 0; i < table->field_count; i++) {
+            char *name = PQgetvalue(table->columns, (int)i, PQfnumber(table->columns, "name"));
+            table->fields[i] = (struct field_config){
+                .name = name, .column = name, .line = table->config->table.line};
+        }
+    }
+    source_reserve(table->source, table->field_count);
+}
+
+static bool index_is_key(struct table *table, int row, int count)
+{
+    const struct names *key = &table->config->key;
+    if (key->count == 0) {
+        return catalog_flag(table->indexes, row, "is_primary");
+    }
+    for (size_t i = 0; i < key->count; i++) {
+        const struct field_config *field =
+            find_field(table, key->names[i], table->config->key_line);
+        if (field == NULL || find_row(table->indexes, row, count, field->column) < 0) {
+            return false;
+        }
+    }
+    return key->count == (size_t)count;
+}
+
+static bool choose_index(struct table *table)
+{
+    for (int row = 0; row < PQntuples(table->indexes); row += table->key_count) {
+        table->key_row = row;
+        table->key_count = (int)strtol(catalog_text(table->indexes, row, "part_count"), NULL, 10);
+        if (row + table->key_count <= PQntuples(table->indexes) &&
+            index_is_key(table, row, table->key_count)) {
+            table->source->can_arbitrate = catalog_flag(table->indexes, row, "is_immediate") &&
+                                           !catalog_flag(table->relation, 0, "has_rules");
+            return true;
+        }
+    }
+    if (table->config->key.count == 0) {
+        return catalog_refuse(table->catalog,
+                              "table %s has no primary key; add one, or name the fields of a "
+                              "unique index with `key:`",
+                              table->source->table);
+    }
+    table->catalog->line = table->config->key_line;
+    return catalog_refuse(table->catalog,
+                          "no unique index of %s covers exactly this key; CREATE UNIQUE INDEX on "
+                          "its columns, with no WHERE and no expression",
+                          table->source->table);
+}
+
+static bool require_privilege(struct table *table, int row, const char *flag, const char *privilege)
+{
+    if (catalog_flag(table->columns, row, flag)) {
+        return true;
+    }
+    const char *role = catalog_text(table->relation, 0, "role");
+    const bool is_write = strcmp(privilege, "SELECT") != 0;
+    return catalog_refuse(table->catalog,
+                          "role %s lacks the %s privilege on column %s; run GRANT %s ON %s TO %s%s",
+                          role, privilege, catalog_text(table->columns, row, "quoted"), privilege,
+                          table->source->table, role, is_write ? ", or set `read_only: true`" : "");
+}
+
+static bool may_write(struct table *table, int row, bool updates)
+{
+    return !table->source->schema.writable ||
+           (require_privilege(table, row, "may_insert", "INSERT") &&
+            (!updates || require_privilege(table, row, "may_update", "UPDATE")));
+}
+
+static bool is_stamped(const struct table *table, const char *column)
+{
+    const char *touch = table->config->touch.text;
+    const char *created = table->config->created.text;
+    return (touch != NULL && strcmp(touch, column) == 0) ||
+           (created != NULL && strcmp(created, column) == 0);
+}
+
+static bool set_rules(struct table *table, struct field *field, const struct field_config *config)
+{
+    if (config->min == NULL && config->max == NULL) {
+        return true;
+    }
+    field->min = config->min;
+    field->max = config->max;
+    return field->type == FIELD_INTEGER || field->type == FIELD_DECIMAL ||
+           catalog_refuse(table->catalog,
+                          "`min` and `max` are for numbers, but `%s` is %s; "
+                          "remove them",
+                          config->name, field->sql_type);
+}
+
+static bool add_field(struct table *table, const struct field_config *config, bool is_key)
+{
+    const PGresult *columns = table->columns;
+    const int row = find_column(table, config->column, config->line);
+    struct column column = {0};
+    if (row < 0 || !catalog_describe_type(table->catalog, catalog_text(columns, row, "type"),
+                                          catalog_text(columns, row, "modifier"), &column.type)) {
+        return false;
+    }
+    const bool is_given =
+        !catalog_flag(columns, row, "is_generated") && !is_stamped(table, config->column);
+    column.name = source_keep(table->source, config->column);
+    column.quoted = source_keep(table->source, catalog_text(columns, row, "quoted"));
+    column.insertable = is_given;
+    column.resets = is_given && !is_key && !catalog_flag(columns, row, "identifies");
+
+    const uint16_t number = source_add_field(table->source, config->name, &column);
+    struct field *field = &table->source->fields[number];
+    field->input = is_given || is_key;
+    field->nullable = !catalog_flag(columns, row, "not_null");
+    field->has_default = catalog_flag(columns, row, "has_default");
+    return set_rules(table, field, config) && (!is_given || may_write(table, row, !is_key));
+}
+
+static const struct field_config *key_field(struct table *table, int part)
+{
+    const struct pipeline_config *config = table->config;
+    if (config->key.count > 0) {
+        return find_field(table, config->key.names[part], config->key_line);
+    }
+    const char *column = catalog_text(table->indexes, table->key_row + part, "name");
+    for (size_t i = 0; i < table->field_count; i++) {
+        if (strcmp(table->fields[i].column, column) == 0) {
+            return &table->fields[i];
+        }
+    }
+    table->catalog->line = table->fields[0].line;
+    catalog_refuse(table->catalog, "`fields` leaves out `%s`, a column of the key; add it", column);
+    return NULL;
+}
+
+static bool add_key(struct table *table)
+{
+    struct source *source = table->source;
+    for (int part = 0; part < table->key_count; part++) {
+        const struct field_config *field = key_field(table, part);
+        if (field == NULL || !add_field(table, field, true)) {
+            return false;
+        }
+        if (is_stamped(table, field->column)) {
+            return catalog_refuse(table->catalog,
+                                  "`%s` is part of the key, so it cannot be "
+                                  "`touch` or `created`; choose another column",
+                                  field->column);
+        }
+        const int row = find_row(table->indexes, table->key_row, table->key_count, field->column);
+        struct column *column = &source->columns[part];
+        column->equals = source_keep(source, catalog_text(table->indexes, row, "equals"));
+        column->collate = source_keep(source, catalog_text(table->indexes, row, "collate"));
+        column->type.is_exact &= catalog_flag(table->indexes, row, "is_deterministic");
+    }
+    source->schema.key_count = (uint16_t)table->key_count;
+    catalog_study_key(table->catalog);
+    return true;
+}
+
+static uint16_t number_of(const struct table *table, const char *name)
+{
+    return schema_find(&table->source->schema, text_of(name), 0);
+}
+
+static bool add_other_fields(struct table *table)
+{
+    for (size_t i = 0; i < table->field_count; i++) {
+        if (number_of(table, table->fields[i].name) == NO_FIELD &&
+            !add_field(table, &table->fields[i], false)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool set_version(struct table *table)
+{
+    const struct setting *version = &table->config->version;
+    struct schema *schema = &table->source->schema;
+    if (version->text == NULL) {
+        return true;
+    }
+    if (find_field(table, version->text, version->line) == NULL) {
+        return false;
+    }
+    schema->version = number_of(table, version->text);
+    table->catalog->line = version->line;
+    const struct field *field = &schema->fields[schema->version];
+    if (schema->version < schema->key_count || !field->input) {
+        return catalog_refuse(table->catalog,
+                              "the version must be a field that callers send, "
+                              "outside the key; choose another than `%s`",
+                              version->text);
+    }
+    return field->type != FIELD_JSON ||
+           catalog_refuse(table->catalog, "JSON has no order; choose another version field");
+}
+
+static bool set_stamp(struct table *table, const struct setting *stamp, bool updates,
+                      const char **quoted)
+{
+    if (stamp->text == NULL) {
+        return true;
+    }
+    const int row = find_column(table, stamp->text, stamp->line);
+    struct sql_type type;
+    if (row < 0 || !catalog_describe_type(table->catalog, catalog_text(table->columns, row, "type"),
+                                          "-1", &type)) {
+        return false;
+    }
+    if (type.field_type != FIELD_TIMESTAMP && type.field_type != FIELD_DATE) {
+        return catalog_refuse(table->catalog,
+                              "column `%s` is %s and cannot hold now(); name a "
+                              "timestamp column",
+                              stamp->text, type.declared);
+    }
+    *quoted = source_keep(table->source, catalog_text(table->columns, row, "quoted"));
+    return may_write(table, row, updates);
+}
+
+static bool add_outputs(struct table *table)
+{
+    const struct pipeline_config *config = table->config;
+    const size_t count = config->returns.count > 0 ? config->returns.count : table->field_count;
+    for (size_t i = 0; i < count; i++) {
+        const char *name =
+            config->returns.count > 0 ? config->returns.names[i] : table->fields[i].name;
+        if (find_field(table, name, config->returns_line) == NULL) {
+            return false;
+        }
+        const uint16_t number = number_of(table, name);
+        if (!table->source->fields[number].output) {
+            source_add_output(table->source, number);
+        }
+    }
+    table->source->schema.bare = config->returns_bare;
+    return true;
+}
+
+static bool may_read(struct table *table)
+{
+    const struct schema *schema = &table->source->schema;
+    for (uint16_t i = 0; i < schema->field_count; i++) {
+        const int row =
+            find_column(table, table->source->columns[i].name, table->config->table.line);
+        const bool is_read =
+            i < schema->key_count || i == schema->version || schema->fields[i].output;
+        if (is_read && !require_privilege(table, row, "may_select", "SELECT")) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool make_read(struct table *table)
+{
+    struct source *source = table->source;
+    const enum field_type type = source->fields[0].type;
+    source->reads_by_key = source->schema.key_count == 1 && source->schema.exact_key &&
+                           table->config->settings.deduplicate &&
+                           (type == FIELD_INTEGER || type == FIELD_TEXT || type == FIELD_UUID);
+    struct buffer sql = {0};
+    sql_put_read(&sql, source);
+    source->statement = source_keep(source, buffer_string(&sql));
+    buffer_free(&sql);
+    return catalog_check(table->catalog,
+                         PQprepare(table->catalog->connection, "", source->statement, 0, NULL),
+                         "this table cannot be read by its key") != NULL;
+}
+
+bool catalog_load_table(struct catalog *catalog)
+{
+    const struct pipeline_config *config = catalog->config;
+    struct source *source = catalog->source;
+    struct table table = {.catalog = catalog, .config = config, .source = source};
+    if (!query_catalog(&table)) {
+        return false;
+    }
+    list_fields(&table);
+    return choose_index(&table) && catalog->error->message == NULL && add_key(&table) &&
+           add_other_fields(&table) && set_version(&table) && add_outputs(&table) &&
+           may_read(&table) && set_stamp(&table, &config->touch, true, &source->touch) &&
+           set_stamp(&table, &config->created, false, &source->created) && make_read(&table);
+}

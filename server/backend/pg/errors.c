@@ -1,0 +1,58 @@
+#include "server/backend/pg/errors.h"
+
+/* The first prefix that matches counts. */
+static const struct {
+    const char *prefix;
+    struct meaning meaning;
+} meanings[] = {
+    {"23505", {VERDICT_FAULT, CARPOOL_ALREADY_EXISTS, false, false}}, /* unique violation */
+    {"55P03", {VERDICT_LOCKED, CARPOOL_TIMEOUT, false, false}},       /* lock timeout */
+    {"57014", {VERDICT_FAULT, CARPOOL_TIMEOUT, false, false}},        /* cancelled */
+    {"42501", {VERDICT_FAULT, CARPOOL_DENIED, false, false}},       /* privilege, or row security */
+    {"428C9", {VERDICT_FAULT, CARPOOL_INVALID, true, false}},       /* generated always */
+    {"25006", {VERDICT_REFUSED, CARPOOL_UNAVAILABLE, false, true}}, /* a standby */
+    {"40", {VERDICT_RETRYABLE, CARPOOL_UNAVAILABLE, false, false}}, /* deadlock, serialisation */
+    {"08", {VERDICT_RETRYABLE, CARPOOL_UNAVAILABLE, false, true}},  /* connection */
+    {"57", {VERDICT_RETRYABLE, CARPOOL_UNAVAILABLE, false, true}},  /* shutting down */
+    {"26", {VERDICT_RETRYABLE, CARPOOL_UNAVAILABLE, false, true}},  /* prepared statement gone */
+    {"42P05", {VERDICT_RETRYABLE, CARPOOL_UNAVAILABLE, false, true}}, /* or someone else's */
+    {"53", {VERDICT_REFUSED, CARPOOL_UNAVAILABLE, false, false}},     /* disk or memory full */
+    {"42", {VERDICT_FAULT, CARPOOL_INTERNAL, true, false}},           /* unknown name, wrong type */
+    {"3F", {VERDICT_FAULT, CARPOOL_INTERNAL, true, false}},           /* unknown schema */
+    {"0A", {VERDICT_FAULT, CARPOOL_INTERNAL, true, false}},           /* result type changed */
+    {"55", {VERDICT_FAULT, CARPOOL_INTERNAL, false, false}}, /* object in the wrong state */
+    {"58", {VERDICT_FAULT, CARPOOL_INTERNAL, false, false}}, /* I/O error */
+    {"XX", {VERDICT_FAULT, CARPOOL_INTERNAL, false, false}}, /* PostgreSQL's own fault */
+};
+
+struct carpool_text error_field(const PGresult *error, int code)
+{
+    const char *field = PQresultErrorField(error, code);
+    return text_of(field != NULL ? field : "");
+}
+
+struct meaning error_meaning(const PGresult *error)
+{
+    const struct carpool_text sqlstate = error_field(error, PG_DIAG_SQLSTATE);
+    if (sqlstate.size == 0) {
+        return (struct meaning){VERDICT_RETRYABLE, CARPOOL_UNAVAILABLE, false, true};
+    }
+    for (size_t i = 0; i < COUNT_OF(meanings); i++) {
+        if (strncmp(sqlstate.data, meanings[i].prefix, strlen(meanings[i].prefix)) == 0) {
+            return meanings[i].meaning;
+        }
+    }
+    /* A bad value, a broken constraint, or whatever a trigger chose to raise. */
+    return (struct meaning){VERDICT_FAULT, CARPOOL_INVALID, false, false};
+}
+
+struct carpool_outcome error_outcome(const PGresult *error, enum carpool_status status)
+{
+    const struct carpool_text column = error_field(error, PG_DIAG_COLUMN_NAME);
+    return (struct carpool_outcome){
+        .status = status,
+        .message = error_field(error, PG_DIAG_MESSAGE_PRIMARY),
+        .field = column.size > 0 ? column : error_field(error, PG_DIAG_CONSTRAINT_NAME),
+        .sqlstate = error_field(error, PG_DIAG_SQLSTATE),
+    };
+}

@@ -1,0 +1,231 @@
+#include "server/backend/pg/pool.h"
+
+#include <event2/event.h>
+#include <stdlib.h>
+
+#include "server/backend/pg/session.h"
+#include "server/core/memory.h"
+#include "server/engine/engine.h"
+#include "server/engine/offload.h"
+#include "server/ops/log.h"
+
+enum {
+    RECONNECT_PAUSE_US = 200 * 1000,
+    /* One connection in this many is kept from writes, and as many may wait for locks. */
+    SHARE = 5,
+};
+
+/* A place for one idle connection. It listens in case the server hangs up. */
+struct berth {
+    struct listener listener;
+    struct pool *pool;
+    struct connection *connection;
+};
+
+struct pool {
+    struct engine *engine;
+    const struct config *config;
+    struct berth *berths; /* the first `idle_count` are taken; the last of those is the warmest */
+    uint32_t idle_count;
+    uint32_t in_use[POOL_USE_COUNT];
+    uint32_t open_count;
+    struct pool_counters counters;
+
+    /* libpq's own asynchronous connect blocks on DNS and has no timeout. */
+    struct offload *connecting;
+    PGconn *new_session;
+    char *new_error;
+    struct event *pause;
+};
+
+static void set_up(struct pool *pool, bool is_up)
+{
+    pool->counters.database_up = is_up;
+    engine_set_database_up(pool->engine, is_up);
+}
+
+static void park(struct pool *pool, struct connection *connection)
+{
+    struct berth *berth = &pool->berths[pool->idle_count++];
+    berth->connection = connection;
+    connection_set_listener(connection, &berth->listener);
+}
+
+static void pause_connecting(struct pool *pool, const char *error)
+{
+    pool->counters.connect_failures++;
+    if (pool->open_count > 0) {
+        log_warn("cannot open another database connection: %s", error);
+    } else if (pool->counters.database_up != 0) {
+        log_error("the database is down: %s", error);
+        set_up(pool, false);
+    }
+    evtimer_add(pool->pause, &(struct timeval){.tv_usec = RECONNECT_PAUSE_US});
+}
+
+static void adopt(struct pool *pool, PGconn *session)
+{
+    struct connection *connection =
+        connection_new(engine_events(pool->engine), session, !pool->config->pooler);
+    if (connection == NULL) {
+        pause_connecting(pool, "no file descriptor is left");
+        return;
+    }
+    if (pool->counters.database_up == 0 && pool->counters.connects > 0) {
+        log_info("the database is back");
+    }
+    pool->open_count++;
+    pool->counters.connects++;
+    set_up(pool, true);
+    park(pool, connection);
+}
+
+static void open_session(void *argument)
+{
+    struct pool *pool = argument;
+    pool->new_session = session_open(pool->config, &pool->new_error);
+}
+
+static void on_opened(void *argument)
+{
+    struct pool *pool = argument;
+    pool->connecting = NULL;
+    if (pool->new_session != NULL) {
+        adopt(pool, pool->new_session);
+    } else {
+        pause_connecting(pool, pool->new_error);
+        free(pool->new_error);
+    }
+}
+
+static void grow(struct pool *pool)
+{
+    if (pool->connecting != NULL || pool->open_count == pool->config->max_connections ||
+        evtimer_pending(pool->pause, NULL)) {
+        return;
+    }
+    pool->connecting = offload_start(engine_events(pool->engine), open_session, on_opened, pool);
+    if (pool->connecting == NULL) {
+        pause_connecting(pool, "no file descriptor or thread is left");
+    }
+}
+
+static void keep_one(struct pool *pool)
+{
+    if (pool->open_count == 0) {
+        grow(pool);
+    }
+}
+
+static void on_pause_over(evutil_socket_t descriptor, short what, void *pool)
+{
+    (void)descriptor;
+    (void)what;
+    keep_one(pool);
+}
+
+static void discard(struct pool *pool, struct connection *connection)
+{
+    connection_close(connection);
+    pool->open_count--;
+    pool->counters.connections_lost++;
+    keep_one(pool);
+}
+
+static void on_idle_lost(struct listener *listener)
+{
+    struct berth *berth = CONTAINER_OF(listener, struct berth, listener);
+    struct pool *pool = berth->pool;
+    struct connection *lost = berth->connection;
+    berth->connection = pool->berths[--pool->idle_count].connection;
+    connection_set_listener(berth->connection, &berth->listener);
+    discard(pool, lost);
+}
+
+static void on_idle_error(struct listener *listener, uint32_t subject, PGresult *error)
+{
+    (void)subject;
+    PQclear(error);
+    connection_abandon(CONTAINER_OF(listener, struct berth, listener)->connection);
+}
+
+struct pool *pool_new(struct engine *engine, const struct config *config, PGconn *first)
+{
+    struct pool *pool = memory_new(1, sizeof *pool);
+    pool->engine = engine;
+    pool->config = config;
+    pool->pause = evtimer_new(engine_events(engine), on_pause_over, pool);
+    memory_require(pool->pause != NULL);
+    pool->berths = memory_new(config->max_connections, sizeof *pool->berths);
+    for (uint32_t i = 0; i < config->max_connections; i++) {
+        pool->berths[i].pool = pool;
+        pool->berths[i].listener =
+            (struct listener){.on_error = on_idle_error, .on_lost = on_idle_lost};
+    }
+    adopt(pool, first);
+    return pool;
+}
+
+void pool_free(struct pool *pool)
+{
+    if (pool->connecting != NULL) {
+        offload_wait(pool->connecting);
+    }
+    for (uint32_t i = 0; i < pool->idle_count; i++) {
+        connection_close(pool->berths[i].connection);
+    }
+    event_free(pool->pause);
+    free(pool->berths);
+    free(pool);
+}
+
+static bool is_within_share(const struct pool *pool, enum pool_use use)
+{
+    const uint32_t total = pool->config->max_connections;
+    const uint32_t share = total > SHARE ? total / SHARE : 1;
+    if (use == POOL_READ) {
+        return pool->in_use[POOL_READ] < total - 1;
+    }
+    return pool->in_use[POOL_WRITE] + pool->in_use[POOL_LOCKED_WRITE] < total - share &&
+           (use == POOL_WRITE || pool->in_use[POOL_LOCKED_WRITE] < share);
+}
+
+bool pool_has_room(struct pool *pool, enum pool_use use)
+{
+    if (!is_within_share(pool, use)) {
+        return false;
+    }
+    if (pool->idle_count == 0) {
+        grow(pool);
+    }
+    return pool->idle_count > 0 || pool->counters.database_up == 0;
+}
+
+struct connection *pool_take(struct pool *pool, enum pool_use use)
+{
+    if (pool->idle_count == 0) {
+        return NULL;
+    }
+    pool->in_use[use]++;
+    return pool->berths[--pool->idle_count].connection;
+}
+
+void pool_give_back(struct pool *pool, struct connection *connection, enum pool_use use,
+                    bool is_sound)
+{
+    pool->in_use[use]--;
+    if (is_sound) {
+        park(pool, connection);
+    } else {
+        discard(pool, connection);
+    }
+}
+
+struct pool_counters pool_counters(const struct pool *pool)
+{
+    struct pool_counters counters = pool->counters;
+    counters.connections_idle = pool->idle_count;
+    counters.connections_busy = pool->open_count - pool->idle_count;
+    counters.connections_max = pool->config->max_connections;
+    return counters;
+}

@@ -1,0 +1,137 @@
+#include "server/backend/pg/postgres.h"
+
+#include <event2/event.h>
+#include <stdlib.h>
+
+#include "server/backend/pg/catalog.h"
+#include "server/backend/pg/session.h"
+#include "server/backend/pg/trip.h"
+#include "server/core/core.h"
+#include "server/core/memory.h"
+#include "server/engine/engine.h"
+#include "server/ops/log.h"
+
+struct postgres {
+    struct backend backend;
+    struct route *routes;
+    size_t route_count;
+    /* Each second one pipeline is verified, so that even an idle server notices a changed table
+     * or a hung database. */
+    struct event *heartbeat;
+    size_t beat_count;
+};
+
+static enum pool_use use_of(enum batch_kind kind, bool aside)
+{
+    if (kind != BATCH_WRITE) {
+        return POOL_READ;
+    }
+    return aside ? POOL_LOCKED_WRITE : POOL_WRITE;
+}
+
+static bool has_room(struct handler *handler, enum batch_kind kind, bool aside)
+{
+    const struct route *route = CONTAINER_OF(handler, struct route, handler);
+    return pool_has_room(route->backend->pool, use_of(kind, aside));
+}
+
+static void start(struct handler *handler, struct batch *batch)
+{
+    trip_start(CONTAINER_OF(handler, struct route, handler), batch,
+               use_of(batch->kind, batch->aside));
+}
+
+static void on_heartbeat(evutil_socket_t descriptor, short what, void *argument)
+{
+    (void)descriptor;
+    (void)what;
+    struct postgres *postgres = argument;
+    handler_verify_soon(&postgres->routes[postgres->beat_count++ % postgres->route_count].handler);
+}
+
+static void announce(const struct route *route)
+{
+    const struct schema *schema = &route->source->schema;
+    const char *name = route->config->settings.name;
+    if (schema->kind == SCHEMA_TABLE) {
+        log_info("pipeline %s serves table %s%s", name, schema->source,
+                 schema->writable ? "" : ", read-only");
+    } else {
+        log_info("pipeline %s serves a %s", name, schema->readable ? "query" : "command");
+    }
+}
+
+/* NULL, or what is wrong. */
+static char *add_route(struct postgres *postgres, PGconn *session,
+                       const struct pipeline_config *config)
+{
+    struct route *route = &postgres->routes[postgres->route_count];
+    struct catalog_error error;
+    *route = (struct route){
+        .handler = {.has_room = has_room, .start = start},
+        .backend = &postgres->backend,
+        .config = config,
+        .source = catalog_load(session, config, &error),
+    };
+    if (route->source != NULL) {
+        postgres->route_count++;
+        error.message = core_add_pipeline(engine_core(postgres->backend.engine), &config->settings,
+                                          &route->source->schema, &route->handler);
+        error.line = config->partition_by_line;
+    }
+    if (error.message == NULL) {
+        announce(route);
+        return NULL;
+    }
+    char *message = config_message(postgres->backend.config, error.line, "pipeline %s: %s",
+                                   config->settings.name, error.message);
+    free(error.message);
+    return message;
+}
+
+struct postgres *postgres_open(struct engine *engine, const struct config *config, char **error)
+{
+    char *reason = NULL;
+    PGconn *session = session_open(config, &reason);
+    if (session == NULL) {
+        *error = memory_printf("cannot connect to the database: %s", reason);
+        free(reason);
+        return NULL;
+    }
+    struct postgres *postgres = memory_new(1, sizeof *postgres);
+    postgres->backend = (struct backend){.engine = engine, .config = config};
+    postgres->routes = memory_new(config->pipeline_count, sizeof *postgres->routes);
+    postgres->heartbeat = event_new(engine_events(engine), -1, EV_PERSIST, on_heartbeat, postgres);
+    memory_require(postgres->heartbeat != NULL);
+    *error = NULL;
+    for (size_t i = 0; i < config->pipeline_count && *error == NULL; i++) {
+        *error = add_route(postgres, session, &config->pipelines[i]);
+    }
+    postgres->backend.pool = pool_new(engine, config, session);
+    if (*error != NULL) {
+        postgres_close(postgres);
+        return NULL;
+    }
+    if (postgres->route_count > 0) {
+        event_add(postgres->heartbeat, &(struct timeval){.tv_sec = 1});
+    }
+    return postgres;
+}
+
+struct pool_counters postgres_counters(const struct postgres *postgres)
+{
+    return pool_counters(postgres->backend.pool);
+}
+
+void postgres_close(struct postgres *postgres)
+{
+    event_free(postgres->heartbeat);
+    pool_free(postgres->backend.pool);
+    params_free(&postgres->backend.params);
+    buffer_free(&postgres->backend.sql);
+    for (size_t i = 0; i < postgres->route_count; i++) {
+        source_release(postgres->routes[i].source);
+    }
+    free(postgres->routes);
+    free(postgres);
+}

@@ -1,0 +1,84 @@
+/* The trips that change nothing and take one round. */
+#include "server/backend/pg/rows.h"
+#include "server/backend/pg/trip.h"
+
+enum {
+    /* A changed type shows in a read's own result, but a new column only in the fingerprint. */
+    VERIFY_INTERVAL_US = 10 * 1000,
+};
+
+static void read_rows(struct listener *listener, uint32_t subject, const PGresult *result)
+{
+    (void)subject;
+    struct trip *trip = trip_of(listener);
+    const struct source *source = trip->source;
+    trip->is_outdated |=
+        source->reads_by_key && PQftype(result, 0) != source->columns[0].type.base_oid;
+    if (!trip_check_columns(trip, result, 0)) {
+        return;
+    }
+    const int row_count = PQntuples(result);
+    for (int row = 0; row < row_count; row++) {
+        struct entry *entry = source->reads_by_key
+                                  ? rows_keyed_entry(result, row, source, trip->batch)
+                                  : rows_numbered_entry(result, row, 0, trip->batch);
+        if (entry == NULL) {
+            trip->is_outdated = true;
+        } else if (entry->row_count == 0) {
+            entry->status = CARPOOL_OK;
+            trip_take_row(trip, entry, result, row, 0);
+        }
+    }
+}
+
+void run_read(struct trip *trip)
+{
+    const struct source *source = trip->source;
+    struct statement read = {
+        .sql = source->statement,
+        .read = read_rows,
+        .streams = !source->outputs_bounded,
+    };
+    trip_send_settings(trip);
+    if (source->reads_by_key) {
+        read.params = trip_new_params(trip);
+        params_add_keys(read.params, source, trip_riders(trip));
+        connection_send(trip->connection, &read);
+    } else {
+        trip_send_batch(trip, read, shape_of_key(source), trip_riders(trip));
+    }
+    if (trip->batch->sent_us - trip->route->verified_us >= VERIFY_INTERVAL_US) {
+        trip_send_fingerprint(trip);
+    }
+    trip_end_round(trip, trip_succeed);
+}
+
+static void read_hashes(struct listener *listener, uint32_t subject, const PGresult *result)
+{
+    (void)subject;
+    for (int row = 0; row < PQntuples(result); row++) {
+        rows_numbered_entry(result, row, 0, trip_of(listener)->batch)->key_hash =
+            (uint64_t)rows_integer(result, row, 1);
+    }
+}
+
+void run_identify(struct trip *trip)
+{
+    trip_send_settings(trip);
+    struct buffer *sql = trip_new_sql(trip);
+    sql_put_identify(sql, trip->source);
+    trip_send_batch(trip, (struct statement){.sql = buffer_string(sql), .read = read_hashes},
+                    shape_of_key(trip->source), trip_riders(trip));
+    trip_end_round(trip, trip_succeed);
+}
+
+/* For own SQL there is nothing to compare, but an answer still shows that the database is there. */
+void run_verify(struct trip *trip)
+{
+    if (trip->source->schema.kind == SCHEMA_TABLE) {
+        trip_send_fingerprint(trip);
+    } else {
+        connection_send(trip->connection, &(struct statement){.sql = "SELECT 1"});
+    }
+    trip_end_round(trip, trip_succeed);
+}

@@ -1,0 +1,271 @@
+/* A batch of writes to a table, as one transaction. Items that are alike share each statement.
+ *
+ * An item that a statement does not return could be absent, stale, or caught in a race. Nothing is
+ * guessed: the next round asks, under a row lock.
+ *
+ *   CHANGE ---returned---> done
+ *     |
+ *   PROBE ----its version forbids it---> STALE or CONFLICT
+ *     |  \----it is there, and now locked---> CHANGE_LOCKED ---> done
+ *     |
+ *   absent ---> INSERT ---> done; or NOT_FOUND
+ *
+ * An insert starts at PROBE, or at INSERT if it has no key to look for.
+ */
+#include <stdlib.h>
+
+#include "server/backend/pg/rows.h"
+#include "server/backend/pg/trip.h"
+#include "server/core/memory.h"
+
+enum [[gnu::packed]] step{
+    STEP_CHANGE, STEP_PROBE, STEP_CHANGE_LOCKED, STEP_INSERT, STEP_DONE,
+};
+
+/* Sending a statement moves its riders on as if it returned none of them; a row corrects that. */
+static void settle(struct trip *trip, struct entry *entry, enum step step,
+                   enum carpool_status status)
+{
+    ((enum step *)trip->steps)[entry - trip->batch->entries] = step;
+    entry->status = status;
+    entry->message = NULL;
+}
+
+static enum step step_of(const struct trip *trip, const struct entry *entry)
+{
+    return ((const enum step *)trip->steps)[entry - trip->batch->entries];
+}
+
+/* 0 if the two can share a statement. */
+static int compare_kinds(const struct item *a, const struct item *b)
+{
+    if (a->op != b->op) {
+        return (int)a->op - (int)b->op;
+    }
+    if ((a->expected != NULL) != (b->expected != NULL)) {
+        return a->expected != NULL ? 1 : -1;
+    }
+    if (a->return_row != b->return_row) {
+        return a->return_row ? 1 : -1;
+    }
+    return item_compare_fields(a, b);
+}
+
+static int compare_cells(const struct cell *a, const struct cell *b)
+{
+    if (a->form == CELL_INTEGER) {
+        return (a->integer > b->integer) - (a->integer < b->integer);
+    }
+    const int order = memcmp(a->bytes, b->bytes, a->size < b->size ? a->size : b->size);
+    return order != 0 ? order : (a->size > b->size) - (a->size < b->size);
+}
+
+/* Key order is kind to the index, and makes deadlocks between batches rarer. */
+static int compare_entries(const void *first, const void *second)
+{
+    const struct entry *a = *(const struct entry *const *)first;
+    const struct entry *b = *(const struct entry *const *)second;
+    int order = compare_kinds(a->item, b->item);
+    for (uint16_t i = 0; order == 0 && i < a->item->key_count; i++) {
+        order = compare_cells(&a->item->cells[i], &b->item->cells[i]);
+    }
+    return order != 0 ? order : (a > b) - (a < b);
+}
+
+static void read_changed(struct listener *listener, uint32_t subject, const PGresult *result)
+{
+    (void)subject;
+    struct trip *trip = trip_of(listener);
+    const bool has_rows = PQnfields(result) > 1;
+    if (has_rows && !trip_check_columns(trip, result, 0)) {
+        return;
+    }
+    const int row_count = PQntuples(result);
+    for (int row = 0; row < row_count; row++) {
+        struct entry *entry = rows_numbered_entry(result, row, 0, trip->batch);
+        settle(trip, entry, STEP_DONE, CARPOOL_OK);
+        if (has_rows && entry->row_count == 0) {
+            trip_take_row(trip, entry, result, row, 0);
+        }
+    }
+}
+
+static void read_probed(struct listener *listener, uint32_t subject, const PGresult *result)
+{
+    (void)subject;
+    struct trip *trip = trip_of(listener);
+    for (int row = 0; row < PQntuples(result); row++) {
+        const enum carpool_status status = (enum carpool_status)rows_integer(result, row, 1);
+        settle(trip, rows_numbered_entry(result, row, 0, trip->batch),
+               status == CARPOOL_OK ? STEP_CHANGE_LOCKED : STEP_DONE, status);
+    }
+}
+
+static void read_inserted(struct listener *listener, uint32_t position, const PGresult *result)
+{
+    struct trip *trip = trip_of(listener);
+    struct entry *entry = &trip->batch->entries[position];
+    if (PQntuples(result) == 0) {
+        return;
+    }
+    entry->status = CARPOOL_OK;
+    if (entry->item->return_row && trip_check_columns(trip, result, 0)) {
+        trip_take_row(trip, entry, result, 0, 0);
+    }
+}
+
+static void send_change(struct trip *trip, struct riders riders, bool is_locked)
+{
+    const struct source *source = trip->source;
+    const struct item *item = riders.entries[0]->item;
+    /* A locked row that is not changed was skipped by a trigger, which SQL counts as success, or
+     * is one that a policy does not let us delete. */
+    const bool is_hidden = item->op == CARPOOL_DELETE && source->row_security;
+    for (uint32_t i = 0; i < riders.count; i++) {
+        settle(trip, riders.entries[i], is_locked ? STEP_DONE : STEP_PROBE,
+               is_hidden ? CARPOOL_NOT_FOUND : CARPOOL_OK);
+    }
+    struct buffer *sql = trip_new_sql(trip);
+    sql_put_change(sql, source, item);
+    const struct statement change = {
+        .sql = buffer_string(sql),
+        .read = read_changed,
+        .streams = item->return_row && !source->outputs_bounded,
+    };
+    trip_send_batch(trip, change, shape_of_item(item), riders);
+}
+
+static bool key_is_insertable(const struct source *source, const struct item *item)
+{
+    for (uint16_t i = 0; i < item->cell_count; i++) {
+        if (!source->columns[item->cells[i].field].insertable) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void settle_as_absent(struct trip *trip, struct entry *entry)
+{
+    const struct item *item = entry->item;
+    if (!op_inserts(item->op)) {
+        settle(trip, entry, STEP_DONE, CARPOOL_NOT_FOUND);
+    } else if (item->expected != NULL) {
+        settle(trip, entry, STEP_DONE, CARPOOL_CONFLICT);
+    } else if (key_is_insertable(trip->source, item)) {
+        settle(trip, entry, STEP_INSERT, CARPOOL_OK);
+    } else {
+        settle(trip, entry, STEP_DONE, CARPOOL_INVALID);
+        entry->message = "the database generates this key; leave it out to insert a row";
+    }
+}
+
+static void send_probe(struct trip *trip, struct riders riders)
+{
+    const struct item *item = riders.entries[0]->item;
+    for (uint32_t i = 0; i < riders.count; i++) {
+        settle_as_absent(trip, riders.entries[i]);
+    }
+    struct buffer *sql = trip_new_sql(trip);
+    sql_put_probe(sql, trip->source, item);
+    trip_send_batch(trip, (struct statement){.sql = buffer_string(sql), .read = read_probed},
+                    sql_probe_shape(trip->source, item), riders);
+}
+
+/* If a key is taken after all, by a race or a trigger, the batch fails and is split; an upsert
+ * that ends up alone then goes through ON CONFLICT. RETURNING cannot say which item a new row came
+ * from, so an item that wants its row gets a statement to itself. */
+static void send_insert(struct trip *trip, struct riders riders)
+{
+    const struct source *source = trip->source;
+    const struct item *item = riders.entries[0]->item;
+    const bool or_update =
+        trip->batch->count == 1 && item->op != CARPOOL_INSERT && source->can_arbitrate;
+    const bool may_be_stale = or_update && source->schema.version != NO_FIELD;
+    for (uint32_t i = 0; i < riders.count; i++) {
+        settle(trip, riders.entries[i], STEP_DONE, may_be_stale ? CARPOOL_STALE : CARPOOL_OK);
+    }
+    struct buffer *sql = trip_new_sql(trip);
+    sql_put_insert(sql, source, item, or_update);
+    struct statement insert = {.sql = buffer_string(sql), .read = read_inserted};
+    const uint32_t stride = item->return_row ? 1 : riders.count;
+    for (uint32_t i = 0; i < riders.count; i += stride) {
+        insert.subject = (uint32_t)(riders.entries[i] - trip->batch->entries);
+        trip_send_batch(trip, insert, shape_of_item(item),
+                        (struct riders){trip->batch, riders.entries + i, stride});
+    }
+}
+
+static void send_step(struct trip *trip, enum step step, struct riders riders)
+{
+    if (step == STEP_PROBE) {
+        send_probe(trip, riders);
+    } else if (step == STEP_INSERT) {
+        send_insert(trip, riders);
+    } else {
+        send_change(trip, riders, step == STEP_CHANGE_LOCKED);
+    }
+}
+
+/* Sends a statement for each run of like items that is at `step`. `gathered` is scratch space. */
+static bool send_runs(struct trip *trip, enum step step, struct entry **gathered)
+{
+    struct riders riders = {.batch = trip->batch, .entries = gathered};
+    for (uint32_t i = 0; i < trip->batch->count; i++) {
+        struct entry *entry = trip->entries[i];
+        if (step_of(trip, entry) != step) {
+            continue;
+        }
+        if (riders.count > 0 && compare_kinds(gathered[0]->item, entry->item) != 0) {
+            send_step(trip, step, riders);
+            riders.count = 0;
+        }
+        gathered[riders.count++] = entry;
+    }
+    if (riders.count > 0) {
+        send_step(trip, step, riders);
+    }
+    return riders.count > 0;
+}
+
+/* Last step first, since sending moves an item on to a later one. False if all are done. */
+static bool send_steps(struct trip *trip)
+{
+    struct entry **gathered = memory_resize(NULL, trip->batch->count * sizeof(struct entry *));
+    bool sent = false;
+    for (int step = STEP_INSERT; step >= STEP_CHANGE; step--) {
+        sent |= send_runs(trip, step, gathered);
+    }
+    free(gathered);
+    return sent;
+}
+
+static void next_round(struct trip *trip)
+{
+    if (send_steps(trip)) {
+        trip_end_round(trip, next_round);
+    } else {
+        trip_commit(trip);
+    }
+}
+
+void run_write(struct trip *trip)
+{
+    struct batch *batch = trip->batch;
+    trip->steps = memory_new(batch->count, sizeof(enum step));
+    qsort(trip->entries, batch->count, sizeof(struct entry *), compare_entries);
+    for (uint32_t i = 0; i < batch->count; i++) {
+        struct entry *entry = &batch->entries[i];
+        if (entry->item->key_count == 0) {
+            settle_as_absent(trip, entry);
+        } else {
+            settle(trip, entry, entry->item->op == CARPOOL_INSERT ? STEP_PROBE : STEP_CHANGE,
+                   CARPOOL_OK);
+        }
+    }
+    trip_send_begin(trip);
+    send_steps(trip);
+    /* By now we hold a lock on the table, so what this sees stays true until COMMIT. */
+    trip_send_fingerprint(trip);
+    trip_end_round(trip, next_round);
+}

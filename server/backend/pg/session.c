@@ -1,0 +1,96 @@
+#include "server/backend/pg/session.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "server/core/memory.h"
+
+enum {
+    OLDEST_SERVER_VERSION = 140000,
+};
+
+/* A notice can quote the users' data, so it is not for our log. */
+static void ignore_notice(void *context, const char *message)
+{
+    (void)context;
+    (void)message;
+}
+
+static char *one_line(const char *text)
+{
+    char *line = memory_string(text);
+    char *end = line;
+    for (const char *at = text; *at != '\0'; at++) {
+        if (!isspace((unsigned char)*at)) {
+            *end++ = *at;
+        } else if (at[1] != '\0' && !isspace((unsigned char)at[1])) {
+            *end++ = ' ';
+        }
+    }
+    *end = '\0';
+    return line;
+}
+
+static PGconn *connect_to(const char *database)
+{
+    const char *timeout = getenv("PGCONNECT_TIMEOUT"); // NOLINT(concurrency-mt-unsafe): never set
+    /* What stands before dbname is a default that the user's string may override. */
+    const char *const keywords[] = {"fallback_application_name",
+                                    "connect_timeout",
+                                    "keepalives_idle",
+                                    "tcp_user_timeout",
+                                    "dbname",
+                                    "client_encoding",
+                                    NULL};
+    const char *const values[] = {
+        "carpool", timeout != NULL ? timeout : "5", "30", "30000", database, "UTF8", NULL};
+    PGconn *connection = PQconnectdbParams(keywords, values, 1);
+    memory_require(connection != NULL);
+    PQsetNoticeProcessor(connection, ignore_notice, NULL);
+    return connection;
+}
+
+static char *set_up(PGconn *connection, bool pooler)
+{
+    if (PQstatus(connection) != CONNECTION_OK) {
+        return one_line(PQerrorMessage(connection));
+    }
+    if (PQserverVersion(connection) < OLDEST_SERVER_VERSION) {
+        return memory_string("Carpool needs PostgreSQL 14 or later");
+    }
+    /* A pooler accepts us even while the database is down, so ask for something. */
+    PGresult *result =
+        PQexec(connection, pooler ? "SELECT 1" : "SELECT " SESSION_SETTINGS("false"));
+    const bool is_set = PQresultStatus(result) == PGRES_TUPLES_OK;
+    PQclear(result);
+    return is_set ? NULL : one_line(PQerrorMessage(connection));
+}
+
+/* libpq's complaint about a string that it cannot parse may quote the password. */
+static bool is_well_formed(const char *database)
+{
+    if (strchr(database, '=') == NULL && strstr(database, "://") == NULL) {
+        return true;
+    }
+    PQconninfoOption *options = PQconninfoParse(database, NULL);
+    const bool parsed = options != NULL;
+    PQconninfoFree(options);
+    return parsed;
+}
+
+PGconn *session_open(const struct config *config, char **error)
+{
+    if (!is_well_formed(config->database)) {
+        *error = memory_string("`database` is not a connection string; write it as "
+                               "postgresql://USER@HOST/NAME or as host=HOST dbname=NAME");
+        return NULL;
+    }
+    PGconn *connection = connect_to(config->database);
+    *error = set_up(connection, config->pooler);
+    if (*error != NULL) {
+        PQfinish(connection);
+        return NULL;
+    }
+    return connection;
+}

@@ -1,0 +1,80 @@
+/* The text of every statement. Only names that PostgreSQL has quoted go into it; values travel as
+ * parameters.
+ *
+ * A statement sees its items as the relation `b`, made from one array for each column: $1 holds
+ * the items' numbers, `b.n`, and the rest their cells, `b.c<field>`, then `b.expected`. The table
+ * is `t`. Statements that return rows put `b.n` first, unless they say otherwise.
+ */
+#pragma once
+
+#include "server/backend/pg/source.h"
+#include "server/core/item.h"
+
+/* Changes whenever a column of the table named by $1 does. */
+#define SQL_FINGERPRINT                                                \
+    "SELECT sum(xmin::text::int8 + attrelid::int8) FROM pg_attribute " \
+    "WHERE attrelid = $1::text::regclass AND attnum > 0"
+
+/* Which columns `b` has. */
+struct shape {
+    const struct cell *cells; /* any one item's; NULL if each cell's place is its field's number */
+    uint16_t first;           /* of the cells that are sent */
+    uint16_t count;
+    bool has_expected;
+};
+
+static inline uint16_t shape_field(struct shape shape, uint16_t position)
+{
+    return shape.cells != NULL ? shape.cells[shape.first + position].field : position;
+}
+
+static inline struct shape shape_of_key(const struct source *source)
+{
+    return (struct shape){.count = source->schema.key_count};
+}
+
+static inline struct shape shape_of_item(const struct item *item)
+{
+    return (struct shape){item->cells, 0, item->cell_count, item->expected != NULL};
+}
+
+/* sql.c: parts, and the statements that every kind of source has. */
+
+/* The type of the array that carries a column's cells, cast to the column's own. */
+void sql_put_array(struct buffer *sql, const struct column *column, int parameter);
+void sql_put_batch(struct buffer *sql, const struct source *source, struct shape shape);
+
+/* A field of `b` as a value of the column's type; NO_FIELD for the expected version. */
+void sql_put_value(struct buffer *sql, const struct source *source, uint16_t field);
+
+/* Each output of `t`, after a comma. */
+void sql_put_outputs(struct buffer *sql, const struct source *source);
+
+/* What own SQL sees as `batch`. Its shape is every param. */
+void sql_put_params_as_table(struct buffer *sql, const struct source *source);
+
+/* Returns a hash of each key, the same for keys that the database holds equal. */
+void sql_put_identify(struct buffer *sql, const struct source *source);
+
+/* Fails if the one cell of its shape could not be stored in its column. */
+void sql_put_trial(struct buffer *sql, const struct source *source, struct shape shape);
+
+/* sql_table.c: statements on a table. Those given an item are for all items like it. */
+
+/* Its shape is the key. With `reads_by_key` it takes no numbers, and returns the key first. */
+void sql_put_read(struct buffer *sql, const struct source *source);
+
+/* Updates or deletes the rows that exist and whose version allows it, and returns those. */
+void sql_put_change(struct buffer *sql, const struct source *source, const struct item *item);
+
+/* Locks the rows that exist, and returns the status that each one's version calls for. */
+void sql_put_probe(struct buffer *sql, const struct source *source, const struct item *item);
+struct shape sql_probe_shape(const struct source *source, const struct item *item);
+
+/* Returns the row, with 0 for a number, and only if the item asks for it or with `or_update`. That
+ * makes it an upsert, which returns nothing if the stored version wins. */
+void sql_put_insert(struct buffer *sql, const struct source *source, const struct item *item,
+                    bool or_update);
+
+/* Returns the keys whose rows another transaction has locked. */
+void sql_put_find_locked(struct buffer *sql, const struct source *source);

@@ -1,0 +1,241 @@
+#include "server/backend/pg/sql.h"
+
+/* Compares as the key's index does, whatever the search path or the column's own collation. */
+static void put_key_part(struct buffer *sql, const char *alias, const struct column *column)
+{
+    buffer_printf(sql, "%s.%s", alias, column->quoted);
+    if (column->type.is_domain) {
+        buffer_printf(sql, "::%s", column->type.base);
+    }
+    buffer_printf(sql, "%s %s ", column->collate, column->equals);
+}
+
+static void put_key_match(struct buffer *sql, const char *alias, const struct source *source)
+{
+    for (uint16_t i = 0; i < source->schema.key_count; i++) {
+        buffer_append_string(sql, i > 0 ? " AND " : "");
+        put_key_part(sql, alias, &source->columns[i]);
+        sql_put_value(sql, source, i);
+    }
+}
+
+static void put_join(struct buffer *sql, const struct source *source, struct shape shape)
+{
+    buffer_append_string(sql, " FROM ");
+    sql_put_batch(sql, source, shape);
+    buffer_printf(sql, " JOIN %s AS t ON ", source->table);
+    put_key_match(sql, "t", source);
+}
+
+void sql_put_read(struct buffer *sql, const struct source *source)
+{
+    if (!source->reads_by_key) {
+        buffer_append_string(sql, "SELECT b.n");
+        sql_put_outputs(sql, source);
+        put_join(sql, source, shape_of_key(source));
+        return;
+    }
+    const struct column *key = &source->columns[0];
+    buffer_printf(sql, "SELECT t.%s", key->quoted);
+    sql_put_outputs(sql, source);
+    buffer_printf(sql, " FROM %s AS t WHERE ", source->table);
+    put_key_part(sql, "t", key);
+    buffer_append_string(sql, "ANY (");
+    sql_put_array(sql, key, 1);
+    buffer_append_string(sql, ")");
+}
+
+/* The value that the item gives a field: from `b`, or from the row that ON CONFLICT turned away. */
+static void put_given(struct buffer *sql, const struct source *source, uint16_t field,
+                      bool excluded)
+{
+    if (excluded) {
+        buffer_printf(sql, "excluded.%s", source->columns[field].quoted);
+    } else {
+        sql_put_value(sql, source, field);
+    }
+}
+
+static void put_is_newer(struct buffer *sql, const struct source *source, const struct item *item,
+                         bool excluded)
+{
+    const uint16_t version = source->schema.version;
+    if (version == NO_FIELD || item_cell(item, version) == NULL) {
+        buffer_append_string(sql, "true");
+        return;
+    }
+    const struct column *column = &source->columns[version];
+    buffer_printf(sql, "COALESCE(t.%s < ", column->quoted);
+    put_given(sql, source, version, excluded);
+    if (column->type.field_type != FIELD_INTEGER) {
+        buffer_printf(sql, "::%s", column->type.rounded);
+    }
+    buffer_append_string(sql, ", true)");
+}
+
+static void put_is_expected(struct buffer *sql, const struct source *source,
+                            const struct item *item)
+{
+    if (item->expected == NULL) {
+        buffer_append_string(sql, "true");
+        return;
+    }
+    buffer_printf(sql, "(t.%s IS NOT DISTINCT FROM ",
+                  source->columns[source->schema.version].quoted);
+    sql_put_value(sql, source, NO_FIELD);
+    buffer_append_string(sql, ")");
+}
+
+static void put_assignments(struct buffer *sql, const struct source *source,
+                            const struct item *item, bool excluded)
+{
+    const char *separator = "";
+    const struct cell *cell = item->cells + item->key_count;
+    const struct cell *end = item->cells + item->cell_count;
+    for (uint16_t field = source->schema.key_count; field < source->schema.field_count; field++) {
+        const bool is_given = cell < end && cell->field == field;
+        if (!is_given && !(op_resets(item->op) && source->columns[field].resets)) {
+            continue;
+        }
+        buffer_printf(sql, "%s%s = ", separator, source->columns[field].quoted);
+        if (is_given) {
+            put_given(sql, source, cell++->field, excluded);
+        } else {
+            buffer_append_string(sql, "DEFAULT");
+        }
+        separator = ", ";
+    }
+    if (source->touch != NULL) {
+        buffer_printf(sql, "%s%s = now()", separator, source->touch);
+    }
+}
+
+static bool has_assignments(const struct source *source, const struct item *item)
+{
+    bool has = item->cell_count > item->key_count || source->touch != NULL;
+    for (uint16_t field = 0; field < source->schema.field_count && !has; field++) {
+        has = op_resets(item->op) && source->columns[field].resets;
+    }
+    return has;
+}
+
+static void put_returned(struct buffer *sql, const char *first, const struct source *source,
+                         const struct item *item)
+{
+    buffer_append_string(sql, first);
+    if (item->return_row) {
+        sql_put_outputs(sql, source);
+    }
+}
+
+void sql_put_change(struct buffer *sql, const struct source *source, const struct item *item)
+{
+    if (item->op == CARPOOL_DELETE) {
+        buffer_printf(sql, "DELETE FROM %s AS t USING ", source->table);
+    } else if (has_assignments(source, item)) {
+        buffer_printf(sql, "UPDATE %s AS t SET ", source->table);
+        put_assignments(sql, source, item, false);
+        buffer_append_string(sql, " FROM ");
+    } else {
+        put_returned(sql, "SELECT b.n", source, item);
+        put_join(sql, source, shape_of_item(item));
+        return;
+    }
+    sql_put_batch(sql, source, shape_of_item(item));
+    buffer_append_string(sql, " WHERE ");
+    put_key_match(sql, "t", source);
+    buffer_append_string(sql, " AND ");
+    put_is_expected(sql, source, item);
+    buffer_append_string(sql, " AND ");
+    put_is_newer(sql, source, item, false);
+    put_returned(sql, " RETURNING b.n", source, item);
+}
+
+void sql_put_probe(struct buffer *sql, const struct source *source, const struct item *item)
+{
+    if (item->op == CARPOOL_INSERT) {
+        buffer_printf(sql, "SELECT b.n, %d", CARPOOL_ALREADY_EXISTS);
+    } else {
+        buffer_append_string(sql, "SELECT b.n, CASE WHEN NOT ");
+        put_is_expected(sql, source, item);
+        buffer_printf(sql, " THEN %d WHEN NOT ", CARPOOL_CONFLICT);
+        put_is_newer(sql, source, item, false);
+        buffer_printf(sql, " THEN %d ELSE %d END", CARPOOL_STALE, CARPOOL_OK);
+    }
+    put_join(sql, source, sql_probe_shape(source, item));
+    /* With nothing to set there is no row to lock, and perhaps no right to. */
+    if (item->op == CARPOOL_DELETE ||
+        (item->op != CARPOOL_INSERT && has_assignments(source, item))) {
+        buffer_append_string(sql, " FOR NO KEY UPDATE OF t");
+    }
+}
+
+struct shape sql_probe_shape(const struct source *source, const struct item *item)
+{
+    struct shape shape = shape_of_item(item);
+    const struct cell *version = item_cell(item, source->schema.version);
+    shape.count = version != NULL ? (uint16_t)(version - item->cells + 1) : item->key_count;
+    return shape;
+}
+
+static void put_on_conflict(struct buffer *sql, const struct source *source,
+                            const struct item *item)
+{
+    for (uint16_t i = 0; i < source->schema.key_count; i++) {
+        buffer_printf(sql, "%s%s", i == 0 ? " ON CONFLICT (" : ", ", source->columns[i].quoted);
+    }
+    if (!has_assignments(source, item)) {
+        buffer_append_string(sql, ") DO NOTHING");
+        return;
+    }
+    buffer_append_string(sql, ") DO UPDATE SET ");
+    put_assignments(sql, source, item, true);
+    buffer_append_string(sql, " WHERE ");
+    put_is_newer(sql, source, item, true);
+}
+
+void sql_put_insert(struct buffer *sql, const struct source *source, const struct item *item,
+                    bool or_update)
+{
+    struct buffer names = {0};
+    struct buffer values = {0};
+    for (uint16_t i = 0; i < item->cell_count; i++) {
+        buffer_printf(&names, ", %s", source->columns[item->cells[i].field].quoted);
+        buffer_append_string(&values, ", ");
+        sql_put_value(&values, source, item->cells[i].field);
+    }
+    const char *const stamps[] = {source->touch, source->created};
+    for (size_t i = 0; i < COUNT_OF(stamps); i++) {
+        if (stamps[i] != NULL) {
+            buffer_printf(&names, ", %s", stamps[i]);
+            buffer_append_string(&values, ", now()");
+        }
+    }
+    buffer_printf(sql, "INSERT INTO %s AS t", source->table);
+    if (names.size > 0) {
+        /* Past the first comma. */
+        buffer_printf(sql, " (%s) SELECT%s", buffer_string(&names) + 2, buffer_string(&values) + 1);
+    } else {
+        buffer_append_string(sql, " SELECT");
+    }
+    buffer_append_string(sql, " FROM ");
+    sql_put_batch(sql, source, shape_of_item(item));
+    if (or_update) {
+        put_on_conflict(sql, source, item);
+    }
+    if (or_update || item->return_row) {
+        put_returned(sql, " RETURNING 0", source, item);
+    }
+    buffer_free(&names);
+    buffer_free(&values);
+}
+
+/* SKIP LOCKED alone cannot tell a locked row from an absent one; the join can. */
+void sql_put_find_locked(struct buffer *sql, const struct source *source)
+{
+    buffer_append_string(sql, "SELECT b.n");
+    put_join(sql, source, shape_of_key(source));
+    buffer_printf(sql, " WHERE NOT EXISTS (SELECT FROM %s AS l WHERE ", source->table);
+    put_key_match(sql, "l", source);
+    buffer_append_string(sql, " FOR NO KEY UPDATE SKIP LOCKED)");
+}

@@ -1,0 +1,264 @@
+#include "server/backend/pg/trip.h"
+
+#include <event2/event.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "server/backend/pg/rows.h"
+#include "server/backend/pg/session.h"
+#include "server/core/memory.h"
+#include "server/engine/engine.h"
+#include "server/ops/log.h"
+
+/* Own SQL gets the planner's usual freedom back. */
+#define TRANSACTION_SETTINGS                   \
+    "set_config('lock_timeout', $1, true), "   \
+    "set_config('enable_seqscan', $2, true), " \
+    "CASE WHEN $3 = 'on' THEN set_config('transaction_read_only', 'on', true) END"
+
+static struct carpool_outcome outcome_of(enum carpool_status status, const char *message)
+{
+    return (struct carpool_outcome){.status = status, .message = text_of(message)};
+}
+
+void trip_finish(struct trip *trip, enum verdict verdict, bool connection_is_sound)
+{
+    struct backend *backend = trip->route->backend;
+    pool_give_back(backend->pool, trip->connection, trip->use, connection_is_sound);
+    engine_read_clock(backend->engine);
+    batch_finish(trip->batch, verdict);
+    event_free(trip->deadline);
+    source_release(trip->source);
+    PQclear(trip->error);
+    PQclear(trip->cause);
+    free(trip->entries);
+    free(trip->steps);
+    free(trip);
+}
+
+void trip_succeed(struct trip *trip)
+{
+    trip_finish(trip, VERDICT_DONE, true);
+}
+
+static void on_error(struct listener *listener, uint32_t subject, PGresult *error)
+{
+    struct trip *trip = trip_of(listener);
+    if (trip->error != NULL) {
+        PQclear(error);
+        return;
+    }
+    trip->error = error;
+    trip->error_subject = subject;
+}
+
+static void on_round_end(struct listener *listener)
+{
+    struct trip *trip = trip_of(listener);
+    if (!trip->is_recovering && (trip->error != NULL || trip->is_outdated)) {
+        recovery_begin(trip);
+    } else {
+        trip->next(trip);
+    }
+}
+
+static void on_lost(struct listener *listener)
+{
+    struct trip *trip = trip_of(listener);
+    struct batch *batch = trip->batch;
+    if (trip->commit_sent) {
+        log_warn("lost a database connection during COMMIT");
+        batch->failure = outcome_of(CARPOOL_UNKNOWN, "the database did not answer the COMMIT; "
+                                                     "the write may have been committed");
+        trip_finish(trip, VERDICT_UNKNOWN, false);
+    } else if (trip->abandoned.status != CARPOOL_OK) {
+        batch->failure = trip->abandoned;
+        trip_finish(trip, VERDICT_FAULT, false);
+    } else {
+        log_warn("lost a database connection");
+        batch->failure =
+            outcome_of(CARPOOL_UNAVAILABLE, "the connection to the database was lost; not applied");
+        trip_finish(trip, VERDICT_RETRYABLE, false);
+    }
+}
+
+void trip_abandon(struct trip *trip, enum carpool_status status, const char *message)
+{
+    trip->abandoned = outcome_of(status, message);
+    connection_abandon(trip->connection);
+}
+
+/* A hung backend still acknowledges TCP, and asking it to cancel would block. So hang up. */
+static void on_deadline(evutil_socket_t descriptor, short what, void *argument)
+{
+    (void)descriptor;
+    (void)what;
+    struct trip *trip = argument;
+    log_warn("pipeline %s: the database did not answer within the timeout",
+             trip->route->config->settings.name);
+    if (trip->lent_session != NULL) {
+        connection_interrupt(trip->connection);
+        return;
+    }
+    trip->abandoned =
+        outcome_of(CARPOOL_TIMEOUT, "the database did not answer within the timeout; not applied");
+    on_lost(&trip->listener);
+}
+
+static void take_first_step(struct trip *trip)
+{
+    if (trip->batch->kind == BATCH_VERIFY) {
+        run_verify(trip);
+    } else if (trip->batch->kind == BATCH_IDENTIFY) {
+        run_identify(trip);
+    } else if (trip->source->schema.kind != SCHEMA_TABLE) {
+        run_own_sql(trip);
+    } else if (trip->batch->kind == BATCH_READ) {
+        run_read(trip);
+    } else {
+        run_write(trip);
+    }
+}
+
+void trip_start(struct route *route, struct batch *batch, enum pool_use use)
+{
+    struct backend *backend = route->backend;
+    struct connection *connection = pool_take(backend->pool, use);
+    if (connection == NULL) {
+        batch->failure = outcome_of(CARPOOL_UNAVAILABLE, "the database is down; not applied");
+        batch_finish(batch, VERDICT_REFUSED);
+        return;
+    }
+    struct trip *trip = memory_new(1, sizeof *trip);
+    *trip = (struct trip){
+        .listener = {.on_error = on_error, .on_round_end = on_round_end, .on_lost = on_lost},
+        .route = route,
+        .source = source_retain(route->source),
+        .batch = batch,
+        .connection = connection,
+        .use = use,
+        .deadline = evtimer_new(engine_events(backend->engine), on_deadline, trip),
+        .entries = memory_resize(NULL, batch->count * sizeof(struct entry *)),
+    };
+    for (uint32_t i = 0; i < batch->count; i++) {
+        trip->entries[i] = &batch->entries[i];
+    }
+    const struct timeval timeout = {batch->timeout_us / 1000000, batch->timeout_us % 1000000};
+    memory_require(trip->deadline != NULL && evtimer_add(trip->deadline, &timeout) == 0);
+    batch->sent_us = engine_now_us(backend->engine);
+    connection_set_listener(connection, &trip->listener);
+    connection_refresh(connection, batch->sent_us, backend->schema_epoch);
+    take_first_step(trip);
+}
+
+struct buffer *trip_new_sql(struct trip *trip)
+{
+    buffer_clear(&trip->route->backend->sql);
+    return &trip->route->backend->sql;
+}
+
+struct params *trip_new_params(struct trip *trip)
+{
+    params_clear(&trip->route->backend->params);
+    return &trip->route->backend->params;
+}
+
+void trip_send_batch(struct trip *trip, struct statement statement, struct shape shape,
+                     struct riders riders)
+{
+    memory_require(!trip->route->backend->sql.failed);
+    statement.params = trip_new_params(trip);
+    params_add_batch(statement.params, trip->source, shape, riders);
+    connection_send(trip->connection, &statement);
+}
+
+void trip_send_settings(struct trip *trip)
+{
+    const enum schema_kind kind = trip->source->schema.kind;
+    const bool is_write = trip->batch->kind == BATCH_WRITE;
+    const bool pooler = trip->route->backend->config->pooler;
+    if (kind == SCHEMA_TABLE && !is_write && !pooler) {
+        return;
+    }
+    char lock_timeout[sizeof "9223372036854775807us"];
+    (void)snprintf(lock_timeout, sizeof lock_timeout, "%" PRId64 "us",
+                   is_write ? trip->batch->lock_wait_us : 0);
+    const struct statement statement = {
+        .sql = pooler ? "SELECT " SESSION_SETTINGS("true") ", " TRANSACTION_SETTINGS
+                      : "SELECT " TRANSACTION_SETTINGS,
+        .params = trip_new_params(trip),
+    };
+    params_add_text(statement.params, lock_timeout);
+    params_add_text(statement.params, kind == SCHEMA_TABLE ? "off" : "on");
+    params_add_text(statement.params, kind == SCHEMA_QUERY ? "on" : "off");
+    connection_send(trip->connection, &statement);
+}
+
+void trip_send_begin(struct trip *trip)
+{
+    connection_send(trip->connection, &(struct statement){.sql = "BEGIN"});
+    trip_send_settings(trip);
+}
+
+static void read_fingerprint(struct listener *listener, uint32_t subject, const PGresult *result)
+{
+    (void)subject;
+    struct trip *trip = trip_of(listener);
+    if (strcmp(PQgetvalue(result, 0, 0), trip->source->fingerprint) != 0) {
+        trip->is_outdated = true;
+    } else if (trip->batch->sent_us > trip->route->verified_us) {
+        trip->route->verified_us = trip->batch->sent_us;
+    }
+}
+
+void trip_send_fingerprint(struct trip *trip)
+{
+    const struct statement statement = {
+        .sql = SQL_FINGERPRINT,
+        .params = trip_new_params(trip),
+        .read = read_fingerprint,
+    };
+    params_add_text(statement.params, trip->source->table);
+    connection_send(trip->connection, &statement);
+}
+
+void trip_end_round(struct trip *trip, void (*next)(struct trip *trip))
+{
+    trip->next = next;
+    connection_end_round(trip->connection);
+}
+
+bool trip_check_columns(struct trip *trip, const PGresult *result, int number_column)
+{
+    trip->is_outdated |= !rows_match_source(result, trip->source, number_column);
+    return !trip->is_outdated;
+}
+
+void trip_take_row(struct trip *trip, struct entry *entry, const PGresult *result, int row,
+                   int number_column)
+{
+    const size_t start = batch_begin_row(trip->batch, entry);
+    rows_put_fields(result, row, trip->source, number_column, &trip->batch->rows);
+    if (!batch_end_row(trip->batch, entry, start)) {
+        trip_abandon(trip, CARPOOL_TOO_LARGE, "the answer would pass 64 MiB");
+    }
+}
+
+/* In a failed transaction COMMIT succeeds, and only its tag says that it rolled back. */
+static void read_commit(struct listener *listener, uint32_t subject, const PGresult *result)
+{
+    (void)subject;
+    struct trip *trip = trip_of(listener);
+    if (strcmp(PQcmdStatus((PGresult *)result), "COMMIT") != 0) {
+        trip->commit_sent = false;
+        trip_abandon(trip, CARPOOL_INTERNAL, "the database rolled the transaction back");
+    }
+}
+
+void trip_commit(struct trip *trip)
+{
+    trip->commit_sent = true;
+    connection_send(trip->connection, &(struct statement){.sql = "COMMIT", .read = read_commit});
+    trip_end_round(trip, trip_succeed);
+}

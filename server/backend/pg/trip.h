@@ -1,0 +1,109 @@
+/* One batch's trip to the database, on one connection. A trip goes in rounds: a step sends some
+ * statements and names the step to follow once they have all succeeded. After an error,
+ * recovery.c takes over instead.
+ *
+ * COMMIT always goes in a round of its own. So a trip that is cut short before it has certainly
+ * changed nothing, even if its backend lives on. */
+#pragma once
+
+#include "server/backend/pg/errors.h"
+#include "server/backend/pg/pool.h"
+
+/* One pipeline's way to the database. */
+struct route {
+    struct handler handler;
+    struct backend *backend;
+    const struct pipeline_config *config;
+    struct source *source;
+    int64_t verified_us; /* when its source last proved current */
+};
+
+/* What all routes share. */
+struct backend {
+    struct engine *engine;
+    const struct config *config;
+    struct pool *pool;
+    uint32_t schema_epoch; /* rises whenever prepared statements may be outdated */
+    struct params params;  /* of the statement being sent */
+    struct buffer sql;     /* likewise */
+};
+
+struct trip {
+    struct listener listener;
+    struct route *route;
+    struct source *source;
+    struct batch *batch;
+    struct connection *connection;
+    enum pool_use use;
+    struct event *deadline;
+    void (*next)(struct trip *trip);
+    struct entry **entries; /* all of the batch's; a step may sort them */
+    void *steps;            /* the write's own; freed with the trip */
+
+    bool commit_sent;
+    bool is_outdated; /* the database no longer matches `source` */
+    bool is_recovering;
+    PGconn *lent_session;             /* while another thread reloads the source */
+    struct carpool_outcome abandoned; /* why we cut the connection ourselves, unless OK */
+
+    PGresult *error; /* the first of the last round */
+    uint32_t error_subject;
+    PGresult *cause; /* the error that recovery is about */
+    struct source *reloaded;
+    char *reload_error;
+};
+
+void trip_start(struct route *route, struct batch *batch, enum pool_use use);
+
+/* The first steps. */
+void run_read(struct trip *trip);
+void run_identify(struct trip *trip);
+void run_verify(struct trip *trip);
+void run_write(struct trip *trip);
+void run_own_sql(struct trip *trip);
+
+/* For steps. */
+
+static inline struct trip *trip_of(struct listener *listener)
+{
+    return CONTAINER_OF(listener, struct trip, listener);
+}
+
+static inline struct riders trip_riders(const struct trip *trip)
+{
+    return (struct riders){trip->batch, trip->entries, trip->batch->count};
+}
+
+/* The shared buffers for the next statement, emptied. */
+struct buffer *trip_new_sql(struct trip *trip);
+struct params *trip_new_params(struct trip *trip);
+
+/* Sends a statement on `riders` as `b`. Leave its `params` unset. */
+void trip_send_batch(struct trip *trip, struct statement statement, struct shape shape,
+                     struct riders riders);
+
+/* Settings for the transaction that follows; a plain table read needs them only behind a pooler. */
+void trip_send_settings(struct trip *trip);
+
+void trip_send_begin(struct trip *trip);
+
+/* Sets `is_outdated` if the table's columns have changed. */
+void trip_send_fingerprint(struct trip *trip);
+
+void trip_end_round(struct trip *trip, void (*next)(struct trip *trip));
+
+/* Adds a row to an entry's answer. */
+void trip_take_row(struct trip *trip, struct entry *entry, const PGresult *result, int row,
+                   int number_column);
+
+/* Sets `is_outdated` and returns false unless the result's columns are the source's outputs. */
+bool trip_check_columns(struct trip *trip, const PGresult *result, int number_column);
+
+/* From a reader: gives up on the batch as some item's fault. */
+void trip_abandon(struct trip *trip, enum carpool_status status, const char *message);
+
+/* The last steps. Each frees the trip in the end. */
+void trip_commit(struct trip *trip);
+void trip_succeed(struct trip *trip);
+void trip_finish(struct trip *trip, enum verdict verdict, bool connection_is_sound);
+void recovery_begin(struct trip *trip);

@@ -1,0 +1,220 @@
+/* Forms batches and hands them to the handler. A batch leaves as soon as there is a slot. */
+#include <stdlib.h>
+
+#include "server/core/memory.h"
+#include "server/core/order.h"
+#include "server/core/pipeline.h"
+
+enum {
+    /* Of the items, and of the answers that the last batch leads us to expect. */
+    MOST_BATCH_BYTES = 4 << 20,
+
+    /* Longer than another replica's batch holds its rows, and short enough for the batch-mates. */
+    USUAL_LOCK_WAIT_US = 100 * 1000,
+    BRIEF_LOCK_WAIT_US = 2 * 1000,
+    /* Shared out among the items set aside, so that each gets its next turn about this soon. */
+    ASIDE_ROUND_US = 200 * 1000,
+};
+
+struct batch *batch_new(struct lane *lane, enum batch_kind kind)
+{
+    struct batch *batch = memory_new(1, sizeof *batch);
+    batch->kind = kind;
+    batch->lane = lane;
+    list_init(&batch->link);
+    list_init(&batch->items);
+    list_init(&batch->suspects);
+    return batch;
+}
+
+void batch_free(struct batch *batch)
+{
+    list_remove(&batch->link);
+    key_index_free(&batch->index);
+    buffer_free(&batch->rows);
+    free(batch->entries);
+    free(batch);
+}
+
+/* Answers the items that are no longer to run, and returns how many are left. */
+static uint32_t weed(struct batch *batch)
+{
+    struct pipeline *pipeline = batch->lane->pipeline;
+    const int64_t now_us = pipeline->core->now_us;
+    uint32_t count = 0;
+    LIST_EACH (link, &batch->items) {
+        struct item *item = item_of(link);
+        if (call_is_over(item->call, now_us)) {
+            item_expire(item);
+        } else if (admission_refresh(pipeline, item)) {
+            count++;
+        }
+    }
+    return count;
+}
+
+/* The item to send in this one's place: itself, or a later write with a higher version. */
+static struct item *choose_write(struct pipeline *pipeline, struct item *item)
+{
+    struct item *highest =
+        order_choose_highest(&pipeline->holders, item, pipeline->schema, pipeline->core->now_us);
+    if (highest != item) {
+        list_insert_after(&item->link, &highest->link);
+        list_remove(&item->link);
+    }
+    return highest;
+}
+
+static bool share_entry(struct batch *batch, struct item *item)
+{
+    const struct item *twin =
+        key_index_find(&batch->index, (struct key){item->key_hash, item->cells, item->key_count});
+    if (twin == NULL) {
+        key_index_add(&batch->index, item);
+        return false;
+    }
+    item->position = twin->position;
+    return true;
+}
+
+static void seat_items(struct batch *batch, uint32_t item_count)
+{
+    struct pipeline *pipeline = batch->lane->pipeline;
+    const bool is_read = batch->kind == BATCH_READ;
+    const bool deduplicate = is_read && pipeline->settings->deduplicate;
+    const enum carpool_status status =
+        is_read && !pipeline->schema->many ? CARPOOL_NOT_FOUND : CARPOOL_OK;
+    batch->entries = memory_resize(batch->entries, item_count * sizeof *batch->entries);
+    batch->count = 0;
+    buffer_clear(&batch->rows);
+    key_index_free(&batch->index);
+    key_index_reserve(&batch->index, deduplicate ? item_count : 0);
+
+    LIST_EACH (link, &batch->items) {
+        struct item *item = item_of(link);
+        if (batch->kind == BATCH_WRITE && !batch->aside) {
+            item = choose_write(pipeline, item);
+        }
+        item->state = ITEM_IN_FLIGHT;
+        if (batch->kind != BATCH_IDENTIFY) {
+            histogram_add(&batch->lane->counters->queue_wait_us,
+                          (uint64_t)(pipeline->core->now_us - item->call->arrived_us));
+        }
+        if (!deduplicate || !share_entry(batch, item)) {
+            item->position = batch->count;
+            batch->entries[batch->count++] = (struct entry){.item = item, .status = status};
+        }
+    }
+}
+
+static int64_t lock_wait_us(const struct batch *batch)
+{
+    const struct lane *lane = batch->lane;
+    if (batch->aside) {
+        return BRIEF_LOCK_WAIT_US + ASIDE_ROUND_US / (int64_t)(lane->aside_count + 1);
+    }
+    return lane->pipeline->core->now_us < lane->impatient_until_us ? BRIEF_LOCK_WAIT_US
+                                                                   : USUAL_LOCK_WAIT_US;
+}
+
+static void hand_over(struct batch *batch)
+{
+    struct pipeline *pipeline = batch->lane->pipeline;
+    batch->timeout_us = pipeline->settings->timeout_us;
+    batch->started_us = pipeline->core->now_us;
+    batch->sent_us = 0;
+    batch->failure = (struct carpool_outcome){0};
+    pipeline->core->batches_in_flight++;
+    pipeline->handler->start(pipeline->handler, batch);
+}
+
+static void launch(struct batch *batch)
+{
+    struct lane *lane = batch->lane;
+    const uint32_t item_count = weed(batch);
+    if (item_count == 0) {
+        batch_retire(batch);
+        return;
+    }
+    seat_items(batch, item_count);
+    batch->lock_wait_us = lock_wait_us(batch);
+    batch->attempts++;
+    if (batch->aside) {
+        lane->aside_in_flight = true;
+    } else {
+        lane->in_flight++;
+    }
+    lane->counters->batches_in_flight++;
+    hand_over(batch);
+}
+
+static bool handler_has_room(const struct lane *lane, enum batch_kind kind, bool aside)
+{
+    struct handler *handler = lane->pipeline->handler;
+    return handler->has_room(handler, kind, aside);
+}
+
+static bool start_check(struct lane *lane)
+{
+    struct pipeline *pipeline = lane->pipeline;
+    if (lane->kind != BATCH_READ || !pipeline->check_wanted ||
+        pipeline->checks_started > pipeline->checks_finished ||
+        !handler_has_room(lane, BATCH_VERIFY, false)) {
+        return false;
+    }
+    pipeline->check_wanted = false;
+    pipeline->checks_started++;
+    hand_over(batch_new(lane, BATCH_VERIFY));
+    return true;
+}
+
+static bool start_aside(struct lane *lane)
+{
+    if (lane->aside_count == 0 || lane->aside_in_flight ||
+        !handler_has_room(lane, lane->kind, true)) {
+        return false;
+    }
+    struct item *item = item_of(lane->aside.next);
+    if (call_is_over(item->call, lane->pipeline->core->now_us)) {
+        item_expire(item);
+        return true;
+    }
+    struct batch *batch = batch_new(lane, lane->kind);
+    batch->aside = true;
+    list_remove(&item->link);
+    list_append(&batch->items, &item->link);
+    item->state = ITEM_BOARDING;
+    lane->aside_count--;
+    launch(batch);
+    return true;
+}
+
+static struct batch *take_from_queue(struct lane *lane)
+{
+    const size_t affordable = MOST_BATCH_BYTES / (lane->answer_bytes + 1);
+    const uint32_t most_items =
+        affordable < lane->size_limit ? (uint32_t)affordable : lane->size_limit;
+    struct batch *batch = batch_new(lane, lane->kind);
+    queue_take(&lane->queue, most_items, MOST_BATCH_BYTES, &batch->items);
+    return batch;
+}
+
+static bool start_next(struct lane *lane)
+{
+    const bool has_retry = !list_is_empty(&lane->retries);
+    const bool has_ready = queue_has_ready(&lane->queue, lane->pipeline->core->now_us);
+    if (!(has_retry || has_ready) || lane->in_flight >= lane->most_in_flight ||
+        !handler_has_room(lane, lane->kind, false)) {
+        return false;
+    }
+    struct batch *batch =
+        has_retry ? CONTAINER_OF(lane->retries.next, struct batch, link) : take_from_queue(lane);
+    list_remove(&batch->link);
+    launch(batch);
+    return true;
+}
+
+bool batcher_step(struct lane *lane)
+{
+    return start_check(lane) || start_next(lane) || start_aside(lane);
+}

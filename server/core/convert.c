@@ -1,0 +1,334 @@
+#include "server/core/convert.h"
+
+#include <ctype.h>
+#include <sodium/utils.h>
+#include <strings.h>
+#include <unistr.h>
+
+#include "server/core/decimal.h"
+
+/* The codes that PostgreSQL would give for the same mistakes. */
+#define SQLSTATE_BAD_TEXT "22P02"
+#define SQLSTATE_OUT_OF_RANGE "22003"
+#define SQLSTATE_BAD_CHARACTER "22021"
+#define SQLSTATE_CHECK_VIOLATION "23514"
+#define SQLSTATE_WRONG_TYPE "42804"
+
+enum {
+    UUID_DIGITS = 32,
+    UUID_SIZE = 36,
+    LONGEST_JSON_ESCAPE = 6,
+};
+
+bool checker_refuse(struct checker *checker, struct carpool_text field, const char *sqlstate,
+                    const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    struct carpool_text message = arena_vprintf(checker->arena, format, arguments);
+    va_end(arguments);
+    if (field.size > 0) {
+        message = arena_printf(checker->arena, "%.*s %s", TEXT_ARGS(field), message.data);
+    }
+    checker->problem = (struct carpool_outcome){CARPOOL_INVALID, message, field, text_of(sqlstate)};
+    return false;
+}
+
+static bool is_clean_text(struct carpool_text text)
+{
+    return text.size == 0 || (u8_check((const uint8_t *)text.data, text.size) == NULL &&
+                              memchr(text.data, '\0', text.size) == NULL);
+}
+
+struct carpool_text convert_printable(struct carpool_text name)
+{
+    return is_clean_text(name) ? name : text_of("(not text)");
+}
+
+static bool set_bytes(struct cell *cell, struct carpool_text bytes)
+{
+    cell->form = CELL_BYTES;
+    cell->bytes = bytes.data;
+    cell->size = (uint32_t)bytes.size;
+    return true;
+}
+
+static bool set_integer(struct cell *cell, int64_t integer)
+{
+    cell->form = CELL_INTEGER;
+    cell->integer = integer;
+    return true;
+}
+
+static bool is_spelled(const struct carpool_value *value)
+{
+    return value->type == CARPOOL_TEXT || value->type == CARPOOL_DECIMAL;
+}
+
+static bool refuse_type(struct checker *checker, const struct field *field, const char *wanted)
+{
+    return checker_refuse(checker, field->name, SQLSTATE_WRONG_TYPE, "must be %s", wanted);
+}
+
+static bool refuse_text(struct checker *checker, const struct field *field, const char *wanted)
+{
+    return checker_refuse(checker, field->name, SQLSTATE_BAD_TEXT, "must be %s", wanted);
+}
+
+static bool to_integer(struct checker *checker, const struct field *field,
+                       const struct carpool_value *value, struct cell *cell)
+{
+    int64_t integer = value->integer;
+    bool fits = true;
+    if (is_spelled(value)) {
+        struct decimal decimal;
+        if (!decimal_parse(value->text, &decimal) || !decimal_is_whole(&decimal)) {
+            return refuse_text(checker, field, "an integer");
+        }
+        fits = decimal_to_integer(&decimal, &integer);
+    } else if (value->type != CARPOOL_INTEGER) {
+        return refuse_type(checker, field, "an integer");
+    }
+    if (!fits || integer < field->lowest || integer > field->highest) {
+        return checker_refuse(checker, field->name, SQLSTATE_OUT_OF_RANGE,
+                              "is out of range for type %s", field->sql_type);
+    }
+    return set_integer(cell, integer);
+}
+
+static bool to_boolean(struct checker *checker, const struct field *field,
+                       const struct carpool_value *value, struct cell *cell)
+{
+    static const char *const spellings[] = {"false", "true", "f",   "t",  "no", "yes",
+                                            "n",     "y",    "off", "on", "0",  "1"};
+    if (value_is_integral(value->type) && (value->integer == 0 || value->integer == 1)) {
+        return set_integer(cell, value->integer);
+    }
+    if (value->type != CARPOOL_TEXT) {
+        return refuse_type(checker, field, "true or false");
+    }
+    for (size_t i = 0; i < COUNT_OF(spellings); i++) {
+        if (strlen(spellings[i]) == value->text.size &&
+            strncasecmp(spellings[i], value->text.data, value->text.size) == 0) {
+            return set_integer(cell, i % 2 == 1);
+        }
+    }
+    return refuse_text(checker, field, "true or false");
+}
+
+static bool to_text(struct checker *checker, const struct field *field,
+                    const struct carpool_value *value, struct cell *cell)
+{
+    if (value->type == CARPOOL_INTEGER) {
+        char *digits = arena_take(checker->arena, INTEGER_DIGITS);
+        return set_bytes(cell, decimal_spell_integer(value->integer, digits));
+    }
+    if (!is_spelled(value)) {
+        return refuse_type(checker, field, field->type == FIELD_DECIMAL ? "a number" : "text");
+    }
+    return set_bytes(cell, value->text);
+}
+
+/* Takes PostgreSQL's spellings: either case, braces, and a hyphen after any four digits. */
+static bool normalise_uuid(struct carpool_text text, char normal[static UUID_SIZE])
+{
+    if (text.size >= 2 && text.data[0] == '{' && text.data[text.size - 1] == '}') {
+        text = (struct carpool_text){text.data + 1, text.size - 2};
+    }
+    const char *at = text.data;
+    const char *end = at + text.size;
+    for (int digit = 0; digit < UUID_DIGITS; digit++) {
+        if (digit > 0 && digit % 4 == 0 && at < end && *at == '-') {
+            at++;
+        }
+        if (at == end || !isxdigit((unsigned char)*at)) {
+            return false;
+        }
+        if (digit == 8 || digit == 12 || digit == 16 || digit == 20) {
+            *normal++ = '-';
+        }
+        *normal++ = (char)tolower((unsigned char)*at++);
+    }
+    return at == end;
+}
+
+static bool to_uuid(struct checker *checker, const struct field *field,
+                    const struct carpool_value *value, struct cell *cell)
+{
+    char *normal = arena_take(checker->arena, UUID_SIZE);
+    if (!is_spelled(value) || !normalise_uuid(value->text, normal)) {
+        return refuse_text(checker, field, "a uuid");
+    }
+    return set_bytes(cell, (struct carpool_text){normal, UUID_SIZE});
+}
+
+static bool to_bytes(struct checker *checker, const struct field *field,
+                     const struct carpool_value *value, struct cell *cell)
+{
+    if (value->type == CARPOOL_BYTES) {
+        return set_bytes(cell, value->text);
+    }
+    if (value->type != CARPOOL_TEXT) {
+        return refuse_type(checker, field, "bytes, or text in base64");
+    }
+    char *bytes = arena_take(checker->arena, value->text.size);
+    size_t size = 0;
+    if (sodium_base642bin((unsigned char *)bytes, value->text.size, value->text.data,
+                          value->text.size, "\r\n", &size, NULL,
+                          sodium_base64_VARIANT_ORIGINAL) != 0) {
+        return refuse_text(checker, field, "base64");
+    }
+    return set_bytes(cell, (struct carpool_text){bytes, size});
+}
+
+static bool needs_json_escape(char character)
+{
+    return (unsigned char)character < ' ' || character == '"' || character == '\\';
+}
+
+static struct carpool_text json_string(struct arena *arena, struct carpool_text text)
+{
+    size_t capacity = 2;
+    for (size_t i = 0; i < text.size; i++) {
+        capacity += needs_json_escape(text.data[i]) ? LONGEST_JSON_ESCAPE : 1;
+    }
+    char *json = arena_take(arena, capacity);
+    char *at = json;
+    *at++ = '"';
+    for (size_t i = 0; i < text.size; i++) {
+        const char character = text.data[i];
+        if (needs_json_escape(character)) {
+            at = stpcpy(at, "\\u00");
+            *at++ = "0123456789abcdef"[character >> 4];
+            *at++ = "0123456789abcdef"[character & 15];
+        } else {
+            *at++ = character;
+        }
+    }
+    *at = '"';
+    return (struct carpool_text){json, capacity};
+}
+
+static bool json_is_too_deep(struct carpool_text json)
+{
+    int depth = 0;
+    bool in_string = false;
+    for (size_t i = 0; i < json.size && depth <= CARPOOL_MAX_JSON_DEPTH; i++) {
+        const char character = json.data[i];
+        if (character == '\\') {
+            i++;
+        } else if (character == '"') {
+            in_string = !in_string;
+        } else if (!in_string) {
+            depth +=
+                (character == '[' || character == '{') - (character == ']' || character == '}');
+        }
+    }
+    return depth > CARPOOL_MAX_JSON_DEPTH;
+}
+
+static bool set_json(struct checker *checker, const struct field *field, struct carpool_text json,
+                     struct cell *cell)
+{
+    if (json_is_too_deep(json)) {
+        checker_refuse(checker, field->name, "", "is nested more than %d levels deep",
+                       CARPOOL_MAX_JSON_DEPTH);
+        checker->problem.status = CARPOOL_TOO_LARGE;
+        return false;
+    }
+    return set_bytes(cell, json);
+}
+
+static bool to_json(struct checker *checker, const struct field *field,
+                    const struct carpool_value *value, struct cell *cell)
+{
+    switch (value->type) {
+    case CARPOOL_JSON:
+    case CARPOOL_DECIMAL:
+        return set_json(checker, field, value->text, cell);
+    case CARPOOL_TEXT:
+        return set_bytes(cell, json_string(checker->arena, value->text));
+    case CARPOOL_BOOLEAN:
+        return set_bytes(cell, text_of(value->integer != 0 ? "true" : "false"));
+    case CARPOOL_INTEGER:
+        return to_text(checker, field, value, cell);
+    default:
+        return refuse_type(checker, field, "JSON");
+    }
+}
+
+static bool to_array(struct checker *checker, const struct field *field,
+                     const struct carpool_value *value, struct cell *cell)
+{
+    struct carpool_text json = value->text;
+    while (json.size > 0 && isspace((unsigned char)json.data[0])) {
+        json = (struct carpool_text){json.data + 1, json.size - 1};
+    }
+    if (value->type == CARPOOL_BYTES || json.size == 0 || json.data[0] != '[') {
+        return refuse_type(checker, field, "a JSON array");
+    }
+    return set_json(checker, field, json, cell);
+}
+
+bool convert_value(struct checker *checker, const struct field *field,
+                   const struct carpool_value *value, struct cell *cell)
+{
+    *cell = (struct cell){.field = cell->field, .form = CELL_NULL};
+    if (value->type == CARPOOL_NULL) {
+        return true;
+    }
+    if (value->type != CARPOOL_BYTES && !is_clean_text(value->text)) {
+        return checker_refuse(checker, field->name, SQLSTATE_BAD_CHARACTER,
+                              "must be UTF-8 with no NUL character");
+    }
+    switch (field->type) {
+    case FIELD_INTEGER:
+        return to_integer(checker, field, value, cell);
+    case FIELD_BOOLEAN:
+        return to_boolean(checker, field, value, cell);
+    case FIELD_UUID:
+        return to_uuid(checker, field, value, cell);
+    case FIELD_BYTES:
+        return to_bytes(checker, field, value, cell);
+    case FIELD_JSON:
+        return to_json(checker, field, value, cell);
+    case FIELD_ARRAY:
+        return to_array(checker, field, value, cell);
+    default:
+        return to_text(checker, field, value, cell);
+    }
+}
+
+/* The sign of `number` less `bound`; 0 if there is no bound. */
+static int compare_with_bound(const struct decimal *number, const char *bound)
+{
+    struct decimal parsed;
+    if (bound == NULL || !decimal_parse(text_of(bound), &parsed)) {
+        return 0;
+    }
+    return decimal_compare(number, &parsed);
+}
+
+bool convert_check_rules(struct checker *checker, const struct field *field,
+                         const struct cell *cell)
+{
+    if (cell->form == CELL_NULL || (field->min == NULL && field->max == NULL)) {
+        return true;
+    }
+    char digits[INTEGER_DIGITS];
+    const struct carpool_text text =
+        cell->form == CELL_INTEGER ? decimal_spell_integer(cell->integer, digits) : cell_text(cell);
+    struct decimal number;
+    if (!decimal_parse(text, &number)) {
+        return refuse_text(checker, field, "a finite number");
+    }
+    if (compare_with_bound(&number, field->min) < 0) {
+        return checker_refuse(checker, field->name, SQLSTATE_CHECK_VIOLATION, "must be at least %s",
+                              field->min);
+    }
+    if (compare_with_bound(&number, field->max) > 0) {
+        return checker_refuse(checker, field->name, SQLSTATE_CHECK_VIOLATION, "must be at most %s",
+                              field->max);
+    }
+    return true;
+}

@@ -1,0 +1,224 @@
+#include "server/core/core.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+#include "server/core/memory.h"
+#include "server/core/observer.h"
+#include "server/core/pipeline.h"
+
+enum {
+    /* Expiry visits every call, so it runs no more often than this. */
+    EXPIRY_INTERVAL_US = 10 * 1000,
+};
+
+struct core *core_new(void)
+{
+    struct core *core = memory_new(1, sizeof *core);
+    list_init(&core->active_lanes);
+    core->expiry_due_us = CORE_NEVER;
+    core->delay_due_us = CORE_NEVER;
+    return core;
+}
+
+void core_free(struct core *core)
+{
+    assert(core_is_idle(core));
+    for (size_t i = 0; i < core->pipeline_count; i++) {
+        pipeline_free(core->pipelines[i]);
+    }
+    free(core->pipelines);
+    free(core->by_name);
+    free(core);
+}
+
+static int compare_name(const void *wanted, const void *element)
+{
+    const struct carpool_text *a = wanted;
+    const struct carpool_text *b = &(*(struct pipeline *const *)element)->name;
+    if (a->size != b->size) {
+        return a->size < b->size ? -1 : 1;
+    }
+    return memcmp(a->data, b->data, a->size);
+}
+
+static int compare_pipelines(const void *a, const void *b)
+{
+    return compare_name(&(*(struct pipeline *const *)a)->name, b);
+}
+
+char *core_add_pipeline(struct core *core, const struct pipeline_settings *settings,
+                        const struct schema *schema, struct handler *handler)
+{
+    char *error = NULL;
+    struct pipeline *pipeline = pipeline_new(core, settings, schema, handler, &error);
+    if (pipeline == NULL) {
+        return error;
+    }
+    const size_t count = ++core->pipeline_count;
+    core->pipelines = memory_resize(core->pipelines, count * sizeof(struct pipeline *));
+    core->by_name = memory_resize(core->by_name, count * sizeof(struct pipeline *));
+    core->pipelines[count - 1] = pipeline;
+    core->by_name[count - 1] = pipeline;
+    qsort(core->by_name, count, sizeof(struct pipeline *), compare_pipelines);
+    return NULL;
+}
+
+void core_set_observer(struct core *core, struct observer *observer)
+{
+    core->observer = observer;
+}
+
+void core_set_time(struct core *core, int64_t now_us)
+{
+    core->now_us = now_us;
+}
+
+static struct pipeline *find_pipeline(const struct core *core, struct carpool_text name)
+{
+    if (core->pipeline_count == 0) {
+        return NULL;
+    }
+    struct pipeline **found = bsearch(&name, core->by_name, core->pipeline_count,
+                                      sizeof(struct pipeline *), compare_name);
+    return found != NULL ? *found : NULL;
+}
+
+static void submit_to_pipeline(struct core *core, struct call *call)
+{
+    struct pipeline *pipeline = find_pipeline(core, call->request.pipeline);
+    if (pipeline == NULL) {
+        const struct carpool_text name = convert_printable(call->request.pipeline);
+        call_refuse(core, call, CARPOOL_NOT_FOUND, "no pipeline is named \"%.*s\"",
+                    TEXT_ARGS(name));
+        return;
+    }
+    switch (call->request.kind) {
+    case CARPOOL_QUERY:
+    case CARPOOL_UPDATE:
+        admission_submit(pipeline, call);
+        break;
+    case CARPOOL_DESCRIBE:
+        describe_answer(core, call, &pipeline, 1);
+        break;
+    case CARPOOL_SET_MAX_DELAY:
+        delay_answer(pipeline, call);
+        break;
+    default:
+        call_refuse(core, call, CARPOOL_INVALID, "no such kind of call");
+    }
+}
+
+void core_submit(struct core *core, struct call *call, struct origin *origin)
+{
+    call->origin = origin;
+    call->arrived_us = core->now_us;
+    core->unanswered_calls++;
+    if (core->observer != NULL) {
+        core->observer->call_arrived(core->observer, call);
+    }
+    if (call->outcome.status != CARPOOL_OK) {
+        call_answer(core, call);
+    } else if (core->stopping) {
+        call_refuse(core, call, CARPOOL_UNAVAILABLE, CORE_STOPPING_MESSAGE);
+    } else if (call->request.kind == CARPOOL_DESCRIBE && call->request.pipeline.size == 0) {
+        describe_answer(core, call, core->pipelines, core->pipeline_count);
+    } else {
+        submit_to_pipeline(core, call);
+    }
+}
+
+void core_cancel(struct call *call)
+{
+    call->cancelled = true;
+    if (call->lane != NULL) {
+        struct core *core = call->lane->pipeline->core;
+        core->expiry_due_us = core->now_us;
+    }
+}
+
+static int64_t next_expiry_us(const struct core *core)
+{
+    const int64_t soonest_us = core->last_expiry_us + EXPIRY_INTERVAL_US;
+    return core->expiry_due_us > soonest_us ? core->expiry_due_us : soonest_us;
+}
+
+static void expire(struct core *core)
+{
+    int64_t next_us = CORE_NEVER;
+    for (size_t i = 0; i < core->pipeline_count; i++) {
+        next_us = lane_expire(&core->pipelines[i]->reads, next_us);
+        next_us = lane_expire(&core->pipelines[i]->writes, next_us);
+    }
+    core->expiry_due_us = next_us;
+    core->last_expiry_us = core->now_us;
+}
+
+/* Gives each active lane one step. Those that take it go last, so that scarce slots go round. */
+static bool step_lanes(struct core *core)
+{
+    struct list served;
+    list_init(&served);
+    bool stepped = false;
+    core->delay_due_us = CORE_NEVER;
+    LIST_EACH (link, &core->active_lanes) {
+        admission_continue(CONTAINER_OF(link, struct lane, link));
+    }
+    struct list *previous = &core->active_lanes;
+    while (previous->next != &core->active_lanes) {
+        struct lane *lane = CONTAINER_OF(previous->next, struct lane, link);
+        if (batcher_step(lane)) {
+            stepped = true;
+            list_remove(&lane->link);
+            list_append(&served, &lane->link);
+        } else if (!lane_has_work(lane)) {
+            list_remove(&lane->link);
+        } else {
+            const int64_t due_us = queue_next_due_us(&lane->queue);
+            core->delay_due_us = due_us < core->delay_due_us ? due_us : core->delay_due_us;
+            previous = &lane->link;
+        }
+    }
+    list_splice(&core->active_lanes, &served);
+    return stepped;
+}
+
+void core_dispatch(struct core *core)
+{
+    if (core->now_us >= next_expiry_us(core)) {
+        expire(core);
+    }
+    while (step_lanes(core)) {
+    }
+}
+
+int64_t core_next_due_us(const struct core *core)
+{
+    const int64_t expiry_us = core->unanswered_calls > 0 ? next_expiry_us(core) : CORE_NEVER;
+    return expiry_us < core->delay_due_us ? expiry_us : core->delay_due_us;
+}
+
+void core_stop(struct core *core)
+{
+    core->stopping = true;
+    for (size_t i = 0; i < core->pipeline_count; i++) {
+        struct queue *queue = &core->pipelines[i]->writes.queue;
+        queue->has_delays = false;
+        queue_reschedule(queue);
+    }
+}
+
+bool core_is_idle(const struct core *core)
+{
+    return core->unanswered_calls == 0 && core->batches_in_flight == 0;
+}
+
+size_t core_pipeline_count(const struct core *core)
+{
+    return core->pipeline_count;
+}
+
+const struct pipeline_counters *core_counters(const struct core *core, size_t pipeline)
+{
+    return &core->pipelines[pipeline]->counters;
+}

@@ -1,0 +1,82 @@
+/* What runs a pipeline's batches. A handler only carries a batch out and says how that went; what
+ * follows from a failure is core's to decide. */
+#pragma once
+
+#include "server/core/key_index.h"
+#include "server/core/schema.h"
+
+enum batch_kind {
+    BATCH_READ,
+    BATCH_WRITE,    /* all or nothing; no two of its items have equal keys */
+    BATCH_IDENTIFY, /* set each entry's `key_hash`, equal for equal keys; only if not `exact_key` */
+    BATCH_VERIFY,   /* no items: see whether the schema has changed */
+};
+
+enum verdict {
+    VERDICT_DONE,      /* committed, and each entry has its status */
+    VERDICT_FAULT,     /* not applied, because of some item; `failure` is for one that is alone */
+    VERDICT_LOCKED,    /* not applied: waited `lock_wait_us`; entries known to be `locked` say so */
+    VERDICT_RETRYABLE, /* not applied, by nobody's fault; `failure` is for if it keeps happening */
+    VERDICT_REFUSED,   /* not applied, and no item would fare better; `failure` is for all */
+    VERDICT_UNKNOWN,   /* may have been committed */
+};
+
+/* One item's place in a batch, and what the handler found for it. */
+struct entry {
+    struct item *item;
+    enum carpool_status status; /* starts as OK for a write or with `many`, else NOT_FOUND */
+    const char *message;        /* static text to go with the status, or NULL */
+    uint64_t key_hash;
+    bool locked;
+    uint32_t row_count;
+    size_t row_bytes;
+};
+
+struct batch {
+    /* For the handler to read. */
+    enum batch_kind kind;
+    struct entry *entries; /* in arrival order */
+    uint32_t count;
+    bool aside;        /* one item that is expected to wait for a lock */
+    uint32_t attempts; /* with these items, counting this one */
+    int64_t lock_wait_us;
+    int64_t timeout_us;
+
+    /* For the handler to set. */
+    int64_t sent_us;
+    struct carpool_outcome failure; /* borrowed until batch_finish returns */
+
+    /* Core's own. */
+    struct lane *lane;
+    struct list link;
+    struct list items;    /* those of `entries`, and reads that share an entry with another */
+    struct list suspects; /* the other half of a failed batch, waiting to see how this half does */
+    bool is_piece;        /* of a failed batch */
+    int64_t started_us;
+    struct key_index index;
+    struct buffer rows; /* each row after the u32 position of its entry */
+};
+
+/* Embed it. */
+struct handler {
+    bool (*has_room)(struct handler *handler, enum batch_kind kind, bool aside);
+    /* Only after `has_room`. Borrows the batch until batch_finish, which may come at once. */
+    void (*start)(struct handler *handler, struct batch *batch);
+    struct pipeline *pipeline; /* core's own */
+};
+
+/* The entry of a read batch whose key is `cells`, or NULL. Only with `deduplicate`. */
+struct entry *batch_find(const struct batch *batch, const struct cell *cells, uint16_t count);
+
+/* Starts a row of an entry's answer. Put its fields (row.h) into `batch->rows`, then pass the
+ * result to batch_end_row. That is false once the batch holds more than one answer may. */
+size_t batch_begin_row(struct batch *batch, const struct entry *entry);
+[[nodiscard]] bool batch_end_row(struct batch *batch, struct entry *entry, size_t start);
+
+void batch_finish(struct batch *batch, enum verdict verdict);
+
+/* Core stops using the old schema. Items in flight were made under it until their batch ends. */
+void handler_set_schema(struct handler *handler, const struct schema *schema);
+
+/* Asks for a BATCH_VERIFY. */
+void handler_verify_soon(struct handler *handler);
