@@ -13,9 +13,11 @@ struct list {
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
 /* The body may remove `link`, but no other member. */
+// NOLINTBEGIN(bugprone-macro-parentheses): `link` names a variable
 #define LIST_EACH(link, head)                                                         \
     for (struct list *link = (head)->next, *link##_next = link->next; link != (head); \
          link = link##_next, link##_next = link->next)
+// NOLINTEND(bugprone-macro-parentheses)
 
 static inline void list_init(struct list *head)
 {
