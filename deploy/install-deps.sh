@@ -12,9 +12,7 @@ build_packages=(
     libpq-dev libprotobuf-c-dev libsodium-dev libunistring-dev libxxhash-dev libyajl-dev
     libyaml-dev make pkgconf postgresql protobuf-c-compiler protobuf-compiler uthash-dev zlib1g-dev
 )
-go_packages=(
-    golang-github-jackc-pgx-v4-dev golang-go golang-google-grpc-dev golang-google-protobuf-dev
-)
+go_packages=(golang-github-jackc-pgx-v4-dev golang-go golang-google-grpc-dev)
 test_packages=(
     check clang clang-format clang-tidy mypy ninja-build pgbouncer prometheus
     protobuf-compiler-grpc python3-grpc-tools python3-grpcio python3-protobuf python3-psycopg2

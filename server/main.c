@@ -1,0 +1,201 @@
+/* carpoold: reads the settings, puts the parts together, runs them and takes them apart. */
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#include "server/backend/pg/postgres.h"
+#include "server/config/options.h"
+#include "server/core/core.h"
+#include "server/core/memory.h"
+#include "server/dev/dev.h"
+#include "server/engine/engine.h"
+#include "server/front/grpc/door.h"
+#include "server/front/http/door.h"
+#include "server/front/shm/door.h"
+#include "server/ops/log.h"
+#include "server/ops/metrics.h"
+#include "server/ops/traces.h"
+
+enum {
+    EXIT_USAGE = 2,
+};
+
+/* A part that has not been opened is NULL. */
+struct server {
+    struct config config;
+    struct dev *dev;
+    struct traces *traces;
+    struct core *core;
+    struct engine *engine;
+    struct postgres *postgres;
+    struct metrics metrics;
+    struct shm_door *shm;
+    struct grpc_door *grpc;
+    struct http_door *http;
+};
+
+/* Before any thread, so that all inherit the mask and only the engine takes these signals. */
+static void prepare_signals(void)
+{
+    sigset_t stops;
+    sigemptyset(&stops);
+    sigaddset(&stops, SIGTERM);
+    sigaddset(&stops, SIGINT);
+    sigprocmask(SIG_BLOCK, &stops, NULL);
+    (void)signal(SIGPIPE, SIG_IGN);
+}
+
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+static char *configure_log(const struct options *options)
+{
+    if (options->log_level != NULL && !log_set_level(options->log_level)) {
+        return memory_string("--log-level must be debug, info, warn or error");
+    }
+    if (options->log_format != NULL && !log_set_format(options->log_format)) {
+        return memory_string("--log-format must be text or json");
+    }
+    return NULL;
+}
+
+static char *configure(struct server *server, const struct options *options)
+{
+    config_init(&server->config);
+    const bool serves_examples = options->dev && options->config_path == NULL;
+    char *error = serves_examples ? dev_add_examples(&server->config) : NULL;
+    if (error == NULL) {
+        error = options_apply(options, &server->config);
+    }
+    if (error == NULL && options->dev) {
+        server->dev = dev_start(options->data_dir, &server->config, &error);
+    }
+    return error;
+}
+
+static char *open_pipelines(struct server *server)
+{
+    char *error = NULL;
+    server->traces = traces_open(server->config.traces, &error);
+    if (error != NULL) {
+        return error;
+    }
+    server->core = core_new();
+    if (server->traces != NULL) {
+        core_set_observer(server->core, traces_observer(server->traces));
+    }
+    server->engine = engine_new(server->core);
+    server->postgres = postgres_open(server->engine, &server->config, &error);
+    server->metrics = (struct metrics){server->core, server->postgres, server->traces};
+    return error;
+}
+
+static char *open_doors(struct server *server)
+{
+    const struct listen_config *listen = &server->config.listen;
+    char *error = NULL;
+    if (listen->grpc != NULL) {
+        server->grpc = grpc_door_open(server->engine, listen->grpc, &error);
+    }
+    if (listen->shm != NULL && error == NULL) {
+        server->shm = shm_door_open(server->engine, listen->shm, listen->shm_mode, &error);
+    }
+    if (listen->http != NULL && error == NULL) {
+        server->http = http_door_open(server->engine, listen->http, &server->metrics, &error);
+    }
+    return error;
+}
+
+static char *serve(struct server *server)
+{
+    char *error = open_doors(server);
+    if (error != NULL) {
+        engine_halt(server->engine);
+        return error;
+    }
+    log_info("ready");
+    log_start();
+    engine_run(server->engine);
+    return NULL;
+}
+
+static void close_doors(struct server *server)
+{
+    if (server->http != NULL) {
+        http_door_close(server->http);
+    }
+    if (server->grpc != NULL) {
+        grpc_door_close(server->grpc);
+    }
+    if (server->shm != NULL) {
+        shm_door_close(server->shm);
+    }
+}
+
+static void close_server(struct server *server)
+{
+    close_doors(server);
+    if (server->postgres != NULL) {
+        postgres_close(server->postgres);
+    }
+    if (server->engine != NULL) {
+        engine_free(server->engine);
+        core_free(server->core);
+    }
+    traces_close(server->traces);
+    dev_stop(server->dev);
+    config_free(&server->config);
+}
+
+static int run(const struct options *options)
+{
+    prepare_signals();
+    raise_descriptor_limit();
+    struct server server = {0};
+    char *error = configure(&server, options);
+    if (error == NULL) {
+        error = open_pipelines(&server);
+    }
+    if (error == NULL && !options->check) {
+        error = serve(&server);
+    }
+    const int status = error == NULL ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (error != NULL) {
+        log_error("%s", error);
+    } else if (options->check) {
+        puts("the configuration is valid");
+    }
+    free(error);
+    close_server(&server);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    struct options options;
+    char *wrong_usage = options_parse(&options, argc, (const char *const *)argv);
+    if (wrong_usage == NULL) {
+        wrong_usage = configure_log(&options);
+    }
+    int status = EXIT_SUCCESS;
+    if (wrong_usage != NULL) {
+        (void)fprintf(stderr, "carpoold: %s\nSee carpoold --help.\n", wrong_usage);
+        status = EXIT_USAGE;
+    } else if (options.help) {
+        (void)fputs(options_help, stdout);
+    } else if (options.version) {
+        puts("carpoold " CARPOOL_VERSION);
+    } else {
+        status = run(&options);
+    }
+    free(wrong_usage);
+    options_free(&options);
+    return status;
+}
