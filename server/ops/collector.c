@@ -126,7 +126,11 @@ enum delivery collector_post(struct collector *collector, struct carpool_text re
     curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request.data);
     curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request.size);
     curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, timeout_ms(collector));
-    return curl_easy_perform(curl) == CURLE_OK ? judge_answer(collector) : DELIVERY_RETRYABLE;
+    const CURLcode code = curl_easy_perform(curl);
+    if (code == CURLE_ABORTED_BY_CALLBACK) {
+        (void)snprintf(collector->error, sizeof collector->error, "no answer before shutdown");
+    }
+    return code == CURLE_OK ? judge_answer(collector) : DELIVERY_RETRYABLE;
 }
 
 const char *collector_error(const struct collector *collector)
