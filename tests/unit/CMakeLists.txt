@@ -14,3 +14,4 @@ add_check_suite(transport_shm SOURCES transport_shm_test.c LIBRARIES transport_s
 add_check_suite(protobuf SOURCES protobuf_test.c LIBRARIES proto_protobuf)
 add_check_suite(record SOURCES record_test.c LIBRARIES proto_record -Wl,--wrap=realloc)
 add_check_suite(config SOURCES config_test.c LIBRARIES server_config server_dev)
+add_check_suite(trace_settings SOURCES trace_settings_test.c LIBRARIES server_ops)

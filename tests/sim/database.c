@@ -1,0 +1,251 @@
+/* It acts on the cells that core hands over, as a real handler does. It looks at an item's errand
+ * only to note what became of it. */
+#include <ctype.h>
+
+#include "tests/sim/sim.h"
+
+static struct table *table_of(struct handler *handler)
+{
+    return CONTAINER_OF(handler, struct table, handler);
+}
+
+static struct errand *errand_of(const struct item *item)
+{
+    struct order *order = item->call->context;
+    return &order->errands[item - item->call->items];
+}
+
+static int64_t tenant_of(const struct item *item)
+{
+    return item->cells[COLUMN_TENANT].integer;
+}
+
+static struct key_state *key_of(struct table *table, const struct item *item)
+{
+    const int name = tolower(item->cells[COLUMN_NAME].bytes[0]) - 'a';
+    return &table->keys[tenant_of(item) == POISON ? KEYS : tenant_of(item) * NAMES + name];
+}
+
+static struct write write_of(const struct item *item)
+{
+    struct write write = {.op = item->op, .return_row = item->return_row};
+    write.expected = item->expected != NULL ? item->expected->integer : ABSENT;
+    for (uint16_t i = item->key_count; i < item->cell_count; i++) {
+        write.values[item->cells[i].field] = item->cells[i].integer;
+    }
+    return write;
+}
+
+static struct row present_row(const struct key_state *key)
+{
+    return key_state_at(key, key_state_count(key) - 1);
+}
+
+static void put_row(const struct sim *sim, struct batch *batch, struct entry *entry, struct row row)
+{
+    if (!row.exists) {
+        return;
+    }
+    const size_t start = batch_begin_row(batch, entry);
+    for (enum column column = COLUMN_VERSION; column < COLUMN_COUNT; column++) {
+        const struct carpool_value value = {.type = CARPOOL_INTEGER, .integer = row.values[column]};
+        row_put_field(&batch->rows, sim_fields[column].name, &value);
+    }
+    REQUIRE(sim, batch_end_row(batch, entry, start));
+}
+
+static void commit(struct table *table, struct batch *batch, struct entry *entry)
+{
+    struct key_state *key = key_of(table, entry->item);
+    const struct write write = write_of(entry->item);
+    struct row row = present_row(key);
+    entry->status = model_apply(&row, &write);
+    buffer_append(&key->states, &row, sizeof row);
+    if (write.return_row && entry->status == CARPOOL_OK) {
+        put_row(table->sim, batch, entry, row);
+    }
+    REQUIRE(table->sim, !errand_of(entry->item)->committed);
+    errand_of(entry->item)->committed = true;
+}
+
+/* A read looks as soon as it is sent and answers later, so that it is as old as it can be. */
+static void look(struct table *table, struct batch *batch, struct entry *entry)
+{
+    const struct item *item = entry->item;
+    if (table->settings.deduplicate) {
+        REQUIRE(table->sim, batch_find(batch, item->cells, item->key_count) == entry);
+    }
+    const struct row row = present_row(key_of(table, item));
+    entry->status = row.exists ? CARPOOL_OK : entry->status;
+    put_row(table->sim, batch, entry, row);
+}
+
+static bool holds_poison(const struct batch *batch)
+{
+    for (uint32_t i = 0; i < batch->count; i++) {
+        const struct item *item = batch->entries[i].item;
+        if (tenant_of(item) == POISON ||
+            (batch->kind == BATCH_WRITE && write_of(item).values[COLUMN_LEFT] == POISON)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* As PostgreSQL cannot always say which rows are locked, neither does this. */
+static bool meets_lock(struct table *table, struct batch *batch)
+{
+    bool met = false;
+    for (uint32_t i = 0; i < batch->count && batch->kind == BATCH_WRITE; i++) {
+        if (key_of(table, batch->entries[i].item)->locked) {
+            batch->entries[i].locked = sim_chance(table->sim, 50);
+            met = true;
+        }
+    }
+    return met;
+}
+
+static enum verdict choose_verdict(struct table *table, struct batch *batch)
+{
+    struct sim *sim = table->sim;
+    batch->failure.status = CARPOOL_UNAVAILABLE;
+    if (sim_chance(sim, sim->trouble_percent)) {
+        return VERDICT_REFUSED;
+    }
+    if (sim_chance(sim, 3 * sim->trouble_percent)) {
+        return VERDICT_RETRYABLE;
+    }
+    if (meets_lock(table, batch)) {
+        return VERDICT_LOCKED;
+    }
+    if (holds_poison(batch)) {
+        batch->failure.status = CARPOOL_INVALID;
+        return VERDICT_FAULT;
+    }
+    const bool lost = batch->kind == BATCH_WRITE && sim_chance(sim, sim->trouble_percent);
+    return lost ? VERDICT_UNKNOWN : VERDICT_DONE;
+}
+
+static void note_verdict(struct table *table, const struct batch *batch, const struct item *item,
+                         enum verdict verdict)
+{
+    /* Only an item that keeps failing alone may be given up on. */
+    const bool turned_away =
+        verdict == VERDICT_REFUSED || (verdict == VERDICT_RETRYABLE && batch->count == 1);
+    if (batch->kind == BATCH_READ && turned_away) {
+        key_of(table, item)->read_turned_away_step = table->sim->step;
+    }
+    if (batch->kind == BATCH_WRITE) {
+        key_of(table, item)->being_written = false;
+    }
+    errand_of(item)->turned_away = turned_away;
+    errand_of(item)->in_doubt = verdict == VERDICT_UNKNOWN;
+}
+
+static void finish(struct table *table, struct batch *batch, enum verdict verdict)
+{
+    const bool takes_effect =
+        verdict == VERDICT_DONE || (verdict == VERDICT_UNKNOWN && sim_chance(table->sim, 50));
+    for (uint32_t i = 0; i < batch->count; i++) {
+        struct entry *entry = &batch->entries[i];
+        note_verdict(table, batch, entry->item, verdict);
+        if (takes_effect && batch->kind == BATCH_WRITE) {
+            commit(table, batch, entry);
+        } else if (takes_effect && batch->kind == BATCH_IDENTIFY) {
+            /* Some different keys share a hash. */
+            entry->key_hash = (uint64_t)(key_of(table, entry->item) - table->keys) % (KEYS - 2);
+        }
+    }
+    if (batch->kind == BATCH_VERIFY && sim_chance(table->sim, 30)) {
+        handler_set_schema(&table->handler, &table->schema);
+    }
+    batch_finish(batch, verdict);
+}
+
+void database_finish_one(struct sim *sim)
+{
+    if (sim->batch_count == 0) {
+        return;
+    }
+    const size_t chosen = sim_draw(sim, sim->batch_count--);
+    struct batch *batch = sim->batches[chosen];
+    struct table *table = sim->batch_tables[chosen];
+    sim->batches[chosen] = sim->batches[sim->batch_count];
+    sim->batch_tables[chosen] = sim->batch_tables[sim->batch_count];
+    finish(table, batch, choose_verdict(table, batch));
+}
+
+static void check_bounds(const struct table *table, const struct batch *batch)
+{
+    const struct sim *sim = table->sim;
+    uint32_t alike = 1;
+    uint32_t items = batch->count;
+    for (size_t i = 0; i < sim->batch_count; i++) {
+        if (sim->batch_tables[i] == table && sim->batches[i]->kind == batch->kind) {
+            alike += sim->batches[i]->aside == batch->aside;
+            items += sim->batches[i]->count;
+        }
+    }
+    REQUIRE(sim, sim->batch_count < sim->connections);
+    REQUIRE(sim, (batch->count == 0) == (batch->kind == BATCH_VERIFY));
+    REQUIRE(sim, batch->count <= (batch->aside ? 1 : table->settings.batch_size));
+    REQUIRE(sim, alike <= table->settings.max_concurrency);
+    REQUIRE(sim, items <= table->settings.capacity);
+}
+
+static bool may_ride_together(const struct pipeline_settings *settings, int64_t a, int64_t b)
+{
+    const bool hashed = settings->partitions > 0 && a != NAMED_TENANT && b != NAMED_TENANT;
+    return a == b || hashed || settings->partition_by.count == 0;
+}
+
+static void board(struct table *table, struct batch *batch, struct entry *entry)
+{
+    const struct sim *sim = table->sim;
+    const struct item *item = entry->item;
+    const struct order *order = item->call->context;
+    REQUIRE(sim, sim->now_us < order->over_us);
+    REQUIRE(sim,
+            batch->kind == BATCH_IDENTIFY || may_ride_together(&table->settings, tenant_of(item),
+                                                               tenant_of(batch->entries[0].item)));
+    errand_of(item)->sent = true;
+    if (batch->kind == BATCH_WRITE) {
+        REQUIRE(sim, !key_of(table, item)->being_written);
+        key_of(table, item)->being_written = true;
+    } else if (batch->kind == BATCH_READ) {
+        look(table, batch, entry);
+    }
+}
+
+static void start(struct handler *handler, struct batch *batch)
+{
+    struct table *table = table_of(handler);
+    struct sim *sim = table->sim;
+    check_bounds(table, batch);
+    for (uint32_t i = 0; i < batch->count; i++) {
+        board(table, batch, &batch->entries[i]);
+    }
+    if (sim_chance(sim, sim->trouble_percent)) {
+        batch->failure.status = CARPOOL_UNAVAILABLE;
+        finish(table, batch, VERDICT_REFUSED);
+        return;
+    }
+    batch->sent_us = sim->now_us;
+    sim->batches[sim->batch_count] = batch;
+    sim->batch_tables[sim->batch_count++] = table;
+}
+
+static bool has_room(struct handler *handler, [[maybe_unused]] enum batch_kind kind,
+                     [[maybe_unused]] bool aside)
+{
+    const struct sim *sim = table_of(handler)->sim;
+    return sim->batch_count < sim->connections;
+}
+
+void database_init(struct table *table)
+{
+    table->handler = (struct handler){.has_room = has_room, .start = start};
+    for (size_t i = 0; i < COUNT_OF(table->keys); i++) {
+        buffer_append(&table->keys[i].states, &(struct row){0}, sizeof(struct row));
+    }
+}
