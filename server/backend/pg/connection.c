@@ -202,7 +202,7 @@ static void await(struct connection *connection, int sent, struct awaited awaite
 /* NULL if the statement is to go unprepared. */
 static const char *prepare(struct connection *connection, const struct statement *statement)
 {
-    if (!connection->prepares || statement->is_rare) {
+    if (!connection->prepares || statement->is_unprepared) {
         return NULL;
     }
     const size_t size = strlen(statement->sql);
@@ -237,7 +237,7 @@ void connection_send(struct connection *connection, const struct statement *stat
 
 void connection_refresh(struct connection *connection, int64_t now_us, uint32_t schema_epoch)
 {
-    struct statement statement = {.is_rare = true};
+    struct statement statement = {.is_unprepared = true};
     if (connection->prepared == NULL) {
         statement.sql = NULL;
     } else if (connection->schema_epoch != schema_epoch ||

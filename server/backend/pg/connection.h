@@ -28,7 +28,7 @@ struct statement {
     struct params *params; /* or NULL */
     result_reader *read;   /* or NULL */
     uint32_t subject;      /* the listener's own, to know results and errors by */
-    bool is_rare;          /* not worth keeping prepared */
+    bool is_unprepared;    /* too simple to gain from it */
     bool streams;          /* its rows could be too many or too large to hold at once */
 };
 

@@ -197,7 +197,7 @@ void trip_send_settings(struct trip *trip)
 
 void trip_send_begin(struct trip *trip)
 {
-    connection_send(trip->connection, &(struct statement){.sql = "BEGIN"});
+    connection_send(trip->connection, &(struct statement){.sql = "BEGIN", .is_unprepared = true});
     trip_send_settings(trip);
 }
 
@@ -259,6 +259,8 @@ static void read_commit(struct listener *listener, uint32_t subject, const PGres
 void trip_commit(struct trip *trip)
 {
     trip->commit_sent = true;
-    connection_send(trip->connection, &(struct statement){.sql = "COMMIT", .read = read_commit});
+    connection_send(
+        trip->connection,
+        &(struct statement){.sql = "COMMIT", .is_unprepared = true, .read = read_commit});
     trip_end_round(trip, trip_succeed);
 }
