@@ -28,7 +28,6 @@ static void activate(struct shm_connection *connection)
     if (list_is_empty(&connection->active_link)) {
         list_append(&connection->clients->active, &connection->active_link);
         channel_stay_awake(&connection->channel);
-        connection->last_busy_us = engine_now_us(connection->clients->engine);
     }
 }
 
@@ -148,6 +147,17 @@ static uint64_t progress_of(const struct channel *channel)
     return channel->incoming.position + channel->outgoing.position;
 }
 
+static void park_if_silent(struct shm_connection *connection)
+{
+    const int64_t now_us = engine_now_us(connection->clients->engine);
+    if (connection->progress != progress_of(&connection->channel)) {
+        connection->progress = progress_of(&connection->channel);
+        connection->progress_us = now_us;
+    } else if (now_us - connection->progress_us > PARK_AFTER_US) {
+        shm_connection_park(connection);
+    }
+}
+
 size_t shm_connection_serve(struct shm_connection *connection, size_t item_quota)
 {
     struct channel *channel = &connection->channel;
@@ -159,23 +169,12 @@ size_t shm_connection_serve(struct shm_connection *connection, size_t item_quota
         shm_connection_close(connection);
         return items;
     }
-    const int64_t now_us = engine_now_us(connection->clients->engine);
-    if (progress_of(channel) != progress) {
-        connection->last_busy_us = now_us;
-        return items > 0 ? items : 1;
-    }
-    if (now_us - connection->last_busy_us > PARK_AFTER_US) {
-        shm_connection_park(connection);
-    }
-    return 0;
+    park_if_silent(connection);
+    return items == 0 && progress_of(channel) != progress ? 1 : items;
 }
 
 void shm_connection_flush(struct shm_connection *connection)
 {
-    const struct ring_writer *answers = &connection->channel.outgoing;
-    if (answers->published != answers->position) {
-        connection->last_busy_us = engine_now_us(connection->clients->engine);
-    }
     channel_flush(&connection->channel);
 }
 

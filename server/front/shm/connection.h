@@ -37,7 +37,8 @@ struct shm_connection {
     struct list calls; /* submitted and not yet answered */
     uint64_t unanswered_items;
     size_t unanswered_bytes;
-    int64_t last_busy_us;
+    uint64_t progress; /* the rings' positions, and when they were seen to change */
+    int64_t progress_us;
 };
 
 /* Takes `socket`, and waits for the client's greeting. */
