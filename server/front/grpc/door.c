@@ -186,11 +186,10 @@ static grpc_server *new_server(void)
         LINK_OPTION(GRPC_ARG_MAX_CONCURRENT_STREAMS, 4096),
         /* Or a second server would bind the same port and silently take half the callers. */
         LINK_OPTION(GRPC_ARG_ALLOW_REUSEPORT, 0),
-        /* message.c checks the size and decompresses, and core keeps the deadline. */
+        /* message.c checks the size and decompresses. */
         LINK_OPTION(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, -1),
         LINK_OPTION(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0),
         LINK_OPTION(GRPC_ARG_ENABLE_PER_MESSAGE_COMPRESSION, 0),
-        LINK_OPTION(GRPC_ARG_ENABLE_DEADLINE_CHECKS, 0),
         LINK_OPTION(GRPC_ARG_ENABLE_CHANNELZ, 0),
         /* Clients may ping as often as they like, and we notice those that have vanished. */
         LINK_OPTION(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0),
