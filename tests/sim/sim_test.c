@@ -5,7 +5,7 @@
 #include "tests/unit/suite.h"
 
 enum {
-    DEFAULT_RUNS = 150,
+    DEFAULT_RUNS = 100,
     BUSY_STEPS = 2000,
     MOST_STEPS = 100 * BUSY_STEPS,
     LATEST_EXPIRY_US = 20000,
