@@ -174,10 +174,13 @@ class StreamDoor(GrpcDoor):
         request.tag = next(self._tags)
         request.timeout_ms = round((timeout_s or 0) * 1000)
         self._requests.put(pb.StreamRequest(**{self.LISTS[method]: [request]}))
-        response = next(self._responses)
-        [answer] = response.answers or response.descriptions
-        assert answer.tag == request.tag
-        return answer
+        for response in self._responses:
+            if response.closing:
+                self._requests.put(None)
+            for answer in response.answers or response.descriptions:
+                assert answer.tag == request.tag
+                return answer
+        raise CallError("UNKNOWN", "the stream ended with no answer")
 
     def close(self) -> None:
         self._requests.put(None)
