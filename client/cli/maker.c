@@ -129,14 +129,25 @@ static size_t length_in(struct carpool_text sql_type)
     return has_length ? strtoul(open + 1, NULL, 10) : SIZE_MAX;
 }
 
+/* An enum is described as text too, and only its SQL name gives it away. */
+static bool is_plain_text(struct carpool_text sql_type)
+{
+    static const char character[] = "character";
+    return text_is(sql_type, "text") || text_is(sql_type, "citext") ||
+           (sql_type.size >= strlen(character) &&
+            memcmp(sql_type.data, character, strlen(character)) == 0);
+}
+
 struct maker maker_for(struct carpool_row field)
 {
+    const struct carpool_text sql_type = description_member(field, "sql_type").text;
     struct maker maker = {
+        .is_guess = description_has_type(field, "text") && !is_plain_text(sql_type),
         .is_version = description_says(field, "version"),
         .min =
             saturated(fmaxl(ceill(maker_number_in(description_member(field, "min"))), INT64_MIN)),
         .max = saturated(floorl(maker_number_in(description_member(field, "max")))),
-        .max_length = length_in(description_member(field, "sql_type").text),
+        .max_length = length_in(sql_type),
     };
     maker.nearer_bound = description_member(field, maker.min > 1 ? "min" : "max");
     for (size_t i = 0; i < COUNT_OF(makers_by_type); i++) {

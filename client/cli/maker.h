@@ -7,6 +7,7 @@
  * differ where the field has room, so unique columns stay unique. */
 struct maker {
     struct carpool_value (*make)(struct maker *maker, uint64_t number); /* NULL: it cannot */
+    bool is_guess; /* the type may not take its values */
     bool is_version;
     int64_t min;
     int64_t max;

@@ -25,11 +25,14 @@ static bool add_field(struct workload *workload, struct carpool_row field)
     const struct carpool_text name = description_member(field, "name").text;
     const struct maker maker = maker_for(field);
     const bool is_key = description_says(field, "key");
+    const bool is_optional =
+        !is_key && !maker.is_version &&
+        (description_says(field, "nullable") || description_says(field, "has_default"));
+    if (is_optional && (maker.make == NULL || maker.is_guess)) {
+        return true;
+    }
     if (maker.make == NULL) {
-        const bool is_optional =
-            description_says(field, "nullable") || description_says(field, "has_default");
-        return (is_optional && !is_key && !maker.is_version) ||
-               complain("bench cannot make up values for %.*s, of type %.*s", TEXT_ARGS(name),
+        return complain("bench cannot make up values for %.*s, of type %.*s", TEXT_ARGS(name),
                         TEXT_ARGS(description_member(field, "sql_type").text));
     }
     const size_t place = workload->item.field_count++;
