@@ -32,7 +32,7 @@ RUNS = {
 def test_flaws(work, statuses, written, flaws):
     report = {"statuses": statuses, "operations": sum(statuses.values())}
     sample = sample_from(json.dumps(report | {"seconds": 1, "p50_us": 1, "p99_us": 2}))
-    assert list(flaws_of(sample, work, written)) == flaws
+    assert list(flaws_of(sample, work, written, rows=1_000_000)) == flaws
 
 
 OURS, THEIRS = Contender("ours", {}), Contender("theirs", {})

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
+from .clients import IN_FLIGHT
 from .model import Sample, Work
 
-# Two writes of one key that are in flight together may rightly end as one.
-LEAST_REAL_SHARE = 0.98
 WRITES_PER_BAD_ROW = 1000
 
 
@@ -19,19 +18,20 @@ def _error_flaws(sample: Sample, work: Work) -> Iterator[str]:
             yield "the rows refused were not the 1 in 1,000 planted"
 
 
-def _write_flaws(sample: Sample, work: Work, rows_written: int) -> Iterator[str]:
+def _write_flaws(sample: Sample, work: Work, rows_written: int, rows: int) -> Iterator[str]:
     if work is Work.WRITE_SUPERSEDED:
         is_real = rows_written >= max(1, sample.successes - sample.stale)
     else:
         real = min(rows_written, sample.successes - sample.stale)
-        is_real = real >= LEAST_REAL_SHARE * sample.successes
+        # Two writes of one key that are in flight together may rightly end as one.
+        is_real = real >= (0.99 - IN_FLIGHT / rows) * sample.successes
     if not is_real:
         yield "too few writes changed a row"
 
 
-def flaws_of(sample: Sample, work: Work, rows_written: int) -> Iterator[str]:
+def flaws_of(sample: Sample, work: Work, rows_written: int, rows: int) -> Iterator[str]:
     if sample.rate == 0:
         yield "nothing succeeded"
     yield from _error_flaws(sample, work)
     if work is not Work.READ:
-        yield from _write_flaws(sample, work, rows_written)
+        yield from _write_flaws(sample, work, rows_written, rows)

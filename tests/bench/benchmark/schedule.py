@@ -17,7 +17,7 @@ def _audited(rig: Rig, contender: Contender, measure: Measure, timing: Timing) -
     written = tables.rows_written(rig, contender.table) - before
     if contender.work is not Work.READ and sample.successes > 0:
         sample.written_percent = 100 * written / sample.successes
-    sample.flaws = tuple(flaws_of(sample, contender.work, written))
+    sample.flaws = tuple(flaws_of(sample, contender.work, written, rig.rows))
     return sample
 
 
