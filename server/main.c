@@ -36,14 +36,13 @@ struct server {
 };
 
 /* Before any thread, so that all inherit the mask and only the engine takes these signals. */
-static void prepare_signals(void)
+static void block_stop_signals(void)
 {
     sigset_t stops;
     sigemptyset(&stops);
     sigaddset(&stops, SIGTERM);
     sigaddset(&stops, SIGINT);
     sigprocmask(SIG_BLOCK, &stops, NULL);
-    (void)signal(SIGPIPE, SIG_IGN);
 }
 
 static void raise_descriptor_limit(void)
@@ -80,19 +79,23 @@ static char *configure(struct server *server, const struct options *options)
     return error;
 }
 
+/* Starts no thread. It can wait long on the database, and meanwhile a signal simply ends us. */
 static char *open_pipelines(struct server *server)
 {
     char *error = NULL;
-    server->traces = traces_open(server->config.traces, &error);
-    if (error != NULL) {
-        return error;
-    }
     server->core = core_new();
+    server->engine = engine_new(server->core);
+    server->postgres = postgres_open(server->engine, &server->config, &error);
+    return error;
+}
+
+static char *open_ops(struct server *server)
+{
+    char *error = NULL;
+    server->traces = traces_open(server->config.traces, &error);
     if (server->traces != NULL) {
         core_set_observer(server->core, traces_observer(server->traces));
     }
-    server->engine = engine_new(server->core);
-    server->postgres = postgres_open(server->engine, &server->config, &error);
     server->metrics = (struct metrics){server->core, server->postgres, server->traces};
     return error;
 }
@@ -156,12 +159,16 @@ static void close_server(struct server *server)
 
 static int run(const struct options *options)
 {
-    prepare_signals();
+    (void)signal(SIGPIPE, SIG_IGN);
     raise_descriptor_limit();
     struct server server = {0};
     char *error = configure(&server, options);
     if (error == NULL) {
         error = open_pipelines(&server);
+    }
+    if (error == NULL) {
+        block_stop_signals();
+        error = open_ops(&server);
     }
     if (error == NULL && !options->check) {
         error = serve(&server);

@@ -27,12 +27,10 @@ static bool drop_root(const struct child_setup *setup)
            (setgroups(0, NULL) == 0 && setgid(setup->group) == 0 && setuid(setup->user) == 0);
 }
 
-/* A shell starts its background jobs with SIGINT ignored, and we block it. */
+/* A shell starts its background jobs with SIGINT ignored, and we ignore SIGPIPE. */
 static bool reset_signals(void)
 {
-    sigset_t none;
-    return signal(SIGINT, SIG_DFL) != SIG_ERR && signal(SIGPIPE, SIG_DFL) != SIG_ERR &&
-           sigemptyset(&none) == 0 && sigprocmask(SIG_SETMASK, &none, NULL) == 0;
+    return signal(SIGINT, SIG_DFL) != SIG_ERR && signal(SIGPIPE, SIG_DFL) != SIG_ERR;
 }
 
 /* After drop_root, which would undo it. The parent may have died just before. */

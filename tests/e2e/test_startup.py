@@ -131,6 +131,15 @@ def test_an_unreachable_database_shows_no_password(tmp_path):
     assert "hunter2" not in error
 
 
+def test_a_start_that_waits_on_the_database_can_be_stopped(db, cleanup):
+    with db.holding("LOCK TABLE users"):
+        server = Started("--database", db.conninfo, "--table=users")
+        cleanup.callback(server.discard)
+        db.wait_for_backend("Lock")
+        server.process.terminate()
+        assert server.process.wait(PATIENCE_S) == -signal.SIGTERM
+
+
 def test_a_mistake_is_logged_in_the_chosen_format(tmp_path):
     path = tmp_path / "carpool.yaml"
     path.write_text("pooler: true\ndatabse: x\n")

@@ -179,7 +179,7 @@ static const char *const saved_files[] = {
     "\xef\xbb\xbfpipelines:\n  p:\n    table: t\n    capacity: 12",
     "pipelines:\r\n  p:\r\n    table: t\r\n    capacity: 12\r\n",
     "\n\npipelines:  \n\n  p:\n\n    table: t \n  \n    capacity: '12'\n\n",
-    "---\n" TABLE "capacity: ${SIZE}\n---\n",
+    "---\npipelines: {p: {table: t, capacity: '${SIZE}'}}\n---\n",
     "{\"pipelines\": {\"p\": {\"table\": \"t\", \"capacity\": 12}}}",
 };
 
