@@ -17,6 +17,8 @@
 enum {
     /* How long callers get to take their last answers. */
     GRACE_US = 5 * 1000 * 1000,
+    /* How long a run of calls that need no batch may keep the engine from its descriptors. */
+    LONGEST_DEAF_US = 200,
 };
 
 struct engine {
@@ -177,16 +179,36 @@ static void sleep_until_event(struct engine *engine)
 }
 
 /* Spinning is only for the next request. While a batch is out, the database needs the core. */
-static void wait_for_work(struct engine *engine)
+static bool spin_for_requests(struct engine *engine)
 {
-    engine->clock_is_stale = true;
-    if (core_is_idle(engine->core) && !engine->stopping &&
-        spin_wait(&engine->spin, drain_doors, engine)) {
+    const int64_t until_us = engine->now_us + LONGEST_DEAF_US;
+    while (core_is_idle(engine->core) && !engine->stopping) {
+        if (engine->now_us >= until_us) {
+            return true;
+        }
+        engine->clock_is_stale = true;
+        if (!spin_wait(&engine->spin, drain_doors, engine)) {
+            break;
+        }
+        if (engine->clock_is_stale) {
+            engine_read_clock(engine);
+        }
         core_dispatch(engine->core);
         flush_doors(engine);
-        engine->clock_is_stale = true;
     }
-    sleep_until_event(engine);
+    return false;
+}
+
+static void wait_for_work(struct engine *engine)
+{
+    const bool is_busy = spin_for_requests(engine);
+    engine->clock_is_stale = true;
+    if (is_busy) {
+        set_alarm(engine);
+        event_base_loop(engine->events, EVLOOP_ONCE | EVLOOP_NONBLOCK);
+    } else {
+        sleep_until_event(engine);
+    }
 }
 
 static bool has_finished(struct engine *engine)

@@ -35,7 +35,7 @@ struct door {
 void engine_free(struct engine *engine);
 
 /* Turns until SIGTERM or SIGINT, and then until every admitted call is answered and has left.
- * Those signals must be blocked in every thread from the start of the process. */
+ * Those signals must be blocked in every thread. */
 void engine_run(struct engine *engine);
 
 /* Tells the doors that no turn will come. For a start-up that fails before engine_run. */

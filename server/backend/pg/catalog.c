@@ -65,11 +65,16 @@ static bool succeeded(const PGresult *result)
     return PQresultStatus(result) == PGRES_TUPLES_OK || PQresultStatus(result) == PGRES_COMMAND_OK;
 }
 
-const PGresult *catalog_check(struct catalog *catalog, PGresult *result, const char *what)
+static const PGresult *keep(struct catalog *catalog, PGresult *result)
 {
     buffer_append(&catalog->results, &result, sizeof(PGresult *));
     memory_require(!catalog->results.failed);
-    if (succeeded(result)) {
+    return succeeded(result) ? result : NULL;
+}
+
+const PGresult *catalog_check(struct catalog *catalog, PGresult *result, const char *what)
+{
+    if (keep(catalog, result) != NULL) {
         return result;
     }
     const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
@@ -80,14 +85,30 @@ const PGresult *catalog_check(struct catalog *catalog, PGresult *result, const c
     return NULL;
 }
 
-const PGresult *catalog_query(struct catalog *catalog, const char *sql, const char *first,
-                              const char *second)
+static PGresult *ask(struct catalog *catalog, const char *sql, const char *first,
+                     const char *second)
 {
     const char *const values[] = {first, second};
     const int count = (first != NULL) + (second != NULL);
-    return catalog_check(catalog,
-                         PQexecParams(catalog->connection, sql, count, NULL, values, NULL, NULL, 0),
-                         "PostgreSQL refused this setting");
+    return PQexecParams(catalog->connection, sql, count, NULL, values, NULL, NULL, 0);
+}
+
+const PGresult *catalog_try(struct catalog *catalog, const char *sql, const char *first,
+                            const char *second)
+{
+    PGresult *result = ask(catalog, sql, first, second);
+    /* A name or a type that does not parse, which the caller explains better. */
+    const char *sqlstate = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+    if (sqlstate != NULL && strncmp(sqlstate, "426", strlen("426")) == 0) {
+        return keep(catalog, result);
+    }
+    return catalog_check(catalog, result, "cannot read the catalog");
+}
+
+const PGresult *catalog_query(struct catalog *catalog, const char *sql, const char *first,
+                              const char *second)
+{
+    return catalog_check(catalog, ask(catalog, sql, first, second), "cannot read the catalog");
 }
 
 const char *catalog_text(const PGresult *result, int row, const char *name)

@@ -38,7 +38,12 @@ struct catalog {
 /* Keeps `result` until the load ends. NULL, with the error recorded after `what`, if it failed. */
 const PGresult *catalog_check(struct catalog *catalog, PGresult *result, const char *what);
 
-/* As catalog_check, for a query with up to two parameters. */
+/* Runs a query with up to two parameters. NULL if it failed; the error is recorded unless it is in
+ * the syntax of a parameter. */
+const PGresult *catalog_try(struct catalog *catalog, const char *sql, const char *first,
+                            const char *second);
+
+/* The same, but records any error. */
 const PGresult *catalog_query(struct catalog *catalog, const char *sql, const char *first,
                               const char *second);
 

@@ -19,7 +19,7 @@ static bool add_param(struct catalog *catalog, const struct param_config *param)
 {
     struct source *source = catalog->source;
     catalog->line = param->line;
-    const PGresult *result = catalog_query(catalog, param_query, param->type, param->name);
+    const PGresult *result = catalog_try(catalog, param_query, param->type, param->name);
     if (result == NULL || PQgetisnull(result, 0, 0)) {
         return catalog_refuse(catalog,
                               "param `%s` has the unknown type `%s`; name an SQL type, "

@@ -104,12 +104,13 @@ static bool query_catalog(struct table *table)
     struct catalog *catalog = table->catalog;
     const char *name = table->config->table.text;
     catalog->line = table->config->table.line;
-    table->relation = catalog_query(catalog, relation_query, name, NULL);
+    table->relation = catalog_try(catalog, relation_query, name, NULL);
     if (table->relation == NULL || PQntuples(table->relation) == 0) {
-        return catalog_refuse(catalog,
-                              "table %s does not exist; create it, or give its schema as in "
-                              "schema.table, and put a name with capitals in double quotes",
-                              name);
+        return catalog_refuse(
+            catalog,
+            "table %s does not exist; create it, or give its schema as in "
+            "schema.table, and put a name with capitals or spaces in double quotes",
+            name);
     }
     if (!catalog_flag(table->relation, 0, "is_table")) {
         return catalog_refuse(catalog, "%s is not a table; serve it with a `query:`", name);
@@ -166,6 +167,22 @@ static bool index_is_key(struct table *table, int row, int count)
     return key->count == (size_t)count;
 }
 
+static bool refuse_key(struct table *table)
+{
+    const struct names *key = &table->config->key;
+    struct buffer names = {0};
+    for (size_t i = 0; i < key->count; i++) {
+        buffer_printf(&names, "%s%s", i > 0 ? ", " : "", key->names[i]);
+    }
+    table->catalog->line = table->config->key_line;
+    catalog_refuse(table->catalog,
+                   "no unique index of %s covers exactly the key (%s); CREATE UNIQUE INDEX on its "
+                   "columns, with no WHERE and no expression",
+                   table->source->table, buffer_string(&names));
+    buffer_free(&names);
+    return false;
+}
+
 static bool choose_index(struct table *table)
 {
     for (int row = 0; row < PQntuples(table->indexes); row += table->key_count) {
@@ -184,11 +201,7 @@ static bool choose_index(struct table *table)
                               "unique index with `key:`",
                               table->source->table);
     }
-    table->catalog->line = table->config->key_line;
-    return catalog_refuse(table->catalog,
-                          "no unique index of %s covers exactly this key; CREATE UNIQUE INDEX on "
-                          "its columns, with no WHERE and no expression",
-                          table->source->table);
+    return refuse_key(table);
 }
 
 static bool require_privilege(struct table *table, int row, const char *flag, const char *privilege)
@@ -335,7 +348,9 @@ static bool set_version(struct table *table)
                               version->text);
     }
     return field->type != FIELD_JSON ||
-           catalog_refuse(table->catalog, "JSON has no order; choose another version field");
+           catalog_refuse(table->catalog,
+                          "`%s` is JSON, which has no order; choose another version field",
+                          version->text);
 }
 
 static bool set_stamp(struct table *table, const struct setting *stamp, bool updates,

@@ -67,25 +67,8 @@ static char *set_up(PGconn *connection, bool pooler)
     return is_set ? NULL : one_line(PQerrorMessage(connection));
 }
 
-/* libpq's complaint about a string that it cannot parse may quote the password. */
-static bool is_well_formed(const char *database)
-{
-    if (strchr(database, '=') == NULL && strstr(database, "://") == NULL) {
-        return true;
-    }
-    PQconninfoOption *options = PQconninfoParse(database, NULL);
-    const bool parsed = options != NULL;
-    PQconninfoFree(options);
-    return parsed;
-}
-
 PGconn *session_open(const struct config *config, char **error)
 {
-    if (!is_well_formed(config->database)) {
-        *error = memory_string("`database` is not a connection string; write it as "
-                               "postgresql://USER@HOST/NAME or as host=HOST dbname=NAME");
-        return NULL;
-    }
     PGconn *connection = connect_to(config->database);
     *error = set_up(connection, config->pooler);
     if (*error != NULL) {

@@ -12,6 +12,7 @@
     "set_config('TimeZone', 'UTC', " is_local "), "                        \
     "set_config('DateStyle', 'ISO', " is_local "), "                       \
     "set_config('extra_float_digits', '3', " is_local "), "                \
+    "set_config('bytea_output', 'hex', " is_local "), "                    \
     "set_config('jit', 'off', " is_local "), "                             \
     "set_config('plan_cache_mode', 'force_generic_plan', " is_local "), "  \
     "set_config('enable_seqscan', 'off', " is_local "), "                  \
