@@ -14,7 +14,9 @@ def _error_flaws(sample: Sample, work: Work) -> Iterator[str]:
         yield "operations failed"
     if work is Work.WRITE_SOME_BAD:
         planted = (sample.successes + sample.errors) / WRITES_PER_BAD_ROW
-        if abs(sample.invalid - planted) > 2 + planted / 20:
+        # A bad row that a higher version overtakes is never sent, and is answered STALE.
+        overtaken = sample.stale / WRITES_PER_BAD_ROW
+        if abs(sample.invalid - planted) > 2 + planted / 20 + 2 * overtaken:
             yield "the rows refused were not the 1 in 1,000 planted"
 
 
