@@ -86,13 +86,23 @@ static void put_base64(struct buffer *out, struct carpool_text bytes)
     }
 }
 
-/* A line break in a JSON document can only be white space between tokens. */
+/* A line break in a JSON document can only be between tokens, so it and the indent after it go. */
 static void put_on_one_line(struct buffer *out, struct carpool_text json)
 {
-    char *place = buffer_extend(out, json.size);
-    for (size_t i = 0; place != NULL && i < json.size; i++) {
-        place[i] = (char)(json.data[i] == '\n' || json.data[i] == '\r' ? ' ' : json.data[i]);
+    char *const start = buffer_extend(out, json.size);
+    if (start == NULL) {
+        return;
     }
+    char *end = start;
+    bool is_skipping = false;
+    for (size_t i = 0; i < json.size; i++) {
+        const char byte = json.data[i];
+        is_skipping = byte == '\n' || byte == '\r' || (is_skipping && (byte == ' ' || byte == '\t'));
+        if (!is_skipping) {
+            *end++ = byte;
+        }
+    }
+    out->size -= json.size - (size_t)(end - start);
 }
 
 void json_put_value(struct buffer *out, const struct carpool_value *value)

@@ -170,7 +170,7 @@ def test_json_is_stored_as_it_was_written(ask, db, name):
     saved = f'\ufeff\r\n{{"data": {document}}}\r\n\r\n'
     assert ask("PUT", f"/notes/{name}", saved).code == 204
     assert db.value("SELECT data::text FROM notes WHERE name = %s", name) == document
-    assert document.replace("\r\n", "  ").encode() in ask("GET", f"/notes/{name}").body
+    assert document.replace("\r\n ", "").encode() in ask("GET", f"/notes/{name}").body
 
 
 def test_head_has_the_length_but_no_body(ask, name):

@@ -3,10 +3,12 @@
 import contextlib
 import http.client
 import os
+import random
 import resource
 import select
 import signal
 import socket
+import struct
 import time
 from pathlib import Path
 
@@ -149,6 +151,27 @@ def test_a_client_that_leaves_has_its_call_cancelled(start_server, connect, dial
     wait_for_delayed_writes(door, 0)
     server.stop()
     assert db.sql("SELECT 1 FROM notes WHERE id = 6") == []
+
+
+def test_clients_that_vanish_at_any_point_leave_nothing_behind(start_server, dial):
+    server = start_server(CONFIG)
+    chance = random.Random(1)
+    requests = [message("GET /notes/1"), message("GET /notes/3"), message("PUT /notes/7", "{}")]
+    requests += [message("PUT /delayed/7", "{}"), announcement(17 * MIB) + b"refused"]
+
+    def count_descriptors():
+        return len(os.listdir(f"/proc/{server.process.pid}/fd"))
+
+    before = count_descriptors()
+    for _ in range(200):
+        request = chance.choice(requests) * chance.randint(1, 2)
+        client = dial(server, request[: chance.choice([None, None, len(request) // 2])])
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", chance.randint(0, 1), 0))
+        time.sleep(chance.choice([0, 0.002]))
+        client.close()
+    assert read_reply(dial(server, message("GET /notes/1"))) == (200, b'"one"')
+    pool_size = 10
+    wait_until(lambda: count_descriptors() <= before + pool_size + 1, "the sockets to be closed")
 
 
 def test_memory_for_large_requests_is_bounded_and_small_ones_still_pass(server, connect, dial):

@@ -42,7 +42,7 @@ static const struct {
     {JSON_WRITE, "{\"a\":1,\"a\":2}", "a=i1 a=i2 |"},
     {JSON_WRITE, "{\"\\u00e9\":\"\\n\"}", "é=t\"\\n\" |"},
     {JSON_WRITE, "{\"a\": {\"\": [1.10,\n\"\\u00e9]\"]} ,\"b\":[]}",
-     "a=j{\"\": [1.10, \"\\u00e9]\"]} b=j[] |"},
+     "a=j{\"\": [1.10,\"\\u00e9]\"]} b=j[] |"},
     {JSON_WRITES, "[{\"a\":[1]},{},{\"b\":2}]", "a=j[1] ||b=i2 |"},
     {JSON_WRITES, "[]", ""},
     {JSON_KEY, "42", "=i42 |"},
@@ -158,7 +158,7 @@ static const struct {
     {CARPOOL_BYTES, "\xFB\xFF", "\"+/8=\""},
     {CARPOOL_TEXT, "\"\\\x1F\t", "\"\\\"\\\\\\u001f\\t\""},
     {CARPOOL_TEXT, "x\xFFy\xC3", "\"x\uFFFDy\uFFFD\""},
-    {CARPOOL_JSON, "{\r\n\"a\\n\":1}", "{  \"a\\n\":1}"},
+    {CARPOOL_JSON, "{\r\n\t \"a \\n\": 1\n}", "{\"a \\n\": 1}"},
 };
 
 START_TEST(any_value_is_written_as_one_line_of_json)

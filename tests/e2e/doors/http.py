@@ -81,7 +81,7 @@ class Response:
     def failure(self) -> Result:
         problem = self.problem
         where = problem.get("field", ""), problem.get("sqlstate", "")
-        return Result(problem["code"], (), problem["detail"], *where)
+        return Result(problem["code"], [], problem["detail"], *where)
 
 
 def timeout_header(timeout_s: float | None) -> dict[str, str]:
@@ -120,7 +120,7 @@ class HttpDoor(Door):
 
     def _read_result(self, pipeline: str, key: Key, shown: Any) -> Result:
         if shown is None and not (self._shapes[pipeline]["bare"] and self._exists(pipeline, key)):
-            return Result("NOT_FOUND")
+            return Result("NOT_FOUND", [])
         return Result("OK", self._rows(pipeline, shown))
 
     def _exists(self, pipeline: str, key: Key) -> bool:
