@@ -97,7 +97,8 @@ static void put_on_one_line(struct buffer *out, struct carpool_text json)
     bool is_skipping = false;
     for (size_t i = 0; i < json.size; i++) {
         const char byte = json.data[i];
-        is_skipping = byte == '\n' || byte == '\r' || (is_skipping && (byte == ' ' || byte == '\t'));
+        is_skipping =
+            byte == '\n' || byte == '\r' || (is_skipping && (byte == ' ' || byte == '\t'));
         if (!is_skipping) {
             *end++ = byte;
         }

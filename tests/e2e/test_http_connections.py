@@ -166,7 +166,9 @@ def test_clients_that_vanish_at_any_point_leave_nothing_behind(start_server, dia
     for _ in range(200):
         request = chance.choice(requests) * chance.randint(1, 2)
         client = dial(server, request[: chance.choice([None, None, len(request) // 2])])
-        client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", chance.randint(0, 1), 0))
+        client.setsockopt(
+            socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", chance.randint(0, 1), 0)
+        )
         time.sleep(chance.choice([0, 0.002]))
         client.close()
     assert read_reply(dial(server, message("GET /notes/1"))) == (200, b'"one"')
@@ -176,10 +178,14 @@ def test_clients_that_vanish_at_any_point_leave_nothing_behind(start_server, dia
 
 def test_memory_for_large_requests_is_bounded_and_small_ones_still_pass(server, connect, dial):
     ask = connect(server, "http").request
-    almost_whole = announcement(16 * MIB) + b" " * (16 * MIB - 1)
-    hoarders = [dial(server, almost_whole) for _ in range(16)]
-    large = "[1" + " " * 100_000 + "]"
-    wait_until(lambda: ask("POST", "/notes/query", large).code == 429, "memory to run out")
+    unfinished = announcement(16 * MIB) + b" " * (16 * MIB - 32_000)
+    hoarders = [dial(server, unfinished) for _ in range(16)]
+
+    def has_no_room():
+        with dial(server, announcement(MIB, Expect="100-continue")) as client:
+            return client.recv(100).startswith(b"HTTP/1.1 429 ")
+
+    wait_until(has_no_room, "memory to run out")
     assert ask("GET", "/notes/3").problem["code"] == "OVERLOADED"
     assert ask("GET", "/notes/1").code == 200
     written = ask("PATCH", "/notes/3", "{}", {"Prefer": "return=representation"})
