@@ -20,6 +20,16 @@ CREATE TABLE accounts (
 INSERT INTO accounts (id, email, stay) VALUES (1, 'taken@example.org', '[424242,424250)');
 CREATE TABLE counters (id bigint PRIMARY KEY, n int, note text);
 
+CREATE TABLE amounts (id numeric PRIMARY KEY, n int);
+CREATE TABLE cursed (id bigint PRIMARY KEY, curse text);
+CREATE FUNCTION curse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    IF NEW.curse = 'slow' THEN PERFORM pg_sleep(60); END IF;
+    IF NEW.curse = 'fatal' THEN PERFORM pg_terminate_backend(pg_backend_pid()); END IF;
+    RAISE 'cursed' USING ERRCODE = NEW.curse;
+END $$;
+CREATE TRIGGER curse AFTER INSERT ON cursed FOR EACH ROW WHEN (NEW.curse IS NOT NULL)
+    EXECUTE FUNCTION curse();
+
 CREATE TABLE flaky (id bigint PRIMARY KEY, sqlstate text);
 CREATE SEQUENCE attempts;
 CREATE FUNCTION fail_twice() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
@@ -40,6 +50,8 @@ pipelines:
   mirror: {table: counters}
   versioned: {table: counters, version: n}
   impatient: {table: counters, timeout: 1s}
+  amounts: {table: amounts}
+  cursed: {table: cursed, timeout: 3s}
   flaky: {table: flaky}
 """
 LOCK = "SELECT FROM counters WHERE id = ANY(%s) FOR UPDATE"
@@ -110,6 +122,23 @@ def test_serialisation_failures_and_deadlocks_are_retried(one_door, db, new_id, 
     assert db.value("SELECT last_value FROM attempts") == 3
 
 
+@pytest.mark.parametrize("curse", ["40001", "55P03", "42703", "XX000", "ZZ999", "slow", "fatal"])
+def test_a_row_that_always_fails_sinks_no_other(db, start_server, connect, new_id, curse):
+    door = connect(start_server(CONFIG, db.conninfo + " options='-c statement_timeout=500ms'"))
+    writes = [Write({"id": new_id(), "curse": one}) for one in (None, curse, None)]
+    first, cursed, last = statuses(door.update("cursed", writes))
+    assert (first, cursed != "OK", last) == ("OK", True, "OK")
+
+
+def test_a_row_too_large_to_answer_sinks_no_other(one_door, db, counters):
+    keys = counters(3)
+    db.sql("UPDATE counters SET note = repeat('x', 65 << 20) WHERE id = %s", keys[1])
+    assert statuses(one_door.query("counters", keys)) == ["OK", "TOO_LARGE", "OK"]
+    results = one_door.update("counters", [Write({"id": key, "n": 1}) for key in keys], True)
+    assert (results[0].status, results[2].status) == ("OK", "OK")
+    assert counts(db, keys) == [1, int(results[1].status == "OK"), 1]
+
+
 @pytest.mark.parametrize("isolation", ["read\\\\ committed", "serializable"])
 def test_replicas_that_cross_over_the_same_rows_all_succeed(
     db, start_server, connect, background, counters, isolation
@@ -150,6 +179,38 @@ def test_a_locked_row_waits_alone_and_in_order(door, one_door, db, background, c
         assert not call.done()
     assert statuses(call.result()) == ["OK"] * 22
     assert counts(db, [locked]) == [2]
+
+
+def test_a_locked_row_with_an_opaque_key_waits_alone_and_in_order(one_door, db, background):
+    writes = [Write({"id": key, "n": n}) for n, key in enumerate(["1.0", "2", "1.00", "3"])]
+    with db.holding("INSERT INTO amounts VALUES (1, -1)"):
+        call = background(one_door.update, "amounts", writes)
+        wait_until(lambda: len(db.sql("TABLE amounts")) == 2, "the batch-mates", 10)
+    assert statuses(call.result()) == ["OK"] * 4
+    assert db.sql("SELECT n FROM amounts ORDER BY id") == [(2,), (1,), (3,)]
+
+
+def test_a_write_that_waits_for_a_locked_parent_waits_alone(one_door, db, background, new_id):
+    db.sql("INSERT INTO owners VALUES (1)")
+    child, free = new_id(), new_id()
+    with db.holding("SELECT FROM owners FOR UPDATE"):
+        writes = [Write({"id": child, "owner": 1}), Write({"id": free})]
+        call = background(one_door.update, "accounts", writes)
+        wait_until(lambda: one_door.get("accounts", free), "the batch-mate", 10)
+    assert statuses(call.result()) == ["OK", "OK"]
+
+
+def test_a_locked_table_holds_up_no_other_pipeline(one_door, db, background, counters, new_id):
+    keys = counters(200)
+    with db.holding("LOCK counters"):
+        calls = [background(one_door.update, "counters", [Write({"id": k, "n": 1}) for k in keys])]
+        calls += [background(one_door.query, name, keys) for name in ("counters", "mirror") * 3]
+        db.wait_for_backend("Lock")
+        time.sleep(0.5)
+        key = new_id()
+        assert statuses(one_door.update("accounts", [Write({"id": key})], timeout_s=10)) == ["OK"]
+        assert statuses(one_door.query("accounts", [key], timeout_s=10)) == ["OK"]
+    assert [statuses(call.result()) for call in calls] == [["OK"] * 200] * 7
 
 
 def test_more_locked_rows_than_connections_hold_up_nobody(one_door, db, background, counters):

@@ -1,6 +1,7 @@
 """PostgreSQL decides when two keys are equal, however they are spelled."""
 
 import itertools
+import random
 from decimal import Decimal
 
 import pytest
@@ -39,12 +40,19 @@ CREATE TYPE mood AS ENUM ('happy', 'sad');
 CREATE DOMAIN email AS citext CHECK (VALUE LIKE '%@%');
 CREATE TABLE rounded (k numeric(4,1) PRIMARY KEY, n int);
 CREATE TABLE members (team int, name citext, n int, PRIMARY KEY (team, name));
+CREATE TABLE dated (k int PRIMARY KEY, at timestamptz, n int);
+CREATE TABLE scaled (k int PRIMARY KEY, at numeric, n int);
+CREATE TABLE folded (k text NOT NULL, n int);
+CREATE UNIQUE INDEX ON folded (k COLLATE blind);
 CREATE TABLE pairs (a text, b text, n int, PRIMARY KEY (a, b));
 """ + "".join(f"CREATE TABLE by_{n} (k {t[0]} PRIMARY KEY, n int);" for n, t in KEYS.items())
 CONFIG = """
 pipelines:
   rounded: {table: rounded}
   members: {table: members}
+  dated: {table: dated, version: at}
+  scaled: {table: scaled, version: at}
+  folded: {table: folded, key: [k]}
   pairs: {table: pairs}
   versioned: {table: by_citext, version: n}
   small: {table: by_citext, batch_size: 3, max_concurrency: 4}
@@ -145,3 +153,25 @@ def test_key_parts_go_in_order_or_by_name(one_door):
     one_door.put("pairs", {"b": "second", "a": "first", "n": 1})
     keys = [("first", "second"), {"b": "second", "a": "first"}, ("second", "first"), "first"]
     assert statuses(one_door.query("pairs", keys)) == ["OK", "OK", "NOT_FOUND", "INVALID"]
+
+
+def test_a_key_too_long_for_its_index_fails_alone(one_door):
+    keys = ["before", random.Random(1).randbytes(9000).hex(), "after"]
+    first, long, last = one_door.update("by_text", [Write({"k": key}) for key in keys])
+    assert (first.status, long.sqlstate, last.status) == ("OK", "54000", "OK")
+
+
+def test_an_index_with_a_collation_of_its_own_loses_no_write(one_door, db):
+    results = one_door.update("folded", [Write({"k": k, "n": n}) for n, k in enumerate("aA")])
+    outcome = (statuses(results), db.value("SELECT n FROM folded"))
+    assert outcome in ((["OK", "OK"], 1), (["OK", "ALREADY_EXISTS"], 0))
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "low", "high"),
+    [("dated", "2024-01-01T13:00:00+02:00", "2024-01-01T12:00:00Z"), ("scaled", "9.5", "10")],
+)
+def test_postgresql_decides_which_version_is_higher(one_door, pipeline, low, high):
+    writes = [Write({"k": 1, "at": at, "n": n}) for n, at in enumerate([low, high, low])]
+    assert statuses(one_door.update(pipeline, writes))[1:] == ["OK", "STALE"]
+    assert one_door.get(pipeline, 1)["n"] == 1

@@ -146,3 +146,10 @@ def test_sigterm_is_obeyed_while_the_database_is_down(postgres, start_server, co
     with postgres.down():
         assert statuses(connect(server).query("rows", [0])) == ["UNAVAILABLE"]
         server.stop()
+
+
+def test_a_database_that_takes_no_writes_is_unavailable_for_them(db, start_server, connect):
+    conninfo = db.conninfo + " options='-c default_transaction_read_only=on'"
+    door = connect(start_server(CONFIG, conninfo))
+    assert statuses(door.query("rows", [-1])) == ["NOT_FOUND"]
+    assert door.put("brief", {"id": -1}).status in NOT_APPLIED

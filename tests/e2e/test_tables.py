@@ -4,6 +4,7 @@ import threading
 
 import pytest
 from doors import Write, statuses
+from harness.server import Server
 from harness.support import wait_until
 
 SCHEMA = """
@@ -21,6 +22,14 @@ CREATE TABLE gapped (gone int, id bigint PRIMARY KEY, also_gone int, v text);
 ALTER TABLE gapped DROP gone, DROP also_gone;
 CREATE DOMAIN required AS text NOT NULL DEFAULT 'from the domain';
 CREATE TABLE domained (id bigint PRIMARY KEY, v text, d required);
+CREATE TABLE lenient (id bigint PRIMARY KEY DEFERRABLE INITIALLY DEFERRED, v text);
+CREATE TABLE ancestor (id bigint PRIMARY KEY, v text);
+CREATE TABLE heir () INHERITS (ancestor);
+CREATE TABLE spans (id int PRIMARY KEY, low int DEFAULT 0, high int DEFAULT 0, CHECK (low <= high));
+CREATE TABLE wide (id int PRIMARY KEY);
+DO $$ BEGIN FOR n IN 1..300 LOOP
+    EXECUTE format('ALTER TABLE wide ADD c%s int', n);
+END LOOP; END $$;
 CREATE TABLE ranged (id bigint PRIMARY KEY) PARTITION BY RANGE (id);
 CREATE TABLE ranged_low PARTITION OF ranged FOR VALUES FROM (0) TO (10);
 CREATE TABLE always (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, v text);
@@ -30,6 +39,7 @@ CREATE TABLE random (id uuid PRIMARY KEY DEFAULT gen_random_uuid(), v text);
 CREATE TABLE triggered (id text PRIMARY KEY, v text);
 CREATE TABLE audit (id text, op text);
 CREATE FUNCTION meddle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    IF TG_OP = 'DELETE' THEN RETURN nullif(OLD, ('kept', 'X')::triggered); END IF;
     IF NEW.v = 'skip' THEN RETURN NULL; END IF;
     IF NEW.v = 'refuse' THEN RAISE 'refused by the trigger'; END IF;
     NEW.id := lower(NEW.id);
@@ -40,7 +50,8 @@ CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
     INSERT INTO audit VALUES (NEW.id, TG_OP);
     RETURN NULL;
 END $$;
-CREATE TRIGGER meddle BEFORE INSERT OR UPDATE ON triggered FOR EACH ROW EXECUTE FUNCTION meddle();
+CREATE TRIGGER meddle BEFORE INSERT OR UPDATE OR DELETE ON triggered
+    FOR EACH ROW EXECUTE FUNCTION meddle();
 CREATE TRIGGER audit AFTER INSERT OR UPDATE ON triggered FOR EACH ROW EXECUTE FUNCTION audit();
 
 CREATE TABLE parents (id int PRIMARY KEY);
@@ -61,6 +72,9 @@ pipelines:
   parted: {table: parted}
   gapped: {table: public.gapped}
   domained: {table: domained}
+  ancestor: {table: ancestor}
+  spans: {table: spans}
+  wide: {table: wide}
   ranged: {table: ranged}
   always: {table: always}
   numbered: {table: numbered}
@@ -72,7 +86,7 @@ pipelines:
 
 
 @pytest.mark.parametrize(
-    "pipeline", ["quoted", "by_index", "parted", "gapped", "domained", "numbered"]
+    "pipeline", ["quoted", "by_index", "parted", "gapped", "domained", "numbered", "ancestor"]
 )
 def test_every_op_works_on_the_shape(door, new_id, pipeline):
     keys = [new_id() for _ in range(4)]
@@ -152,6 +166,49 @@ def test_an_update_that_a_trigger_skips_is_not_a_miss(one_door, db):
     writes = [Write({"id": key, "v": "skip"}, "merge") for key in "ab"]
     assert statuses(one_door.update("triggered", writes)) == ["OK", "NOT_FOUND"]
     assert db.sql("SELECT * FROM triggered") == [("a", "OLD")]
+
+
+def test_a_delete_that_a_trigger_skips_is_not_a_miss(one_door, db):
+    db.sql("TRUNCATE triggered; INSERT INTO triggered VALUES ('kept', 'x'), ('gone', 'x')")
+    writes = [Write({"id": key}, "delete") for key in ("kept", "gone", "absent")]
+    assert statuses(one_door.update("triggered", writes)) == ["OK", "OK", "NOT_FOUND"]
+    assert db.sql("SELECT id FROM triggered") == [("kept",)]
+
+
+def test_a_trigger_that_moves_a_row_onto_a_batch_mates_key_mixes_no_answers(one_door, db):
+    db.sql("TRUNCATE triggered")
+    writes = [Write({"id": key, "v": v}, "insert") for key, v in [("A", "first"), ("a", "second")]]
+    first, second = one_door.update("triggered", writes, returning=True)
+    assert (first.row, second.status) == ({"id": "a", "v": "FIRST"}, "ALREADY_EXISTS")
+
+
+def test_an_upsert_fires_the_trigger_of_what_it_did_once(one_door, db):
+    db.sql("TRUNCATE triggered; INSERT INTO triggered VALUES ('old', ''); TRUNCATE audit")
+    one_door.update("triggered", [Write({"id": key, "v": "x"}) for key in ("old", "new")])
+    assert db.sql("SELECT * FROM audit ORDER BY id") == [("new", "INSERT"), ("old", "UPDATE")]
+
+
+def test_a_check_sees_the_stored_row_and_not_the_defaults(one_door):
+    one_door.put("spans", {"id": 1, "high": 9})
+    results = one_door.update("spans", [Write({"id": key, "low": 5}) for key in (1, 2)])
+    assert statuses(results) == ["OK", "INVALID"]
+
+
+def test_a_wide_table_takes_more_field_sets_than_can_stay_prepared(one_door):
+    rows = [{"id": n, f"c{n % 300 + 1}": n, f"c{n // 300 + 1}": n} for n in range(400)]
+    assert statuses(one_door.update("wide", [Write(row) for row in rows])) == ["OK"] * len(rows)
+    found = [result.row for result in one_door.query("wide", list(range(400)))]
+    assert [{name: v for name, v in row.items() if v is not None} for row in found] == rows
+
+
+def test_a_deferrable_key_is_served_or_refused_at_start_up(db, connect, cleanup):
+    server = Server("pipelines: {p: {table: lenient}}", db.conninfo)
+    cleanup.callback(server.discard)
+    if server.wait_for_start():
+        writes = [Write({"id": 1}, op) for op in ("upsert", "upsert", "insert")]
+        assert statuses(connect(server).update("p", writes)) == ["OK", "OK", "ALREADY_EXISTS"]
+    else:
+        assert "deferrable" in server.log.lower()
 
 
 def test_a_deferred_constraint_fails_its_own_row(door, new_id):
@@ -255,3 +312,26 @@ def test_a_table_that_goes_and_comes_back_is_served_again(changing, db):
     db.sql("ALTER TABLE away RENAME TO changing")
     assert result.status in ("UNAVAILABLE", "INTERNAL")
     wait_until(lambda: statuses(changing.query("changing", [1])) == ["OK"], "the table", 15)
+
+
+def test_a_key_that_becomes_opaque_is_treated_so(db, start_server, connect):
+    db.sql("CREATE EXTENSION citext; CREATE TABLE turning (k text PRIMARY KEY, n int)")
+    door = connect(start_server("pipelines: {turning: {table: turning}}"))
+    door.put("turning", {"k": "a", "n": 0})
+    door.get("turning", "a")
+    db.sql("ALTER TABLE turning ALTER k TYPE citext")
+    writes = [Write({"k": k, "n": n}, "merge") for n, k in enumerate("aAaA")]
+    outcome = statuses(door.update("turning", writes))
+    if outcome == ["UNAVAILABLE"] * 4:  # they were ordered as text, so they must be sent again
+        outcome = statuses(door.update("turning", writes))
+    assert outcome == ["OK"] * 4
+    assert [result.row["n"] for result in door.query("turning", ["a", "A"])] == [3, 3]
+
+
+def test_columns_that_swap_names_do_not_swap_values(db, start_server, connect):
+    db.sql("CREATE TABLE swapping (id int PRIMARY KEY, a text, b text)")
+    door = connect(start_server("pipelines: {swapping: {table: swapping}}"))
+    door.put("swapping", {"id": 1, "a": "was a", "b": "was b"})
+    door.get("swapping", 1)
+    db.sql(";".join(f"ALTER TABLE swapping RENAME {x} TO {y}" for x, y in ("ac", "ba", "cb")))
+    assert door.get("swapping", 1) == {"id": 1, "a": "was b", "b": "was a"}

@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import pytest
 from doors import Json, Write, statuses
+from harness.server import Server
 
 AWKWARD = "a\"b'c\\d,{e}(f) \t\r\n%s $1 ;-- /* é 🚗 \u2028"
 UUID = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"
@@ -65,6 +66,15 @@ GOOD = {
     "timestamptz[]": [(Json(f'["{NOON}"]'), Json('["2024-02-29T12:00:00+00:00"]'))],
     "jsonb[]": documents('[{"a": 1}, "b", 2]'),
     "varchar(2)[]": documents('["ab"]'),
+    "double precision[]": documents('[0.30000000000000004, "NaN"]'),
+    "timestamp[]": [(Json('["2024-02-29T14:00:00+02:00"]'), Json('["2024-02-29T12:00:00+00:00"]'))],
+    "box[]": documents('["(2,2),(1,1)", "(4,4),(3,3)"]'),
+    "pair[]": documents('[{"n": 1, "t": "a b"}]'),
+    "positive[]": documents("[1, 2]"),
+    "triple": documents("[1, 2, 3]"),
+    "xml": ["<a>é</a>"],
+    "tsvector": [("b a", "'a' 'b'")],
+    "timetz": [("12:00:00+02:00", "12:00:00+02")],
 }
 
 # The type, a value that it refuses, and the SQLSTATE where only PostgreSQL can tell.
@@ -90,6 +100,7 @@ BAD = [
     ("timestamptz", "teatime", "22007"),
     ("mood", "furious", "22P02"),
     ("positive", 0, "23514"),
+    ("triple", Json("[1]"), "23514"),
     ("jsonb", Json('"\\u0000"'), None),
     ("integer[]", Json('["one"]'), "22P02"),
     ("integer[]", Json("[[1], [2, 3]]"), None),
@@ -106,6 +117,7 @@ CREATE EXTENSION citext;
 CREATE TYPE mood AS ENUM ('happy', 'so "so"');
 CREATE TYPE pair AS (n int, t text);
 CREATE DOMAIN positive AS integer CHECK (VALUE > 0);
+CREATE DOMAIN triple AS integer[] CHECK (cardinality(VALUE) = 3);
 CREATE DOMAIN code AS varchar(3);
 CREATE TABLE typed (id bigint PRIMARY KEY, {", ".join(f"{column(t)} {t}" for t in GOOD)});
 CREATE TABLE stored (id bigint PRIMARY KEY, zoned timestamptz, zoneless timestamp, data jsonb,
@@ -186,3 +198,19 @@ def test_what_is_read_can_be_written_back(one_door, db, new_id):
     assert one_door.put("stored", one_door.get("stored", original) | {"id": copy}).status == "OK"
     query = "SELECT count(DISTINCT (zoned, zoneless, data, raw, span)) FROM stored"
     assert db.value(query + " WHERE id IN (%s, %s)", original, copy) == 1
+
+
+@pytest.mark.parametrize("encoding", ["LATIN1", "SQL_ASCII"])
+def test_a_database_need_not_be_in_utf_8(postgres, cleanup, connect, encoding):
+    schema = r"""
+    CREATE TABLE words (id int PRIMARY KEY, word text);
+    INSERT INTO words VALUES (1, convert_from('\xe9', getdatabaseencoding()))"""
+    db = cleanup.enter_context(postgres.database(schema, encoding))
+    door = connect(cleanup.enter_context(Server("pipelines: {words: {table: words}}", db.conninfo)))
+    written = door.update("words", [Write({"id": 2, "word": "é"}), Write({"id": 3, "word": "🚗"})])
+    stored, ours = door.query("words", [1, 2])
+    assert ours.row["word"] == "é"
+    if encoding == "LATIN1":
+        assert (statuses(written), stored.row["word"]) == (["OK", "INVALID"], "é")
+    else:
+        assert (statuses(written), stored.sqlstate) == (["OK", "OK"], "22021")

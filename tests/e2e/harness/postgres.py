@@ -154,10 +154,11 @@ class Postgres:
             self.start()
 
     @contextlib.contextmanager
-    def database(self, schema: str = "") -> Iterator[Database]:
+    def database(self, schema: str = "", encoding: str = "UTF8") -> Iterator[Database]:
         """A new database, with `schema` run in it, for the length of the block."""
         database = Database(self, f"test_{next(self._numbers)}")
-        self._admin.sql(f"CREATE DATABASE {database.name}")
+        options = "" if encoding == "UTF8" else f"TEMPLATE template0 LOCALE 'C' ENCODING {encoding}"
+        self._admin.sql(f"CREATE DATABASE {database.name} {options}")
         self._databases.append(database)
         if schema:
             database.sql(schema)
