@@ -23,7 +23,7 @@ INSERT INTO notes VALUES (1, 'one'), (2, 'two'), (3, repeat('x', 1 << 20));
 CONFIG = """
 pipelines:
   notes: {table: notes, returns: body}
-  delayed: {table: notes, max_delay: 20s}
+  delayed: {table: notes, max_delay: 10m, timeout: 20m}
 """
 MIB = 1 << 20
 
@@ -143,7 +143,7 @@ def test_stalled_clients_are_cut_off_and_patient_ones_are_not(server, dial):
 
 
 def test_a_client_that_leaves_has_its_call_cancelled(start_server, connect, dial, db):
-    server = start_server(CONFIG.replace("20s", "10m, timeout: 20m"))
+    server = start_server(CONFIG)
     door = connect(server, "http")
     leaver = dial(server, message("PUT /delayed/6", "{}"))
     wait_for_delayed_writes(door, 1)
@@ -204,18 +204,23 @@ def test_thousands_of_connections_get_their_own_answers(start_server, dial, clea
     assert [read_reply(client)[1] for client in clients] == [b'"one"', b'"two"'] * 1000
 
 
-def count_wake_ups(server):
+def assert_door_sleeps(server):
     tasks = Path(f"/proc/{server.process.pid}/task").iterdir()
     [thread] = [task for task in tasks if (task / "comm").read_text() == "carpool-http\n"]
-    lines = (thread / "status").read_text().splitlines()
-    return sum(int(line.split()[-1]) for line in lines if "ctxt_switches" in line)
 
+    def cpu_ticks():
+        return sum(map(int, (thread / "stat").read_text().split()[13:15]))
 
-def test_an_idle_door_sleeps(server, dial):
-    read_reply(dial(server, message("GET /notes/1")))
-    before = count_wake_ups(server)
+    before = cpu_ticks()
     time.sleep(0.5)
-    assert count_wake_ups(server) - before < 20
+    assert cpu_ticks() - before < 5
+
+
+def test_the_door_sleeps_while_clients_idle_and_calls_wait(start_server, dial):
+    server = start_server(CONFIG)
+    read_reply(dial(server, message("GET /notes/1")))
+    dial(server, message("PUT /delayed/8", "{}"))
+    assert_door_sleeps(server)
 
 
 def test_running_out_of_descriptors_only_delays_new_clients(start_server, dial):
@@ -229,6 +234,7 @@ def test_running_out_of_descriptors_only_delays_new_clients(start_server, dial):
     resource.prlimit(pid, resource.RLIMIT_NOFILE, (lowest_free, limits[1]))
     late = dial(server, message("GET /notes/2"))
     wait_until(lambda: "cannot accept" in server.log, "the warning")
+    assert_door_sleeps(server)
     early.sendall(message("GET /healthz"))
     assert read_reply(early)[0] == 200
     resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
