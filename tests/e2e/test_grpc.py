@@ -1,9 +1,11 @@
 """What is particular to gRPC, seen through grpcio. The other modules run through this door too."""
 
 import contextlib
+import os
 import queue
 import signal
 import socket
+import subprocess
 import time
 
 import grpc
@@ -11,7 +13,7 @@ import pytest
 from google.protobuf import descriptor_pb2
 from harness.server import startup_error
 from harness.stubs import generate, pb, pb_grpc
-from harness.support import PATIENCE_S, ROOT
+from harness.support import PATIENCE_S, ROOT, binary
 
 health, health_grpc = generate(ROOT / "server/front/grpc/health.proto")
 reflection, _ = generate(ROOT / "server/front/grpc/reflection.proto")
@@ -332,6 +334,15 @@ def test_frequent_pings_are_all_answered(server):
                 head = incoming.read(9)
                 incoming.read(int.from_bytes(head[:3], "big"))
                 assert head[3] != goaway
+
+
+def test_our_client_ignores_a_proxy_in_the_environment(server):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        proxy = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        env = os.environ | {"grpc_proxy": proxy, "no_grpc_proxy": "", "no_proxy": ""}
+        command = [binary("carpool"), "--grpc", server.grpc, "get", "notes", str(SMALL)]
+        assert subprocess.check_output(command, env=env, timeout=PATIENCE_S) == b'"one"\n'
 
 
 def test_health_knows_its_services(channel):

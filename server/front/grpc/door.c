@@ -196,9 +196,6 @@ static grpc_server *new_server(void)
         LINK_OPTION(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1),
         LINK_OPTION(GRPC_ARG_KEEPALIVE_TIME_MS, 60 * 1000),
         LINK_OPTION(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0),
-        /* So that a new replica gets its share. Calls in progress go on for as long as they like.
-         */
-        LINK_OPTION(GRPC_ARG_MAX_CONNECTION_AGE_MS, 10 * 60 * 1000),
     };
     grpc_server *server =
         grpc_server_create(&(grpc_channel_args){COUNT_OF(options), options}, NULL);
