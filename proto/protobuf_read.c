@@ -30,7 +30,7 @@ static void *unpack(struct protobuf_arena *arena, const ProtobufCMessageDescript
         *outcome = outcome_of(CARPOOL_TOO_LARGE, "the message has too many parts; split it");
     } else {
         *outcome = outcome_of(CARPOOL_INVALID, "the message is not the protobuf that this method "
-                                            "takes; generate it from carpool.proto");
+                                               "takes; generate it from carpool.proto");
     }
     return unpacked;
 }
@@ -387,7 +387,8 @@ struct carpool_outcome protobuf_read_stream_response(struct protobuf_arena *aren
     if (response != NULL) {
         *closing = *closing || response->closing != 0;
         if (!put_answers(records, response)) {
-            outcome = outcome_of(CARPOOL_INVALID, "a field has a type that this client does not know");
+            outcome =
+                outcome_of(CARPOOL_INVALID, "a field has a type that this client does not know");
         }
     }
     protobuf_arena_clear(arena);
