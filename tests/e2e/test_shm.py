@@ -193,7 +193,9 @@ def test_a_killed_client_leaves_nothing_behind(server, client, bystander, db, ne
     key = new_id()
     assert client.call(write(1, key, "before")).status == "OK"
     with db.holding(f"UPDATE notes SET body = 'held' WHERE id = {key}"):
-        client.send(read(2, *[LARGE] * 8))
+        before = client.load(ring.ANSWERS_WRITTEN)
+        client.send(read(2, LARGE, LARGE))  # more than the ring, but too little for back-pressure
+        wait_until(lambda: client.load(ring.ANSWERS_WRITTEN) > before, "the answer to begin")
         client.send(write(3, key, "in flight"))
         client.queue(write(4, key, "x" * MIB))
         del client.unsent[MIB // 2 :]

@@ -205,7 +205,9 @@ class RingClient:
 
     def has_hung_up(self) -> bool:
         """Waits a moment for the doorbell."""
-        if select.select([self.socket], [], [], 0.002)[0]:
+        doorbell = select.poll()
+        doorbell.register(self.socket, select.POLLIN)
+        if doorbell.poll(2):
             try:
                 self._hung_up = not self.socket.recv(4096)
             except ConnectionResetError:
