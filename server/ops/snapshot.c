@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "proto/text.h"
+#include "server/ops/door_label.h"
 
 struct metric;
 
@@ -26,9 +27,6 @@ struct metric {
     size_t offset; /* in struct lane_counters, or else in struct snapshot */
     const char *help;
 };
-
-#define DOOR_LABEL(name, label) label,
-static const char *const door_labels[] = {DOORS(DOOR_LABEL)};
 
 static const char *const direction_labels[DIRECTION_COUNT] = {"read", "write"};
 
@@ -58,7 +56,7 @@ static void put_items(struct buffer *out, const struct metric *metric, const cha
         for (enum carpool_status status = 0; status < CARPOOL_STATUS_COUNT; status++) {
             if (status == CARPOOL_OK || items[door][status] > 0) {
                 buffer_printf(out, "%s{%s,door=\"%s\",status=\"%s\"} %" PRIu64 "\n", metric->name,
-                              labels, door_labels[door], carpool_status_name(status),
+                              labels, door_label(door), carpool_status_name(status),
                               items[door][status]);
             }
         }

@@ -7,6 +7,7 @@
 #include "proto/text.h"
 #include "server/core/memory.h"
 #include "server/core/observer.h"
+#include "server/ops/door_label.h"
 #include "server/ops/exporter.h"
 #include "server/ops/log.h"
 #include "server/ops/traceparent.h"
@@ -23,9 +24,6 @@ struct traces {
     uint64_t generators[2];
     uint64_t batch_serial;
 };
-
-#define DOOR_LABEL(name, label) label,
-static const char *const door_labels[] = {DOORS(DOOR_LABEL)};
 
 static const char *const kind_labels[CARPOOL_KIND_COUNT] = {
     [CARPOOL_QUERY] = "query",
@@ -131,7 +129,7 @@ static void call_answered(struct observer *observer, struct call *call, enum car
     }
     const enum carpool_kind kind = call->request.kind;
     span->operation = kind < CARPOOL_KIND_COUNT ? kind_labels[kind] : "unknown";
-    span->door = door_labels[call->origin->door];
+    span->door = door_label(call->origin->door);
     span->item_count = call->request.item_count;
     span->status = worst;
     span->failure = is_server_fault(worst) ? carpool_status_name(worst) : NULL;

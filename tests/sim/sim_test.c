@@ -106,8 +106,31 @@ static bool was_ever_sent(const struct order *order)
     return order->kind == CARPOOL_QUERY; /* it may have shared another's entry, unseen */
 }
 
-/* Only a delay may keep a call waiting while the database has nothing to do: its own, and then
- * that of a later write which outranked it. */
+static bool share_a_key(const struct order *a, const struct order *b)
+{
+    for (uint32_t i = 0; i < a->count; i++) {
+        for (uint32_t j = 0; j < b->count; j++) {
+            if (a->errands[i].key == b->errands[j].key) {
+                return a->table == b->table && a->kind == b->kind;
+            }
+        }
+    }
+    return false;
+}
+
+/* By its own delay, or by that of a later write which outranked it. */
+static bool may_be_delayed(const struct sim *sim, const struct order *order)
+{
+    LIST_EACH (link, &sim->open_orders) {
+        const struct order *other = order_of(link);
+        if (sim->now_us < other->sent_us + LONGEST_DELAY_US && share_a_key(order, other)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Only a delay may keep a call waiting while the database has nothing to do. */
 static void check_nobody_is_forgotten(const struct sim *sim)
 {
     LIST_EACH (link, &sim->open_orders) {
@@ -115,8 +138,8 @@ static void check_nobody_is_forgotten(const struct sim *sim)
         REQUIRE(sim, sim->now_us <= order->over_us + LATEST_EXPIRY_US || was_ever_sent(order));
         if (sim->batch_count == 0) {
             REQUIRE(sim, order->kind == CARPOOL_UPDATE && !sim->stopped);
-            REQUIRE(sim, sim->now_us < order->sent_us + 2 * LONGEST_DELAY_US ||
-                             link != sim->open_orders.next);
+            /* The younger ones may also be waiting for room. */
+            REQUIRE(sim, link != sim->open_orders.next || may_be_delayed(sim, order));
         }
     }
 }

@@ -148,9 +148,9 @@ START_TEST(pairs_are_trimmed_and_decoded)
 }
 
 static char *const mistakes[] = {
-    TRACES_ENDPOINT "secret:4318",
-    TRACES_ENDPOINT "file:///secret",
-    TRACES_ENDPOINT "http://a:secret",
+    "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=secret:4318",
+    "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=file:///secret",
+    "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=http://a:secret",
     "OTEL_TRACES_EXPORTER=zipkin",
     "OTEL_EXPORTER_OTLP_PROTOCOL=grpc",
     "OTEL_EXPORTER_OTLP_HEADERS=secret",
