@@ -172,6 +172,7 @@ static void *run_writer([[maybe_unused]] void *argument)
             write_queued();
         } else if (stopping) {
             queue.state = LOG_DIRECT;
+            pthread_cond_signal(&writer.wake); /* for log_stop */
         } else {
             worker_wait(&writer, next_ms);
         }
@@ -184,6 +185,7 @@ void log_start(void)
 {
     pthread_mutex_lock(&writer.lock);
     if (atexit(log_stop) == 0 && worker_start(&writer, "carpool-log", run_writer, NULL)) {
+        pthread_detach(writer.thread); /* it may be stuck in a write at exit */
         queue.state = LOG_QUEUED;
     }
     pthread_mutex_unlock(&writer.lock);
@@ -191,16 +193,16 @@ void log_start(void)
 
 void log_stop(void)
 {
+    const int64_t deadline_ms = worker_now_ms() + STOP_WAIT_MS;
     pthread_mutex_lock(&writer.lock);
-    const bool running = queue.state == LOG_QUEUED;
-    if (running) {
+    if (queue.state == LOG_QUEUED) {
         queue.state = LOG_STOPPING;
         pthread_cond_signal(&writer.wake);
+        while (queue.state != LOG_DIRECT && worker_now_ms() < deadline_ms) {
+            worker_wait(&writer, deadline_ms);
+        }
     }
     pthread_mutex_unlock(&writer.lock);
-    if (running && !worker_join(&writer, worker_now_ms() + STOP_WAIT_MS)) {
-        pthread_detach(writer.thread);
-    }
 }
 
 uint64_t log_dropped_count(void)

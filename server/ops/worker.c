@@ -9,11 +9,6 @@ int64_t worker_now_ms(void)
     return clock_us(CLOCK_MONOTONIC) / 1000;
 }
 
-static struct timespec timespec_of(int64_t ms)
-{
-    return (struct timespec){.tv_sec = ms / 1000, .tv_nsec = ms % 1000 * 1000000};
-}
-
 bool worker_start(struct worker *worker, const char *name, void *(*run)(void *), void *argument)
 {
     sigset_t all;
@@ -34,12 +29,6 @@ void worker_wait(struct worker *worker, int64_t deadline_ms)
         pthread_cond_wait(&worker->wake, &worker->lock);
         return;
     }
-    const struct timespec deadline = timespec_of(deadline_ms);
+    const struct timespec deadline = {deadline_ms / 1000, deadline_ms % 1000 * 1000000};
     pthread_cond_clockwait(&worker->wake, &worker->lock, CLOCK_MONOTONIC, &deadline);
-}
-
-bool worker_join(struct worker *worker, int64_t deadline_ms)
-{
-    const struct timespec deadline = timespec_of(deadline_ms);
-    return pthread_clockjoin_np(worker->thread, NULL, CLOCK_MONOTONIC, &deadline) == 0;
 }

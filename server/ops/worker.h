@@ -27,6 +27,3 @@ int64_t worker_now_ms(void);
 
 /* With the lock held. Sleeps until `wake` is signalled, or until `deadline_ms` at the latest. */
 void worker_wait(struct worker *worker, int64_t deadline_ms);
-
-/* False if the thread is still running at `deadline_ms`. */
-[[nodiscard]] bool worker_join(struct worker *worker, int64_t deadline_ms);
