@@ -131,10 +131,11 @@ static void greet(struct duplex *duplex)
 {
     duplex->greeting.key = grpc_slice_from_static_string(LINK_VERSION_HEADER);
     duplex->greeting.value = grpc_slice_from_static_string(CARPOOL_VERSION);
-    start_sending(duplex, (grpc_op){
-                              .op = GRPC_OP_SEND_INITIAL_METADATA,
-                              .data.send_initial_metadata = {1, &duplex->greeting},
-                          });
+    start_sending(duplex,
+                  (grpc_op){
+                      .op = GRPC_OP_SEND_INITIAL_METADATA,
+                      .data.send_initial_metadata = {.count = 1, .metadata = &duplex->greeting},
+                  });
     const grpc_op watch = {
         .op = GRPC_OP_RECV_CLOSE_ON_SERVER,
         .data.recv_close_on_server.cancelled = &duplex->cancelled,

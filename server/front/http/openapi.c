@@ -101,7 +101,7 @@ static const char keyed_writes[] =
 
 static struct carpool_value property(struct carpool_row row, const char *name)
 {
-    struct carpool_value value = {CARPOOL_NULL};
+    struct carpool_value value = {.type = CARPOOL_NULL};
     carpool_row_find(row, name, &value);
     return value;
 }
