@@ -48,6 +48,8 @@ def is_folded(index, operations, results):
         return False
     for neighbours in (range(index + 1, len(operations)), range(index - 1, -1, -1)):
         for n in (n for n in neighbours if operations[n].number == mine.number):
+            if results[n].status == "INVALID":  # perhaps refused before it was queued
+                continue
             if not alike(operations[n]):
                 break
             outranks = (operations[n].version, -n) > (mine.version, -index)

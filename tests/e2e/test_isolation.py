@@ -181,6 +181,14 @@ def test_a_locked_row_waits_alone_and_in_order(door, one_door, db, background, c
     assert counts(db, [locked]) == [2]
 
 
+def test_the_waits_for_many_locked_rows_do_not_add_up(one_door, db, background, counters):
+    keys = counters(1000)
+    with db.holding(LOCK, keys[::2]):
+        call = background(one_door.update, "counters", [Write({"id": k, "n": 1}) for k in keys])
+        wait_until(lambda: counts(db, keys) == [0, 1] * 500, "the batch-mates", 10)
+    assert statuses(call.result()) == ["OK"] * 1000
+
+
 def test_a_locked_row_with_an_opaque_key_waits_alone_and_in_order(one_door, db, background):
     writes = [Write({"id": key, "n": n}) for n, key in enumerate(["1.0", "2", "1.00", "3"])]
     with db.holding("INSERT INTO amounts VALUES (1, -1)"):

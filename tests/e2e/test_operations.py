@@ -224,6 +224,12 @@ def test_an_expected_version_needs_a_versioned_pipeline(door, new_id):
     assert door.put("items", {"id": new_id()}, "merge", expected_version=1).status == "INVALID"
 
 
+def test_a_delete_ignores_its_other_fields(one_door, new_id):
+    key = new_id()
+    one_door.put("strict", {"id": key, "name": "bolt"})
+    assert one_door.put("strict", {"id": key, "name": None, "stock": -1}, "delete").status == "OK"
+
+
 def test_a_delete_forgets_the_version(door, new_id):
     key = new_id()
     writes = [Write({"id": key, "version": 9}), Write({"id": key}, "delete")]

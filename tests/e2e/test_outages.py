@@ -122,6 +122,15 @@ def test_a_read_on_a_hung_connection_ends_at_the_timeout(relayed, relay):
     wait_until(lambda: statuses(relayed.query("brief", [0])) == ["OK"], "a new connection")
 
 
+def test_a_connection_attempt_that_hangs_is_given_up(relayed, relay):
+    greeting = relay.trap(b"user\0postgres", Fault.FREEZE_BEFORE)
+    relay.cut()
+    wait_until(lambda: relayed.query("brief", [0]) and greeting.sprung.is_set(), "an attempt")
+    assert relayed.describe("rows")
+    assert statuses(relayed.query("brief", [0]))[0] in ("OK", *NOT_APPLIED)
+    wait_for_service(relayed)
+
+
 def test_an_abandoned_statement_cannot_overwrite_a_later_write(relayed, relay, db, new_id):
     key = new_id()
     relayed.put("rows", {"id": new_id(), "v": "prepared"})

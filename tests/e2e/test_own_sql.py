@@ -109,7 +109,7 @@ def test_every_param_must_be_given(one_door):
 
 def test_a_request_that_breaks_the_query_fails_alone(door):
     results = door.query("divide", [(6, 2), (1, 0), (8, 2)])
-    assert [result.rows for result in results] == [[{"quotient": 3}], [], [{"quotient": 4}]]
+    assert [list(result.rows) for result in results] == [[{"quotient": 3}], [], [{"quotient": 4}]]
     assert (results[1].status, results[1].sqlstate) == ("INVALID", "22012")
 
 
