@@ -139,6 +139,15 @@ def test_a_row_too_large_to_answer_sinks_no_other(one_door, db, counters):
     assert counts(db, keys) == [1, int(results[1].status == "OK"), 1]
 
 
+def test_writes_whose_returned_rows_pass_the_limit_say_if_they_happened(one_door, db, counters):
+    keys = counters(70)
+    db.sql("UPDATE counters SET note = repeat('x', 1 << 20) WHERE id = ANY(%s)", keys)
+    results = one_door.update("counters", [Write({"id": key, "n": 1}) for key in keys], True)
+    assert sum(len(result.rows) for result in results) < 64
+    assert counts(db, keys) == [int(status == "OK") for status in statuses(results)]
+    assert {result.status for result in results} <= {"OK", "TOO_LARGE"}
+
+
 @pytest.mark.parametrize("isolation", ["read\\\\ committed", "serializable"])
 def test_replicas_that_cross_over_the_same_rows_all_succeed(
     db, start_server, connect, background, counters, isolation

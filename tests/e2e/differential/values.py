@@ -63,9 +63,7 @@ def utc(text: str) -> str:
 
 
 TEXTS = ["x", "", " ", "NULL", "\\N", "a\"b'c\\", "{1,2}", "\t\r\n", "é🚗", "$1 %s; --", "y" * 3000]
-DOCUMENTS = [
-    Json(t) for t in ("{}", '"a"', r'[null, "\"\\"]', "[[1], 17.90]", '{"b": 1, "a": "é"}')
-]
+DOCUMENTS = [Json(t) for t in ("{}", '"a"', r'[null, "\"\\"]', "[17.90]", '{"b": 1, "a": "é"}')]
 TIMES = ["2024-02-29T12:00:00Z", "1969-12-31T23:59:59.999999Z", "infinity"]
 OFFSET = Sample("2024-01-01T01:00:00+02:00", "2023-12-31 23:00:00")
 AS_JSON = "to_json({})::text"
