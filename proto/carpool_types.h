@@ -20,6 +20,9 @@ enum {
     CARPOOL_MAX_JSON_DEPTH = 128,
 };
 
+/* Sequence numbers run from 0 to this. */
+#define CARPOOL_MAX_SEQUENCE (INT64_MAX - 2)
+
 /* Name, HTTP status, meaning. The position is the number on the wire, so only append. */
 #define CARPOOL_STATUSES(X)                                                  \
     X(OK, 200, "done")                                                       \
@@ -58,10 +61,16 @@ enum carpool_op {
 
 /* What a call asks for. Only append. */
 enum carpool_kind {
-    CARPOOL_QUERY,         /* each item is a key */
-    CARPOOL_UPDATE,        /* each item is a write */
-    CARPOOL_DESCRIBE,      /* no items; with no pipeline named, all of them */
-    CARPOOL_SET_MAX_DELAY, /* one item: integer `delay_us` and, optionally, text `partition` */
+    CARPOOL_QUERY,             /* each item is a key */
+    CARPOOL_UPDATE,            /* each item is a write */
+    CARPOOL_DESCRIBE,          /* no items; with no pipeline named, all of them */
+    CARPOOL_SET_MAX_DELAY,     /* one item: integer `delay_us` and, optionally, text `partition` */
+    CARPOOL_RESERVE_SEQUENCES, /* a producer, no pipeline, one item: `count`; the row has `first` */
+    CARPOOL_EVICT,             /* each item is a key; with none, all that the pipeline has cached */
+    CARPOOL_SUBMIT_JOB,        /* a job's id, and one item: its input */
+    CARPOOL_LOOK_AT_JOB,       /* a job's id, and no items; so too the next two */
+    CARPOOL_WATCH_JOB, /* a look that waits until the job has ended, or the call's time is up */
+    CARPOOL_CANCEL_JOB,
     CARPOOL_KIND_COUNT,
 };
 

@@ -4,11 +4,15 @@
 
 enum extension {
     EXTENSION_TRACEPARENT = 1,
+    EXTENSION_PRODUCER = 2,
+    EXTENSION_JOB = 3,
+    EXTENSION_BYPASS_CACHE = 4, /* empty */
 };
 
 enum {
     ITEM_RETURN_ROW = 1 << 0,
     ITEM_HAS_EXPECTED = 1 << 1,
+    ITEM_HAS_SEQUENCE = 1 << 2,
 };
 
 enum {
@@ -34,22 +38,33 @@ struct [[gnu::packed]] answer_header {
     uint8_t flags;
 };
 
+static void put_extension(struct buffer *out, bool is_present, enum extension type,
+                          struct carpool_text body)
+{
+    if (is_present) {
+        wire_put_byte(out, type);
+        wire_put_text(out, body);
+    }
+}
+
 void request_put_header(struct buffer *out, const struct request *request)
 {
-    const bool traced = request->traceparent.size > 0;
+    const bool has_trace = request->traceparent.size > 0;
+    const bool has_producer = request->producer.size > 0;
+    const bool has_job = request->job.size > 0;
     const struct request_header header = {
         .tag = request->tag,
         .item_count = request->item_count,
         .timeout_ms = request->timeout_ms,
         .kind = (uint8_t)request->kind,
-        .extension_count = traced ? 1 : 0,
+        .extension_count = has_trace + has_producer + has_job + request->bypass_cache,
     };
     buffer_append(out, &header, sizeof header);
     wire_put_name(out, request->pipeline);
-    if (traced) {
-        wire_put_byte(out, EXTENSION_TRACEPARENT);
-        wire_put_text(out, request->traceparent);
-    }
+    put_extension(out, has_trace, EXTENSION_TRACEPARENT, request->traceparent);
+    put_extension(out, has_producer, EXTENSION_PRODUCER, request->producer);
+    put_extension(out, has_job, EXTENSION_JOB, request->job);
+    put_extension(out, request->bypass_cache, EXTENSION_BYPASS_CACHE, (struct carpool_text){0});
 }
 
 void request_set_item_count(struct buffer *out, size_t start, uint32_t item_count)
@@ -62,9 +77,13 @@ void request_put_item(struct buffer *out, const struct request_item *item)
 {
     const uint8_t head[] = {
         item->op < CARPOOL_OP_COUNT ? item->op : CARPOOL_OP_COUNT,
-        (item->return_row ? ITEM_RETURN_ROW : 0) | (item->has_expected ? ITEM_HAS_EXPECTED : 0),
+        (item->return_row ? ITEM_RETURN_ROW : 0) | (item->has_expected ? ITEM_HAS_EXPECTED : 0) |
+            (item->has_sequence ? ITEM_HAS_SEQUENCE : 0),
     };
     buffer_append(out, head, sizeof head);
+    if (item->has_sequence) {
+        buffer_append(out, &item->sequence, sizeof item->sequence);
+    }
     if (item->has_expected) {
         row_put_field(out, (struct carpool_text){0}, &item->expected);
     }
@@ -79,6 +98,12 @@ static bool take_extension(struct carpool_text *rest, struct request *request)
     }
     if (type == EXTENSION_TRACEPARENT) {
         request->traceparent = body;
+    } else if (type == EXTENSION_PRODUCER) {
+        request->producer = body;
+    } else if (type == EXTENSION_JOB) {
+        request->job = body;
+    } else if (type == EXTENSION_BYPASS_CACHE) {
+        request->bypass_cache = true;
     }
     return true;
 }
@@ -126,6 +151,10 @@ bool request_next_item(struct carpool_text *items, struct request_item *item)
     item->op = head[0];
     item->return_row = (head[1] & ITEM_RETURN_ROW) != 0;
     item->has_expected = (head[1] & ITEM_HAS_EXPECTED) != 0;
+    item->has_sequence = (head[1] & ITEM_HAS_SEQUENCE) != 0;
+    if (item->has_sequence && !wire_take(items, &item->sequence, sizeof item->sequence)) {
+        return false;
+    }
     if (item->has_expected && !take_expected(items, &item->expected)) {
         return false;
     }

@@ -4,7 +4,7 @@
  *   request    u64 tag, u32 item count, u32 timeout in ms, u8 kind, u8 extension count,
  *              u8 size and pipeline, extension..., item...
  *   extension  u8 type, u32 size and bytes; an unknown type is skipped
- *   item       u8 op, u8 flags, [the expected version, as a field with no name], row
+ *   item       u8 op, u8 flags, [i64 sequence], [expected version, as a field with no name], row
  *   answer     u64 tag, u32 result count, u8 flags, outcome, result...
  *   outcome    u8 status; if its top bit is set: message, field, SQLSTATE, each u32 size and bytes
  *   result     outcome, u32 size, row...
@@ -20,12 +20,17 @@ struct request {
     uint32_t item_count;
     struct carpool_text pipeline;
     struct carpool_text traceparent; /* W3C trace context, or empty */
-    struct carpool_text items;       /* set by request_read, for request_next_item */
+    struct carpool_text producer;    /* of a call whose writes have sequence numbers, or empty */
+    struct carpool_text job;         /* a job's id, or empty */
+    bool bypass_cache;
+    struct carpool_text items; /* set by request_read, for request_next_item */
 };
 
 struct request_item {
     enum carpool_op op; /* as sent: not checked here */
     bool return_row;
+    bool has_sequence;
+    int64_t sequence;
     bool has_expected;
     struct carpool_value expected; /* the version that must be the stored one */
     struct carpool_row row;        /* set by request_next_item */

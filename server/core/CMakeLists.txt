@@ -2,8 +2,8 @@ pkg_check_modules(CORE_LIBRARIES REQUIRED IMPORTED_TARGET libsodium libxxhash)
 find_library(UNISTRING unistring REQUIRED)
 
 add_library(server_core STATIC
-  admission.c answer.c arena.c batcher.c bind.c call.c convert.c core.c decimal.c delay.c
+  access.c admission.c answer.c arena.c batcher.c bind.c call.c convert.c core.c decimal.c delay.c
   describe.c item.c key_index.c memory.c order.c partitioning.c pipeline.c queue.c results.c
-  schema.c verdict.c)
+  routing.c schema.c verdict.c)
 target_link_libraries(server_core PUBLIC proto_record
                                   PRIVATE PkgConfig::CORE_LIBRARIES ${UNISTRING})

@@ -1,5 +1,7 @@
 #include "server/core/bind.h"
 
+#include <inttypes.h>
+
 #define SQLSTATE_NULL_VALUE "23502"
 #define SQLSTATE_NO_COLUMN "42703"
 #define SQLSTATE_COLUMN_TWICE "42701"
@@ -10,6 +12,7 @@ static const struct carpool_text no_name = {"", 0};
 struct binding {
     struct checker checker;
     const struct schema *schema;
+    const struct request *call;
     bool is_read;
     struct request_item request;
     struct cell *cells; /* by rising field number */
@@ -123,7 +126,7 @@ static bool check_params(struct binding *binding)
     }
     const struct schema *schema = binding->schema;
     for (uint16_t i = 0; i < schema->field_count; i++) {
-        if (schema->fields[i].input && !require(binding, i, true)) {
+        if (schema->fields[i].input && !require(binding, i, schema->fields[i].nullable)) {
             return false;
         }
     }
@@ -174,12 +177,26 @@ static bool bind_expected(struct binding *binding)
                          &binding->request.expected, binding->expected);
 }
 
+static bool check_sequence(struct binding *binding)
+{
+    const struct request_item *request = &binding->request;
+    const bool needs_one =
+        binding->call->kind == CARPOOL_UPDATE && binding->call->producer.size > 0;
+    if (request->has_sequence != needs_one) {
+        return checker_refuse(&binding->checker, no_name, "",
+                              "a write has both a producer and a sequence number, or neither");
+    }
+    return !needs_one || (request->sequence >= 0 && request->sequence <= CARPOOL_MAX_SEQUENCE) ||
+           checker_refuse(&binding->checker, no_name, "", "a sequence number is from 0 to %" PRId64,
+                          CARPOOL_MAX_SEQUENCE);
+}
+
 static bool check(struct binding *binding)
 {
     if (binding->request.op >= CARPOOL_OP_COUNT) {
         return checker_refuse(&binding->checker, no_name, "", "no such op");
     }
-    if (!bind_fields(binding)) {
+    if (!check_sequence(binding) || !bind_fields(binding)) {
         return false;
     }
     if (binding->schema->kind != SCHEMA_TABLE) {
@@ -194,7 +211,9 @@ bool bind_item(struct item *item, const struct schema *schema, struct cell *scra
     struct binding binding = {
         .checker.arena = &item->call->arena,
         .schema = schema,
-        .is_read = item->call->request.kind == CARPOOL_QUERY,
+        .call = &item->call->request,
+        .is_read =
+            item->call->request.kind == CARPOOL_QUERY || item->call->request.kind == CARPOOL_EVICT,
         .cells = scratch,
     };
     struct carpool_text source = {item->source, item->source_size};
@@ -217,5 +236,7 @@ bool bind_item(struct item *item, const struct schema *schema, struct cell *scra
     item->expected = binding.expected;
     item->op = binding.request.op;
     item->return_row = binding.request.return_row;
+    item->has_sequence = binding.request.has_sequence;
+    item->sequence = binding.request.sequence;
     return true;
 }

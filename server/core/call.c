@@ -79,6 +79,13 @@ struct call *call_new(struct carpool_text record)
     return call;
 }
 
+struct buffer *call_prepare_answer(struct call *call)
+{
+    call->prepared = arena_take(&call->arena, sizeof *call->prepared);
+    *call->prepared = (struct buffer){0};
+    return call->prepared;
+}
+
 void call_put_answer(const struct call *call, struct buffer *out)
 {
     if (call->prepared != NULL) {

@@ -5,6 +5,7 @@
 
 #include "proto/list.h"
 #include "proto/record.h"
+#include "server/core/access.h"
 #include "server/core/arena.h"
 
 #define DOORS(X)    \
@@ -25,6 +26,8 @@ struct lane;
 /* Where answered calls go. Embed it in a connection that outlives its calls. */
 struct origin {
     enum door_kind door;
+    bool is_internal; /* the server's own calls: they set `identity` themselves, need no rights,
+                         reach hidden pipelines and are taken during shutdown */
     /* Runs on the engine thread, once for each call, perhaps before the submit returns. It owns
      * the call again and may free it, but must neither submit nor cancel. */
     void (*answered)(struct origin *origin, struct call *call);
@@ -34,6 +37,9 @@ struct call {
     /* The door's own; core never touches these. */
     void *context;
     struct list door_link;
+
+    /* For the door to set before it submits. */
+    struct credential credential;
 
     /* The hand-over's own, while it carries the call. */
     struct list handover_link;
@@ -46,6 +52,7 @@ struct call {
 
     /* Core's own. */
     struct origin *origin;
+    const struct identity *identity;
     struct lane *lane;
     struct list link; /* among its lane's waiting or admitted calls */
     struct arena arena;
@@ -62,7 +69,7 @@ struct call {
     uint64_t schema_check; /* how many checks of its pipeline's schema began before it arrived */
     size_t answer_bytes;   /* the rows held for the answer */
     struct carpool_outcome outcome;
-    struct buffer *prepared; /* the whole answer, for a kind that core answers by itself */
+    struct buffer *prepared; /* the whole answer, for a kind that is not answered item by item */
     void *trace;             /* the observer's own */
 };
 
@@ -75,6 +82,9 @@ static inline bool call_is_over(const struct call *call, int64_t now_us)
 /* Copies `record`. Never fails: a broken record makes a call that core answers INVALID. The door
  * checks CARPOOL_MAX_REQUEST_BYTES on its own wire format; core checks everything else. */
 [[nodiscard]] struct call *call_new(struct carpool_text record);
+
+/* An empty buffer of the call's, for its whole answer record. */
+struct buffer *call_prepare_answer(struct call *call);
 
 /* Appends the answer record of an answered call. */
 void call_put_answer(const struct call *call, struct buffer *out);

@@ -34,7 +34,7 @@ bool checker_refuse(struct checker *checker, struct carpool_text field, const ch
     return false;
 }
 
-static bool is_clean_text(struct carpool_text text)
+bool convert_is_text(struct carpool_text text)
 {
     return text.size == 0 || (u8_check((const uint8_t *)text.data, text.size) == NULL &&
                               memchr(text.data, '\0', text.size) == NULL);
@@ -42,7 +42,7 @@ static bool is_clean_text(struct carpool_text text)
 
 struct carpool_text convert_printable(struct carpool_text name)
 {
-    return is_clean_text(name) ? name : text_of("(not text)");
+    return convert_is_text(name) ? name : text_of("(not text)");
 }
 
 static bool set_bytes(struct cell *cell, struct carpool_text bytes)
@@ -277,7 +277,7 @@ bool convert_value(struct checker *checker, const struct field *field,
     if (value->type == CARPOOL_NULL) {
         return true;
     }
-    if (value->type != CARPOOL_BYTES && !is_clean_text(value->text)) {
+    if (value->type != CARPOOL_BYTES && !convert_is_text(value->text)) {
         return checker_refuse(checker, field->name, SQLSTATE_BAD_CHARACTER,
                               "must be UTF-8 with no NUL character");
     }

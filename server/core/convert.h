@@ -23,5 +23,8 @@ struct checker {
 [[nodiscard]] bool convert_check_rules(struct checker *checker, const struct field *field,
                                        const struct cell *cell);
 
+/* UTF-8, with no NUL. */
+bool convert_is_text(struct carpool_text text);
+
 /* A name that a caller sent, made fit to repeat in an answer. */
 struct carpool_text convert_printable(struct carpool_text name);

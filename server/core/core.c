@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "server/core/memory.h"
-#include "server/core/observer.h"
+
 #include "server/core/pipeline.h"
 
 enum {
@@ -34,12 +34,8 @@ void core_free(struct core *core)
 
 static int compare_name(const void *wanted, const void *element)
 {
-    const struct carpool_text *a = wanted;
-    const struct carpool_text *b = &(*(struct pipeline *const *)element)->name;
-    if (a->size != b->size) {
-        return a->size < b->size ? -1 : 1;
-    }
-    return memcmp(a->data, b->data, a->size);
+    return text_compare(*(const struct carpool_text *)wanted,
+                        (*(struct pipeline *const *)element)->name);
 }
 
 static int compare_pipelines(const void *a, const void *b)
@@ -74,7 +70,17 @@ void core_set_time(struct core *core, int64_t now_us)
     core->now_us = now_us;
 }
 
-static struct pipeline *find_pipeline(const struct core *core, struct carpool_text name)
+void core_set_access(struct core *core, struct access access)
+{
+    core->access = access;
+}
+
+const struct identity *core_identify(const struct core *core, const struct credential *credential)
+{
+    return access_identify(core->access, credential);
+}
+
+struct pipeline *core_find_pipeline(const struct core *core, struct carpool_text name)
 {
     if (core->pipeline_count == 0) {
         return NULL;
@@ -84,48 +90,9 @@ static struct pipeline *find_pipeline(const struct core *core, struct carpool_te
     return found != NULL ? *found : NULL;
 }
 
-static void submit_to_pipeline(struct core *core, struct call *call)
+void core_hand_back(struct core *core, struct call *call)
 {
-    struct pipeline *pipeline = find_pipeline(core, call->request.pipeline);
-    if (pipeline == NULL) {
-        const struct carpool_text name = convert_printable(call->request.pipeline);
-        call_refuse(core, call, CARPOOL_NOT_FOUND, "no pipeline is named \"%.*s\"",
-                    TEXT_ARGS(name));
-        return;
-    }
-    switch (call->request.kind) {
-    case CARPOOL_QUERY:
-    case CARPOOL_UPDATE:
-        admission_submit(pipeline, call);
-        break;
-    case CARPOOL_DESCRIBE:
-        describe_answer(core, call, &pipeline, 1);
-        break;
-    case CARPOOL_SET_MAX_DELAY:
-        delay_answer(pipeline, call);
-        break;
-    default:
-        call_refuse(core, call, CARPOOL_INVALID, "no such kind of call");
-    }
-}
-
-void core_submit(struct core *core, struct call *call, struct origin *origin)
-{
-    call->origin = origin;
-    call->arrived_us = core->now_us;
-    core->unanswered_calls++;
-    if (core->observer != NULL) {
-        core->observer->call_arrived(core->observer, call);
-    }
-    if (call->outcome.status != CARPOOL_OK) {
-        call_answer(core, call);
-    } else if (core->stopping) {
-        call_refuse(core, call, CARPOOL_UNAVAILABLE, CORE_STOPPING_MESSAGE);
-    } else if (call->request.kind == CARPOOL_DESCRIBE && call->request.pipeline.size == 0) {
-        describe_answer(core, call, core->pipelines, core->pipeline_count);
-    } else {
-        submit_to_pipeline(core, call);
-    }
+    call_answer(core, call);
 }
 
 void core_cancel(struct call *call)
@@ -216,6 +183,12 @@ bool core_is_idle(const struct core *core)
 size_t core_pipeline_count(const struct core *core)
 {
     return core->pipeline_count;
+}
+
+bool core_shows(const struct core *core, const struct identity *identity, size_t pipeline)
+{
+    const struct pipeline *shown = core->pipelines[pipeline];
+    return !shown->settings->is_hidden && identity_may(identity, RIGHT_EITHER, shown->name);
 }
 
 const struct pipeline_counters *core_counters(const struct core *core, size_t pipeline)

@@ -12,6 +12,8 @@ struct observer;
 struct schema;
 
 #define CORE_NEVER INT64_MAX
+/* The hidden pipeline that RESERVE_SEQUENCES goes to. */
+#define CORE_SEQUENCES_PIPELINE "_sequences"
 #define CORE_STOPPING_MESSAGE "carpoold is shutting down; not applied, safe to resend"
 
 [[nodiscard]] struct core *core_new(void);
@@ -25,11 +27,20 @@ void core_free(struct core *core);
 
 void core_set_observer(struct core *core, struct observer *observer);
 
+/* Borrows the identities. */
+void core_set_access(struct core *core, struct access access);
+
+/* NULL if the credential is nobody's. */
+const struct identity *core_identify(const struct core *core, const struct credential *credential);
+
 /* The time that the functions below, and batch_finish, act at. Never goes back. */
 void core_set_time(struct core *core, int64_t now_us);
 
 /* Borrows `call` until `origin->answered`. */
 void core_submit(struct core *core, struct call *call, struct origin *origin);
+
+/* Ends a call that a desk took, with its `outcome` if that is not OK, else its prepared answer. */
+void core_hand_back(struct core *core, struct call *call);
 
 /* Only marks the call. Its items that have not been sent end at a later dispatch. */
 void core_cancel(struct call *call);
@@ -46,5 +57,10 @@ void core_stop(struct core *core);
 /* No call is unanswered and no batch is in flight. */
 bool core_is_idle(const struct core *core);
 
+/* Hidden ones included. */
 size_t core_pipeline_count(const struct core *core);
+
+/* Whether `identity` may know of that pipeline. */
+bool core_shows(const struct core *core, const struct identity *identity, size_t pipeline);
+
 const struct pipeline_counters *core_counters(const struct core *core, size_t pipeline);

@@ -38,8 +38,10 @@ static void put_bound(struct buffer *out, const char *name, const struct field *
 
 static void put_settings(struct buffer *out, const struct pipeline *pipeline)
 {
-    static const char *const kinds[] = {
-        [SCHEMA_TABLE] = "table", [SCHEMA_QUERY] = "query", [SCHEMA_COMMAND] = "command"};
+    static const char *const kinds[] = {[SCHEMA_TABLE] = "table",
+                                        [SCHEMA_QUERY] = "query",
+                                        [SCHEMA_COMMAND] = "command",
+                                        [SCHEMA_PLUGIN] = "plugin"};
     const struct schema *schema = pipeline->schema;
     const struct pipeline_settings *settings = pipeline->settings;
     const size_t row = row_begin(out);
@@ -50,6 +52,7 @@ static void put_settings(struct buffer *out, const struct pipeline *pipeline)
     put_flag(out, "writable", schema->writable);
     put_flag(out, "bare", schema->bare);
     put_flag(out, "many", schema->many);
+    put_flag(out, "jobs", pipeline->handler->desk != NULL);
     put_integer(out, "batch_size", settings->batch_size);
     put_integer(out, "max_concurrency", settings->max_concurrency);
     put_integer(out, "capacity", settings->capacity);
@@ -83,8 +86,7 @@ static void put_field(struct buffer *out, const struct pipeline *pipeline, uint1
 void describe_answer(struct core *core, struct call *call, struct pipeline *const *pipelines,
                      size_t count)
 {
-    struct buffer *out = arena_take(&call->arena, sizeof *out);
-    *out = (struct buffer){0};
+    struct buffer *out = call_prepare_answer(call);
     const struct carpool_answer answer = {.many = true, .result_count = (uint32_t)count};
     answer_put_header(out, call->request.tag, &answer);
     for (size_t i = 0; i < count; i++) {
@@ -96,7 +98,7 @@ void describe_answer(struct core *core, struct call *call, struct pipeline *cons
         answer_end_result(out, result);
     }
     memory_require(!out->failed);
-    call->prepared = out;
+
     call->answer_bytes = out->size;
     call_answer(core, call);
 }

@@ -25,7 +25,7 @@ enum verdict {
 struct entry {
     struct item *item;
     enum carpool_status status; /* starts as OK for a write or with `many`, else NOT_FOUND */
-    const char *message;        /* static text to go with the status, or NULL */
+    const char *message;        /* to go with the status, or NULL; borrowed like `failure` */
     uint64_t key_hash;
     bool locked;
     uint32_t row_count;
@@ -57,11 +57,18 @@ struct batch {
     struct buffer rows; /* each row after the u32 position of its entry */
 };
 
+/* Takes the job calls of a pipeline, whole and with their rights checked. Embed it. */
+struct desk {
+    /* Borrows the call until core_hand_back, which may come at once. */
+    void (*take)(struct desk *desk, struct call *call);
+};
+
 /* Embed it. */
 struct handler {
     bool (*has_room)(struct handler *handler, enum batch_kind kind, bool aside);
     /* Only after `has_room`. Borrows the batch until batch_finish, which may come at once. */
     void (*start)(struct handler *handler, struct batch *batch);
+    struct desk *desk;         /* NULL unless the pipeline runs jobs */
     struct pipeline *pipeline; /* core's own */
 };
 

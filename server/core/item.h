@@ -38,6 +38,8 @@ struct item {
     uint16_t key_count; /* how many of the cells are the key; 0 unless all of it is there */
     enum carpool_op op;
     bool return_row;
+    bool has_sequence; /* and so its call has a producer */
+    int64_t sequence;
 
     enum item_state state;
     bool holds_key;

@@ -45,7 +45,8 @@ struct item *order_release(struct key_index *holders, struct item *item)
 
 static bool is_plain_upsert(const struct item *item)
 {
-    return item->op == CARPOOL_UPSERT && item->expected == NULL && !item->return_row;
+    return item->op == CARPOOL_UPSERT && item->expected == NULL && !item->return_row &&
+           !item->has_sequence;
 }
 
 static bool competes(const struct item *item, const struct item *holder, int64_t now_us)

@@ -1,6 +1,7 @@
 /* Core's state, and the steps of an item's way through it. Private to core.
  *
- *   admission.c  waiting call -> checked item -> [identify lane] -> behind its key, or queued
+ *   routing.c    call -> its caller's rights -> its pipeline
+ *   admission.c   waiting call -> checked item -> [identify lane] -> behind its key, or queued
  *   batcher.c    queued -> batch -> handler
  *   verdict.c    handler -> answered, or split, retried or set aside
  *   answer.c     the one way out for items and calls
@@ -63,6 +64,7 @@ struct core {
     struct pipeline **pipelines; /* as configured */
     struct pipeline **by_name;   /* sorted */
     size_t pipeline_count;
+    struct access access;
     struct observer *observer;
     struct list active_lanes; /* the one that has waited longest for a slot comes first */
     size_t unanswered_calls;
@@ -79,6 +81,10 @@ static inline struct call *call_of(struct list *link)
     return CONTAINER_OF(link, struct call, link);
 }
 
+/* core.c */
+
+struct pipeline *core_find_pipeline(const struct core *core, struct carpool_text name);
+
 /* pipeline.c */
 
 /* On failure returns NULL and sets `*error`. */
@@ -91,7 +97,8 @@ void lane_activate(struct lane *lane);
 void lane_enqueue(struct lane *lane, struct item *item);
 bool lane_has_work(const struct lane *lane);
 
-/* admission.c */
+/*   routing.c    call -> its caller's rights -> its pipeline
+ *   admission.c  */
 
 void admission_submit(struct pipeline *pipeline, struct call *call);
 

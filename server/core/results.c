@@ -45,7 +45,7 @@ static void prepare(struct item *item, const struct entry *entry)
         item_set_outcome(item, &(struct carpool_outcome){.status = entry->status,
                                                          .message = text_of(entry->message)});
     }
-    if (entry->row_bytes == 0 || !carpool_status_succeeded(entry->status)) {
+    if (entry->row_bytes == 0 || entry->status != CARPOOL_OK) {
         return;
     }
     if (call->answer_bytes + entry->row_bytes > CARPOOL_MAX_ANSWER_BYTES) {

@@ -27,6 +27,7 @@ enum schema_kind {
     SCHEMA_TABLE,
     SCHEMA_QUERY,
     SCHEMA_COMMAND,
+    SCHEMA_PLUGIN,
 };
 
 enum {
@@ -36,6 +37,7 @@ enum {
 struct field {
     struct carpool_text name;
     enum field_type type;
+    const char *column; /* its name in the table or the SQL */
     const char *sql_type;
     int64_t lowest; /* an integer type's range */
     int64_t highest;

@@ -20,6 +20,7 @@ struct partition_delay {
 
 struct pipeline_settings {
     char *name;
+    bool is_hidden; /* the server's own: no caller can see or name it */
     uint32_t batch_size;
     uint32_t max_concurrency;
     uint32_t capacity;

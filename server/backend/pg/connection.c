@@ -104,7 +104,7 @@ static void deliver(struct connection *connection, PGresult *result)
     PQclear(result);
 }
 
-static bool is_usable(const struct connection *connection)
+bool connection_is_usable(const struct connection *connection)
 {
     return !connection->is_broken && PQstatus(connection->session) == CONNECTION_OK;
 }
@@ -112,7 +112,7 @@ static bool is_usable(const struct connection *connection)
 /* True at the end of the round. */
 static bool read_results(struct connection *connection)
 {
-    while (is_usable(connection) && !PQisBusy(connection->session)) {
+    while (connection_is_usable(connection) && !PQisBusy(connection->session)) {
         PGresult *result = PQgetResult(connection->session);
         if (result == NULL && first_awaited(connection) != NULL) {
             connection->answered_count++;
@@ -150,7 +150,7 @@ static void on_socket(evutil_socket_t socket, short what, void *argument)
         buffer_clear(&connection->awaited);
         connection->answered_count = 0;
         connection->listener->on_round_end(connection->listener);
-    } else if (!is_usable(connection)) {
+    } else if (!connection_is_usable(connection)) {
         connection->listener->on_lost(connection->listener);
     }
 }
@@ -261,7 +261,7 @@ void connection_end_round(struct connection *connection)
     connection->is_broken |= PQpipelineSync(connection->session) == 0;
     flush(connection);
     /* A long send makes libpq read as it writes, but the round's end cannot be among that. */
-    if (!is_usable(connection)) {
+    if (!connection_is_usable(connection)) {
         event_active(connection->readable, EV_READ, 0);
     }
 }
@@ -290,7 +290,7 @@ void connection_take_back(struct connection *connection)
     connection->is_broken |= PQsetnonblocking(connection->session, 1) != 0 ||
                              PQenterPipelineMode(connection->session) == 0;
     event_add(connection->readable, NULL);
-    if (!is_usable(connection)) {
+    if (!connection_is_usable(connection)) {
         event_active(connection->readable, EV_READ, 0);
     }
 }

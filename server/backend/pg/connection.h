@@ -51,6 +51,7 @@ void connection_end_round(struct connection *connection);
 /* From a reader: hear no more of this round, and report the connection lost. */
 void connection_abandon(struct connection *connection);
 
+bool connection_is_usable(const struct connection *connection);
 bool connection_in_transaction(const struct connection *connection);
 
 /* Between rounds: lends the session out for blocking use on another thread, until taken back. */

@@ -59,6 +59,12 @@ static void put_integer_element(struct buffer *out, int64_t integer)
     buffer_append(out, &big_endian, sizeof big_endian);
 }
 
+static void put_text_element(struct buffer *out, struct carpool_text text)
+{
+    put_int32(out, (int32_t)text.size);
+    buffer_append(out, text.data, text.size);
+}
+
 /* Returns where the array starts. PostgreSQL finds the nulls itself, whatever the flag says. */
 static size_t begin_array(struct buffer *out, Oid element, uint32_t count)
 {
@@ -99,8 +105,7 @@ static void put_element(struct buffer *out, Oid element, const struct cell *cell
         put_int32(out, 1);
         wire_put_byte(out, (uint8_t)cell->integer);
     } else {
-        put_int32(out, (int32_t)cell->size);
-        buffer_append(out, cell->bytes, cell->size);
+        put_text_element(out, cell_text(cell));
     }
 }
 
@@ -117,14 +122,52 @@ static void add_column(struct params *params, const struct field *field, struct 
     end_param(params, start);
 }
 
-void params_add_batch(struct params *params, const struct source *source, struct shape shape,
-                      struct riders riders)
+void params_add_numbers(struct params *params, struct riders riders)
 {
     const size_t start = begin_array(&params->bytes, OID_INT8, riders.count);
     for (uint32_t i = 0; i < riders.count; i++) {
         put_integer_element(&params->bytes, riders.entries[i] - riders.batch->entries + 1);
     }
     end_param(params, start);
+}
+
+void params_add_producers(struct params *params, struct riders riders)
+{
+    size_t start = begin_array(&params->bytes, OID_TEXT, riders.count);
+    for (uint32_t i = 0; i < riders.count; i++) {
+        put_text_element(&params->bytes, text_of(riders.entries[i]->item->call->identity->name));
+    }
+    end_param(params, start);
+    start = begin_array(&params->bytes, OID_TEXT, riders.count);
+    for (uint32_t i = 0; i < riders.count; i++) {
+        put_text_element(&params->bytes, riders.entries[i]->item->call->request.producer);
+    }
+    end_param(params, start);
+}
+
+void params_add_sequences(struct params *params, struct riders riders)
+{
+    const size_t start = begin_array(&params->bytes, OID_INT8, riders.count);
+    for (uint32_t i = 0; i < riders.count; i++) {
+        put_integer_element(&params->bytes, riders.entries[i]->item->sequence);
+    }
+    end_param(params, start);
+}
+
+void params_add_texts(struct params *params, struct carpool_text texts, uint32_t count)
+{
+    const size_t start = begin_array(&params->bytes, OID_TEXT, count);
+    struct carpool_text text;
+    while (wire_take_text(&texts, &text)) {
+        put_text_element(&params->bytes, text);
+    }
+    end_param(params, start);
+}
+
+void params_add_batch(struct params *params, const struct source *source, struct shape shape,
+                      struct riders riders)
+{
+    params_add_numbers(params, riders);
     for (uint16_t i = 0; i < shape.count; i++) {
         add_column(params, &source->fields[shape_field(shape, i)], riders, shape.first + i);
     }

@@ -26,7 +26,18 @@ void params_free(struct params *params);
 
 void params_add_text(struct params *params, const char *text);
 
-/* The riders' numbers, counting from 1, then an array for each column of `shape`. */
+/* The riders' numbers, counting from 1. */
+void params_add_numbers(struct params *params, struct riders riders);
+
+/* Two arrays: the identities that the riders' producers belong to, and the producers' names. */
+void params_add_producers(struct params *params, struct riders riders);
+
+void params_add_sequences(struct params *params, struct riders riders);
+
+/* An array of the `count` texts in `texts`, each written as wire.h does. */
+void params_add_texts(struct params *params, struct carpool_text texts, uint32_t count);
+
+/* Their numbers, then an array for each column of `shape`. */
 void params_add_batch(struct params *params, const struct source *source, struct shape shape,
                       struct riders riders);
 

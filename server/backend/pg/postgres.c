@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "server/backend/pg/catalog.h"
+#include "server/backend/pg/sequences.h"
 #include "server/backend/pg/session.h"
 #include "server/backend/pg/trip.h"
 #include "server/core/core.h"
@@ -61,20 +62,26 @@ static void announce(const struct route *route)
     }
 }
 
-/* NULL, or what is wrong. */
-static char *add_route(struct postgres *postgres, PGconn *session,
-                       const struct pipeline_config *config)
+static struct route *new_route(struct postgres *postgres, const struct pipeline_config *config,
+                               struct source *source)
 {
-    struct route *route = &postgres->routes[postgres->route_count];
-    struct catalog_error error;
+    struct route *route = &postgres->routes[postgres->route_count++];
     *route = (struct route){
         .handler = {.has_room = has_room, .start = start},
         .backend = &postgres->backend,
         .config = config,
-        .source = catalog_load(session, config, &error),
+        .source = source,
     };
+    return route;
+}
+
+/* NULL, or what is wrong. */
+static char *add_route(struct postgres *postgres, PGconn *session,
+                       const struct pipeline_config *config)
+{
+    struct catalog_error error;
+    struct route *route = new_route(postgres, config, catalog_load(session, config, &error));
     if (route->source != NULL) {
-        postgres->route_count++;
         error.message = core_add_pipeline(engine_core(postgres->backend.engine), &config->settings,
                                           &route->source->schema, &route->handler);
         error.line = config->partition_by_line;
@@ -89,6 +96,14 @@ static char *add_route(struct postgres *postgres, PGconn *session,
     return message;
 }
 
+static void add_sequences_route(struct postgres *postgres)
+{
+    struct route *route = new_route(postgres, &sequences_config, sequences_source());
+    route->run = run_reserve;
+    free(core_add_pipeline(engine_core(postgres->backend.engine), &sequences_config.settings,
+                           &route->source->schema, &route->handler));
+}
+
 struct postgres *postgres_open(struct engine *engine, const struct config *config, char **error)
 {
     char *reason = NULL;
@@ -100,10 +115,10 @@ struct postgres *postgres_open(struct engine *engine, const struct config *confi
     }
     struct postgres *postgres = memory_new(1, sizeof *postgres);
     postgres->backend = (struct backend){.engine = engine, .config = config};
-    postgres->routes = memory_new(config->pipeline_count, sizeof *postgres->routes);
+    postgres->routes = memory_new(config->pipeline_count + 1, sizeof *postgres->routes);
     postgres->heartbeat = event_new(engine_events(engine), -1, EV_PERSIST, on_heartbeat, postgres);
     memory_require(postgres->heartbeat != NULL);
-    *error = NULL;
+    *error = own_schema_check(session);
     for (size_t i = 0; i < config->pipeline_count && *error == NULL; i++) {
         *error = add_route(postgres, session, &config->pipelines[i]);
     }
@@ -112,9 +127,8 @@ struct postgres *postgres_open(struct engine *engine, const struct config *confi
         postgres_close(postgres);
         return NULL;
     }
-    if (postgres->route_count > 0) {
-        event_add(postgres->heartbeat, &(struct timeval){.tv_sec = 1});
-    }
+    add_sequences_route(postgres);
+    event_add(postgres->heartbeat, &(struct timeval){.tv_sec = 1});
     return postgres;
 }
 
@@ -127,6 +141,7 @@ void postgres_close(struct postgres *postgres)
 {
     event_free(postgres->heartbeat);
     pool_free(postgres->backend.pool);
+    free(postgres->backend.ledger.problem.message);
     params_free(&postgres->backend.params);
     buffer_free(&postgres->backend.sql);
     for (size_t i = 0; i < postgres->route_count; i++) {

@@ -5,8 +5,7 @@
 #include "server/backend/pg/catalog.h"
 #include "server/backend/pg/rows.h"
 #include "server/backend/pg/trip.h"
-#include "server/engine/engine.h"
-#include "server/engine/offload.h"
+
 #include "server/ops/log.h"
 
 /* The subject of a trial is its field's number plus this, since other statements have 0. */
@@ -26,20 +25,16 @@ static void retry_under_new_source(struct trip *trip)
     finish_unavailable(trip, VERDICT_RETRYABLE, "the table keeps changing; not applied");
 }
 
-static void load_source(void *argument)
+static void load_source(struct trip *trip, PGconn *session)
 {
-    struct trip *trip = argument;
     struct catalog_error error;
-    trip->reloaded = catalog_load(trip->lent_session, trip->route->config, &error);
+    trip->reloaded = catalog_load(session, trip->route->config, &error);
     trip->reload_error = error.message;
 }
 
-static void on_source_loaded(void *argument)
+static void on_source_loaded(struct trip *trip)
 {
-    struct trip *trip = argument;
     struct route *route = trip->route;
-    trip->lent_session = NULL;
-    connection_take_back(trip->connection);
     if (trip->reloaded == NULL) {
         log_error("pipeline %s no longer fits the database: %s", route->config->settings.name,
                   trip->reload_error);
@@ -57,18 +52,13 @@ static void on_source_loaded(void *argument)
     retry_under_new_source(trip);
 }
 
+/* A route with a first step of its own has a source that was not read from the catalog. */
 static void reload(struct trip *trip)
 {
-    if (trip->source != trip->route->source) {
+    if (trip->source != trip->route->source || trip->route->run != NULL) {
         retry_under_new_source(trip);
-        return;
-    }
-    trip->lent_session = connection_lend(trip->connection);
-    struct event_base *events = engine_events(trip->route->backend->engine);
-    if (offload_start(events, load_source, on_source_loaded, trip) == NULL) {
-        trip->lent_session = NULL;
-        connection_take_back(trip->connection);
-        finish_unavailable(trip, VERDICT_REFUSED, "no file descriptor or thread is left");
+    } else {
+        trip_offload(trip, load_source, on_source_loaded);
     }
 }
 
@@ -86,6 +76,10 @@ static struct carpool_text field_of_column(const struct source *source, const PG
 
 static void conclude(struct trip *trip)
 {
+    if (trip->is_settled) {
+        trip_finish(trip, VERDICT_DONE, !connection_in_transaction(trip->connection));
+        return;
+    }
     if (trip->is_outdated) {
         reload(trip);
         return;
@@ -126,7 +120,7 @@ static void read_locked(struct listener *listener, uint32_t subject, const PGres
 static void send_find_locked(struct trip *trip)
 {
     struct riders riders = {.batch = trip->batch, .entries = trip->entries};
-    for (uint32_t i = 0; i < trip->batch->count; i++) {
+    for (uint32_t i = 0; i < trip->count; i++) {
         if (trip->entries[i]->item->key_count > 0) {
             trip->entries[riders.count++] = trip->entries[i];
         }
@@ -173,13 +167,15 @@ static bool send_inquiry(struct trip *trip)
     if (verdict != VERDICT_FAULT || batch->count != 1) {
         return false;
     }
+    const bool looks = ledger_send_second_look(trip);
+    const bool tries = is_about_a_value(trip->cause) && trip->route->run == NULL;
     if (is_table) {
         trip_send_fingerprint(trip);
     }
-    if (is_about_a_value(trip->cause)) {
+    if (tries) {
         send_trials(trip);
     }
-    return is_table || is_about_a_value(trip->cause);
+    return looks || is_table || tries;
 }
 
 void recovery_begin(struct trip *trip)
@@ -188,6 +184,9 @@ void recovery_begin(struct trip *trip)
     trip->commit_sent = false;
     trip->cause = trip->error;
     trip->error = NULL;
+    if (trip->cause != NULL) {
+        ledger_notice_error(trip, trip->cause);
+    }
     /* Reload once for such an error. If it comes again, the schema was not the reason. */
     if (trip->cause != NULL && error_meaning(trip->cause).doubts_schema) {
         trip->is_outdated |= trip->batch->attempts <= 1 || trip->source != trip->route->source;

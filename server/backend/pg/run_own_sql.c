@@ -43,8 +43,8 @@ void run_own_sql(struct trip *trip)
     const bool returns_rows = source->number_column >= 0;
     if (is_command) {
         trip_send_begin(trip);
-        for (uint32_t i = 0; i < batch->count && returns_rows; i++) {
-            batch->entries[i].status = CARPOOL_NOT_FOUND;
+        for (uint32_t i = 0; i < trip->count && returns_rows; i++) {
+            trip->entries[i]->status = CARPOOL_NOT_FOUND;
         }
     } else {
         trip_send_settings(trip);

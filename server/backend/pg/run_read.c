@@ -80,5 +80,6 @@ void run_verify(struct trip *trip)
     } else {
         connection_send(trip->connection, &(struct statement){.sql = "SELECT 1"});
     }
+    ledger_send_prune(trip);
     trip_end_round(trip, trip_succeed);
 }

@@ -56,8 +56,7 @@ static int compare_cells(const struct cell *a, const struct cell *b)
     if (a->form == CELL_INTEGER) {
         return (a->integer > b->integer) - (a->integer < b->integer);
     }
-    const int order = memcmp(a->bytes, b->bytes, a->size < b->size ? a->size : b->size);
-    return order != 0 ? order : (a->size > b->size) - (a->size < b->size);
+    return text_compare(cell_text(a), cell_text(b));
 }
 
 /* Key order is kind to the index, and makes deadlocks between batches rarer. */
@@ -211,7 +210,7 @@ static void send_step(struct trip *trip, enum step step, struct riders riders)
 static bool send_runs(struct trip *trip, enum step step, struct entry **gathered)
 {
     struct riders riders = {.batch = trip->batch, .entries = gathered};
-    for (uint32_t i = 0; i < trip->batch->count; i++) {
+    for (uint32_t i = 0; i < trip->count; i++) {
         struct entry *entry = trip->entries[i];
         if (step_of(trip, entry) != step) {
             continue;
@@ -251,11 +250,11 @@ static void next_round(struct trip *trip)
 
 void run_write(struct trip *trip)
 {
-    struct batch *batch = trip->batch;
-    trip->steps = memory_new(batch->count, sizeof(enum step));
-    qsort(trip->entries, batch->count, sizeof(struct entry *), compare_entries);
-    for (uint32_t i = 0; i < batch->count; i++) {
-        struct entry *entry = &batch->entries[i];
+
+    trip->steps = arena_take(&trip->arena, trip->batch->count * sizeof(enum step));
+    qsort(trip->entries, trip->count, sizeof(struct entry *), compare_entries);
+    for (uint32_t i = 0; i < trip->count; i++) {
+        struct entry *entry = trip->entries[i];
         if (entry->item->key_count == 0) {
             settle_as_absent(trip, entry);
         } else {

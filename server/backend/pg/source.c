@@ -48,6 +48,7 @@ uint16_t source_add_field(struct source *source, const char *name, const struct 
     source->fields[number] = (struct field){
         .name = text_of(source_keep(source, name)),
         .type = column->type.field_type,
+        .column = column->name,
         .sql_type = column->type.declared,
         .lowest = column->type.lowest,
         .highest = column->type.highest,

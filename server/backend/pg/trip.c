@@ -9,6 +9,7 @@
 #include "server/backend/pg/session.h"
 #include "server/core/memory.h"
 #include "server/engine/engine.h"
+#include "server/engine/offload.h"
 #include "server/ops/log.h"
 
 /* Own SQL gets the planner's usual freedom back. */
@@ -32,8 +33,7 @@ void trip_finish(struct trip *trip, enum verdict verdict, bool connection_is_sou
     source_release(trip->source);
     PQclear(trip->error);
     PQclear(trip->cause);
-    free(trip->entries);
-    free(trip->steps);
+    arena_free(&trip->arena);
     free(trip);
 }
 
@@ -63,9 +63,8 @@ static void on_round_end(struct listener *listener)
     }
 }
 
-static void on_lost(struct listener *listener)
+void trip_lose(struct trip *trip)
 {
-    struct trip *trip = trip_of(listener);
     struct batch *batch = trip->batch;
     if (trip->commit_sent) {
         log_warn("lost a database connection during COMMIT");
@@ -81,6 +80,11 @@ static void on_lost(struct listener *listener)
             outcome_of(CARPOOL_UNAVAILABLE, "the connection to the database was lost; not applied");
         trip_finish(trip, VERDICT_RETRYABLE, false);
     }
+}
+
+static void on_lost(struct listener *listener)
+{
+    trip_lose(trip_of(listener));
 }
 
 void trip_abandon(struct trip *trip, enum carpool_status status, const char *message)
@@ -103,15 +107,18 @@ static void on_deadline(evutil_socket_t descriptor, short what, void *argument)
     }
     trip->abandoned =
         outcome_of(CARPOOL_TIMEOUT, "the database did not answer within the timeout; not applied");
-    on_lost(&trip->listener);
+    trip_lose(trip);
 }
 
 static void take_first_step(struct trip *trip)
 {
+    connection_refresh(trip->connection, trip->batch->sent_us, trip->route->backend->schema_epoch);
     if (trip->batch->kind == BATCH_VERIFY) {
         run_verify(trip);
     } else if (trip->batch->kind == BATCH_IDENTIFY) {
         run_identify(trip);
+    } else if (trip->route->run != NULL) {
+        trip->route->run(trip);
     } else if (trip->source->schema.kind != SCHEMA_TABLE) {
         run_own_sql(trip);
     } else if (trip->batch->kind == BATCH_READ) {
@@ -139,8 +146,9 @@ void trip_start(struct route *route, struct batch *batch, enum pool_use use)
         .connection = connection,
         .use = use,
         .deadline = evtimer_new(engine_events(backend->engine), on_deadline, trip),
-        .entries = memory_resize(NULL, batch->count * sizeof(struct entry *)),
+        .count = batch->count,
     };
+    trip->entries = arena_take(&trip->arena, batch->count * sizeof(struct entry *));
     for (uint32_t i = 0; i < batch->count; i++) {
         trip->entries[i] = &batch->entries[i];
     }
@@ -148,8 +156,11 @@ void trip_start(struct route *route, struct batch *batch, enum pool_use use)
     memory_require(trip->deadline != NULL && evtimer_add(trip->deadline, &timeout) == 0);
     batch->sent_us = engine_now_us(backend->engine);
     connection_set_listener(connection, &trip->listener);
-    connection_refresh(connection, batch->sent_us, backend->schema_epoch);
-    take_first_step(trip);
+    if (batch->kind == BATCH_WRITE) {
+        ledger_screen(trip, take_first_step);
+    } else {
+        take_first_step(trip);
+    }
 }
 
 struct buffer *trip_new_sql(struct trip *trip)
@@ -229,6 +240,35 @@ void trip_end_round(struct trip *trip, void (*next)(struct trip *trip))
     connection_end_round(trip->connection);
 }
 
+static void run_work(void *argument)
+{
+    struct trip *trip = argument;
+    trip->work(trip, trip->lent_session);
+}
+
+static void on_work_done(void *argument)
+{
+    struct trip *trip = argument;
+    trip->lent_session = NULL;
+    connection_take_back(trip->connection);
+    trip->next(trip);
+}
+
+void trip_offload(struct trip *trip, void (*work)(struct trip *trip, PGconn *session),
+                  void (*next)(struct trip *trip))
+{
+    trip->work = work;
+    trip->next = next;
+    trip->lent_session = connection_lend(trip->connection);
+    if (offload_start(engine_events(trip->route->backend->engine), run_work, on_work_done, trip) ==
+        NULL) {
+        connection_take_back(trip->connection);
+        trip->batch->failure =
+            outcome_of(CARPOOL_UNAVAILABLE, "no file descriptor or thread is left");
+        trip_finish(trip, VERDICT_REFUSED, true);
+    }
+}
+
 bool trip_check_columns(struct trip *trip, const PGresult *result, int number_column)
 {
     trip->is_outdated |= !rows_match_source(result, trip->source, number_column);
@@ -258,6 +298,7 @@ static void read_commit(struct listener *listener, uint32_t subject, const PGres
 
 void trip_commit(struct trip *trip)
 {
+    ledger_send_record(trip);
     trip->commit_sent = true;
     connection_send(
         trip->connection,

@@ -2,11 +2,12 @@
  * statements and names the step to follow once they have all succeeded. After an error,
  * recovery.c takes over instead.
  *
- * COMMIT always goes in a round of its own. So a trip that is cut short before it has certainly
- * changed nothing, even if its backend lives on. */
+ * COMMIT goes only after every write has answered. So a trip that is cut short before it has
+ * certainly changed nothing, even if its backend lives on. */
 #pragma once
 
 #include "server/backend/pg/errors.h"
+#include "server/backend/pg/ledger.h"
 #include "server/backend/pg/pool.h"
 
 /* One pipeline's way to the database. */
@@ -15,7 +16,8 @@ struct route {
     struct backend *backend;
     const struct pipeline_config *config;
     struct source *source;
-    int64_t verified_us; /* when its source last proved current */
+    void (*run)(struct trip *trip); /* the first step of its reads or writes; NULL: as its kind */
+    int64_t verified_us;            /* when its source last proved current */
 };
 
 /* What all routes share. */
@@ -23,6 +25,7 @@ struct backend {
     struct engine *engine;
     const struct config *config;
     struct pool *pool;
+    struct ledger ledger;
     uint32_t schema_epoch; /* rises whenever prepared statements may be outdated */
     struct params params;  /* of the statement being sent */
     struct buffer sql;     /* likewise */
@@ -37,13 +40,23 @@ struct trip {
     enum pool_use use;
     struct event *deadline;
     void (*next)(struct trip *trip);
-    struct entry **entries; /* all of the batch's; a step may sort them */
-    void *steps;            /* the write's own; freed with the trip */
+    struct arena arena;     /* lasts as long as the trip */
+    struct entry **entries; /* those of the batch's that are to run; a step may sort them */
+    uint32_t count;
+    void *steps; /* run_write.c's own */
+
+    /* ledger.c's own. */
+    struct entry **numbered; /* the entries that have a producer, by producer and number */
+    uint32_t numbered_count;
+    void (*after_screening)(struct trip *trip);
+    struct own_schema_problem migration;
+    bool is_settled; /* it failed, but its one entry has an answer all the same */
 
     bool commit_sent;
     bool is_outdated; /* the database no longer matches `source` */
     bool is_recovering;
-    PGconn *lent_session;             /* while another thread reloads the source */
+    PGconn *lent_session; /* while `work` runs on another thread */
+    void (*work)(struct trip *trip, PGconn *session);
     struct carpool_outcome abandoned; /* why we cut the connection ourselves, unless OK */
 
     PGresult *error; /* the first of the last round */
@@ -71,7 +84,7 @@ static inline struct trip *trip_of(struct listener *listener)
 
 static inline struct riders trip_riders(const struct trip *trip)
 {
-    return (struct riders){trip->batch, trip->entries, trip->batch->count};
+    return (struct riders){trip->batch, trip->entries, trip->count};
 }
 
 /* The shared buffers for the next statement, emptied. */
@@ -92,6 +105,10 @@ void trip_send_fingerprint(struct trip *trip);
 
 void trip_end_round(struct trip *trip, void (*next)(struct trip *trip));
 
+/* Between rounds: runs `work`, which may block on the session, on another thread. Then `next`. */
+void trip_offload(struct trip *trip, void (*work)(struct trip *trip, PGconn *session),
+                  void (*next)(struct trip *trip));
+
 /* Adds a row to an entry's answer. */
 void trip_take_row(struct trip *trip, struct entry *entry, const PGresult *result, int row,
                    int number_column);
@@ -106,4 +123,5 @@ void trip_abandon(struct trip *trip, enum carpool_status status, const char *mes
 void trip_commit(struct trip *trip);
 void trip_succeed(struct trip *trip);
 void trip_finish(struct trip *trip, enum verdict verdict, bool connection_is_sound);
+void trip_lose(struct trip *trip);
 void recovery_begin(struct trip *trip);

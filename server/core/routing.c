@@ -1,0 +1,173 @@
+/* The first step of every call: who sent it, whether they may, and where it goes. */
+#include <stdlib.h>
+
+#include "server/core/memory.h"
+#include "server/core/observer.h"
+#include "server/core/pipeline.h"
+
+enum {
+    LONGEST_PRODUCER_BYTES = 200,
+};
+
+static void describe_one(struct pipeline *pipeline, struct call *call)
+{
+    describe_answer(pipeline->core, call, &pipeline, 1);
+}
+
+static void submit_items(struct pipeline *pipeline, struct call *call)
+{
+    if (pipeline->handler->desk != NULL && !call->origin->is_internal) {
+        call_refuse(pipeline->core, call, CARPOOL_INVALID,
+                    "pipeline %s runs jobs; submit one and look at it later",
+                    pipeline->settings->name);
+    } else {
+        admission_submit(pipeline, call);
+    }
+}
+
+static void submit_to_desk(struct pipeline *pipeline, struct call *call)
+{
+    struct desk *desk = pipeline->handler->desk;
+    if (desk == NULL) {
+        call_refuse(pipeline->core, call, CARPOOL_INVALID, "pipeline %s has no `jobs:`",
+                    pipeline->settings->name);
+    } else {
+        desk->take(desk, call);
+    }
+}
+
+static void evict(struct pipeline *pipeline, struct call *call)
+{
+    call_refuse(pipeline->core, call, CARPOOL_INVALID, "pipeline %s has no `cache:`",
+                pipeline->settings->name);
+}
+
+static const struct {
+    enum right right;
+    void (*submit)(struct pipeline *pipeline, struct call *call);
+} kinds[CARPOOL_KIND_COUNT] = {
+    [CARPOOL_QUERY] = {RIGHT_READ, submit_items},
+    [CARPOOL_UPDATE] = {RIGHT_WRITE, submit_items},
+    [CARPOOL_DESCRIBE] = {RIGHT_EITHER, describe_one},
+    [CARPOOL_SET_MAX_DELAY] = {RIGHT_WRITE, delay_answer},
+    [CARPOOL_EVICT] = {RIGHT_WRITE, evict},
+    [CARPOOL_SUBMIT_JOB] = {RIGHT_WRITE, submit_to_desk},
+    [CARPOOL_LOOK_AT_JOB] = {RIGHT_EITHER, submit_to_desk},
+    [CARPOOL_WATCH_JOB] = {RIGHT_EITHER, submit_to_desk},
+    [CARPOOL_CANCEL_JOB] = {RIGHT_WRITE, submit_to_desk},
+};
+
+static void deny(struct core *core, struct call *call, enum right right)
+{
+    static const char *const verbs[] = {
+        [RIGHT_READ] = "read", [RIGHT_WRITE] = "write", [RIGHT_EITHER] = "use"};
+    const struct carpool_text name = convert_printable(call->request.pipeline);
+    call->outcome.sqlstate = text_of(SQLSTATE_NO_RIGHT);
+    call_refuse(core, call, CARPOOL_DENIED, "%s may not %s %.*s", call->identity->name,
+                verbs[right], TEXT_ARGS(name.size > 0 ? name : text_of("any pipeline")));
+}
+
+static bool asks_for_rows(const struct call *call)
+{
+    struct carpool_text rest = call->request.items;
+    struct request_item item;
+    while (request_next_item(&rest, &item)) {
+        if (item.return_row) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Rights come before the look-up, so that a refusal does not tell which pipelines exist. */
+static void route_to_pipeline(struct core *core, struct call *call)
+{
+    const struct carpool_text name = call->request.pipeline;
+    const enum right right = kinds[call->request.kind].right;
+    const bool is_checked = !call->origin->is_internal;
+    if (is_checked && !identity_may(call->identity, right, name)) {
+        deny(core, call, right);
+        return;
+    }
+    if (is_checked && call->request.kind == CARPOOL_UPDATE &&
+        !identity_may(call->identity, RIGHT_READ, name) && asks_for_rows(call)) {
+        deny(core, call, RIGHT_READ);
+        return;
+    }
+    struct pipeline *pipeline = core_find_pipeline(core, name);
+    if (pipeline == NULL || (is_checked && pipeline->settings->is_hidden)) {
+        call_refuse(core, call, CARPOOL_NOT_FOUND, "no pipeline is named \"%.*s\"",
+                    TEXT_ARGS(convert_printable(name)));
+        return;
+    }
+    kinds[call->request.kind].submit(pipeline, call);
+}
+
+static void describe_all(struct core *core, struct call *call)
+{
+    struct pipeline **visible = memory_new(core->pipeline_count, sizeof(struct pipeline *));
+    size_t count = 0;
+    for (size_t i = 0; i < core->pipeline_count; i++) {
+        if (core_shows(core, call->identity, i)) {
+            visible[count++] = core->pipelines[i];
+        }
+    }
+    describe_answer(core, call, visible, count);
+    free(visible);
+}
+
+static void reserve_sequences(struct core *core, struct call *call)
+{
+    struct pipeline *pipeline = core_find_pipeline(core, text_of(CORE_SEQUENCES_PIPELINE));
+    if (call->identity->write.count == 0) {
+        deny(core, call, RIGHT_WRITE);
+    } else if (pipeline == NULL || call->request.producer.size == 0 || call->item_count != 1) {
+        call_refuse(core, call, CARPOOL_INVALID, "reserving takes a producer and one count");
+    } else {
+        admission_submit(pipeline, call);
+    }
+}
+
+static void route(struct core *core, struct call *call)
+{
+    const struct request *request = &call->request;
+    if (request->kind >= CARPOOL_KIND_COUNT) {
+        call_refuse(core, call, CARPOOL_INVALID, "no such kind of call");
+    } else if (request->producer.size > LONGEST_PRODUCER_BYTES ||
+               !convert_is_text(request->producer)) {
+        call_refuse(core, call, CARPOOL_INVALID,
+                    "a producer's name is at most %d bytes of UTF-8, with no NUL",
+                    LONGEST_PRODUCER_BYTES);
+    } else if (request->kind == CARPOOL_RESERVE_SEQUENCES) {
+        reserve_sequences(core, call);
+    } else if (request->kind == CARPOOL_DESCRIBE && request->pipeline.size == 0) {
+        describe_all(core, call);
+    } else {
+        route_to_pipeline(core, call);
+    }
+}
+
+void core_submit(struct core *core, struct call *call, struct origin *origin)
+{
+    call->origin = origin;
+    call->arrived_us = core->now_us;
+    core->unanswered_calls++;
+    if (!origin->is_internal) {
+        call->identity = access_identify(core->access, &call->credential);
+    }
+    if (core->observer != NULL && !origin->is_internal) {
+        core->observer->call_arrived(core->observer, call);
+    }
+    if (call->identity == NULL && !origin->is_internal) {
+        call->outcome = (struct carpool_outcome){.sqlstate = text_of(SQLSTATE_NO_IDENTITY)};
+        call_refuse(core, call, CARPOOL_DENIED, "%s",
+                    call->credential.is_given ? "the token is not known"
+                                              : "this server needs a token");
+    } else if (call->outcome.status != CARPOOL_OK) {
+        call_answer(core, call);
+    } else if (core->stopping && !origin->is_internal) {
+        call_refuse(core, call, CARPOOL_UNAVAILABLE, CORE_STOPPING_MESSAGE);
+    } else {
+        route(core, call);
+    }
+}
