@@ -21,6 +21,7 @@ void config_init(struct config *config)
     *config = (struct config){
         .database = "",
         .max_connections = 10,
+        .remember_producers_us = INT64_C(7) * 24 * 3600 * 1000000,
         .listen = {.grpc = "127.0.0.1:5051", .http = "127.0.0.1:5080", .shm_mode = 0600},
     };
     char *socket_path = socket_path_default();

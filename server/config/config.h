@@ -27,14 +27,43 @@ struct setting {
     int line;
 };
 
+enum invalidation {
+    INVALIDATE_WAL,
+    INVALIDATE_TTL,
+};
+
+struct cache_config {
+    bool is_on;
+    int line;
+    int64_t ttl_us;
+    int64_t max_size_bytes;
+    enum invalidation invalidate;
+    struct setting redis; /* a URL, which may hold a password */
+    struct names tables;  /* those that a query depends on, as in SQL */
+};
+
+struct jobs_config {
+    bool is_on;
+    int line;
+    uint32_t max_running; /* over all replicas */
+    uint32_t capacity;    /* of queued jobs */
+    uint32_t max_attempts;
+    int64_t time_limit_us;
+    int64_t abandon_after_us; /* 0: never */
+    int64_t keep_for_us;
+};
+
 struct pipeline_config {
     struct pipeline_settings settings;
+    struct cache_config cache;
+    struct jobs_config jobs;
     int line;
 
-    /* Exactly one of these three is given. */
+    /* Exactly one of these four is given. */
     struct setting table; /* as in SQL: maybe with a schema, maybe quoted */
     struct setting query;
     struct setting command;
+    struct setting plugin; /* a path, or a bare name to look for among the installed plug-ins */
 
     struct names key; /* none: the primary key, all of a query's params, or a command's `none` */
     int key_line;
@@ -66,12 +95,22 @@ struct listen_config {
     uint32_t shm_mode;
 };
 
+/* Paths of PEM files; `cert` is NULL without TLS, and `client_ca` without mutual TLS. */
+struct tls_config {
+    char *cert;
+    char *key;
+    char *client_ca;
+    int line;
+};
+
 struct config {
     char *path;     /* for messages; NULL without a file */
     char *database; /* a libpq string; "" leaves everything to the PG* variables */
     uint32_t max_connections;
     bool pooler;
+    int64_t remember_producers_us;
     struct listen_config listen;
+    struct tls_config tls;
     char *traces; /* an OTLP/HTTP endpoint, or NULL */
     struct pipeline_config *pipelines;
     size_t pipeline_count;

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <sodium/utils.h>
+#include <stdio.h>
 #include <strings.h>
 #include <unistr.h>
 
@@ -181,32 +182,38 @@ static bool to_bytes(struct checker *checker, const struct field *field,
     return set_bytes(cell, (struct carpool_text){bytes, size});
 }
 
-static bool needs_json_escape(char character)
+/* Writes `character` as it stands in a JSON string, and returns how many bytes that took. */
+static size_t put_json_character(char character, char out[static LONGEST_JSON_ESCAPE + 1])
 {
-    return (unsigned char)character < ' ' || character == '"' || character == '\\';
+    static const char special[] = "\"\\\n\r\t";
+    const char *found = strchr(special, character);
+    if (found != NULL) {
+        out[0] = '\\';
+        out[1] = "\"\\nrt"[found - special];
+        return 2;
+    }
+    if ((unsigned char)character < ' ') {
+        return (size_t)snprintf(out, LONGEST_JSON_ESCAPE + 1, "\\u%04x", character);
+    }
+    out[0] = character;
+    return 1;
 }
 
 static struct carpool_text json_string(struct arena *arena, struct carpool_text text)
 {
-    size_t capacity = 2;
+    char scratch[LONGEST_JSON_ESCAPE + 1];
+    size_t size = 2;
     for (size_t i = 0; i < text.size; i++) {
-        capacity += needs_json_escape(text.data[i]) ? LONGEST_JSON_ESCAPE : 1;
+        size += put_json_character(text.data[i], scratch);
     }
-    char *json = arena_take(arena, capacity);
+    char *json = arena_take(arena, size + LONGEST_JSON_ESCAPE);
     char *at = json;
     *at++ = '"';
     for (size_t i = 0; i < text.size; i++) {
-        const char character = text.data[i];
-        if (needs_json_escape(character)) {
-            at = stpcpy(at, "\\u00");
-            *at++ = "0123456789abcdef"[character >> 4];
-            *at++ = "0123456789abcdef"[character & 15];
-        } else {
-            *at++ = character;
-        }
+        at += put_json_character(text.data[i], at);
     }
     *at = '"';
-    return (struct carpool_text){json, capacity};
+    return (struct carpool_text){json, size};
 }
 
 static bool json_is_too_deep(struct carpool_text json)

@@ -32,8 +32,11 @@ struct engine {
     struct spin spin;
     int64_t now_us;
     bool clock_is_stale;
+    int64_t drain_delay_us;
+    int64_t stop_due_us;
     int64_t grace_ends_us;
-    atomic_bool stopping;
+    atomic_bool leaving; /* unready, though perhaps still serving */
+    bool stopping;
     atomic_bool database_up;
 };
 
@@ -52,9 +55,12 @@ int64_t engine_read_clock(struct engine *engine)
 
 static void begin_stop(struct engine *engine)
 {
-    if (atomic_exchange(&engine->stopping, true)) {
+    if (engine->stopping) {
         return;
     }
+    engine->stopping = true;
+    engine->leaving = true;
+    engine->stop_due_us = CORE_NEVER;
     core_stop(engine->core);
     LIST_EACH (link, &engine->doors) {
         if (door_of(link)->stop != NULL) {
@@ -63,13 +69,20 @@ static void begin_stop(struct engine *engine)
     }
 }
 
-static void on_signal(evutil_socket_t descriptor, short what, void *engine)
+/* A second signal cuts the drain delay short. */
+static void on_signal(evutil_socket_t descriptor, short what, void *argument)
 {
     (void)what;
+    struct engine *engine = argument;
     struct signalfd_siginfo signal;
-    if (read(descriptor, &signal, sizeof signal) == sizeof signal) {
-        log_info("stopping: finishing the calls already admitted");
-        begin_stop(engine);
+    if (read(descriptor, &signal, sizeof signal) != sizeof signal || engine->stopping) {
+        return;
+    }
+    const int64_t delay_us = engine->leaving ? 0 : engine->drain_delay_us;
+    engine->leaving = true;
+    engine->stop_due_us = engine_read_clock(engine) + delay_us;
+    if (delay_us > 0) {
+        log_info("no longer ready; serving on until the drain delay has passed");
     }
 }
 
@@ -105,6 +118,7 @@ struct engine *engine_new(struct core *core)
     engine->events = event_base_new();
     memory_require(engine->events != NULL);
     engine->alarm_us = CORE_NEVER;
+    engine->stop_due_us = CORE_NEVER;
     engine->grace_ends_us = CORE_NEVER;
     list_init(&engine->doors);
 
@@ -151,8 +165,9 @@ static void flush_doors(struct engine *engine)
 static void set_alarm(struct engine *engine)
 {
     int64_t due_us = core_next_due_us(engine->core);
-    if (engine->grace_ends_us < due_us) {
-        due_us = engine->grace_ends_us;
+    const int64_t own_us = engine->stopping ? engine->grace_ends_us : engine->stop_due_us;
+    if (own_us < due_us) {
+        due_us = own_us;
     }
     if (due_us >= engine->alarm_us) {
         return;
@@ -229,10 +244,18 @@ static bool has_finished(struct engine *engine)
 
 static void turn(struct engine *engine)
 {
-    engine_read_clock(engine);
+    if (engine_read_clock(engine) >= engine->stop_due_us) {
+        log_info("stopping: finishing the calls already admitted");
+        begin_stop(engine);
+    }
     drain_doors(engine);
     core_dispatch(engine->core);
     flush_doors(engine);
+}
+
+void engine_set_drain_delay(struct engine *engine, int64_t delay_us)
+{
+    engine->drain_delay_us = delay_us;
 }
 
 void engine_run(struct engine *engine)
@@ -296,7 +319,7 @@ void engine_cancel(struct engine *engine, struct call *call)
 
 bool engine_is_ready(const struct engine *engine)
 {
-    return engine->database_up && !engine->stopping;
+    return engine->database_up && !engine->leaving;
 }
 
 void engine_set_database_up(struct engine *engine, bool up)

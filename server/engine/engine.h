@@ -34,6 +34,9 @@ struct door {
 /* After every door is closed. */
 void engine_free(struct engine *engine);
 
+/* How long it goes on serving after the signal, unready, so that a load balancer can move on. */
+void engine_set_drain_delay(struct engine *engine, int64_t delay_us);
+
 /* Turns until SIGTERM or SIGINT, and then until every admitted call is answered and has left.
  * Those signals must be blocked in every thread. */
 void engine_run(struct engine *engine);

@@ -21,10 +21,12 @@ static void copy_from_engine(void *argument)
     struct visit *visit = argument;
     struct snapshot *snapshot = &visit->snapshot;
     const struct core *core = visit->metrics->core;
-    snapshot->pipeline_count = core_pipeline_count(core);
-    snapshot->pipelines = memory_new(snapshot->pipeline_count, sizeof *snapshot->pipelines);
-    for (size_t i = 0; i < snapshot->pipeline_count; i++) {
-        snapshot->pipelines[i] = *core_counters(core, i);
+    const struct identity *identity = core_identify(core, &(struct credential){0});
+    snapshot->pipelines = memory_new(core_pipeline_count(core), sizeof *snapshot->pipelines);
+    for (size_t i = 0; i < core_pipeline_count(core) && identity != NULL; i++) {
+        if (core_shows(core, identity, i)) {
+            snapshot->pipelines[snapshot->pipeline_count++] = *core_counters(core, i);
+        }
     }
     snapshot->pool = postgres_counters(visit->metrics->postgres);
     snapshot->engine_cpu_us = (uint64_t)clock_us(CLOCK_THREAD_CPUTIME_ID);

@@ -30,6 +30,12 @@ static const char *const kind_labels[CARPOOL_KIND_COUNT] = {
     [CARPOOL_UPDATE] = "update",
     [CARPOOL_DESCRIBE] = "describe",
     [CARPOOL_SET_MAX_DELAY] = "set_max_delay",
+    [CARPOOL_RESERVE_SEQUENCES] = "reserve_sequences",
+    [CARPOOL_EVICT] = "evict",
+    [CARPOOL_SUBMIT_JOB] = "submit_job",
+    [CARPOOL_LOOK_AT_JOB] = "look_at_job",
+    [CARPOOL_WATCH_JOB] = "watch_job",
+    [CARPOOL_CANCEL_JOB] = "cancel_job",
 };
 
 /* SplitMix64. Ids must be unique, and need not be secret. */

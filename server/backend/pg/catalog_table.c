@@ -347,10 +347,10 @@ static bool set_version(struct table *table)
                               "outside the key; choose another than `%s`",
                               version->text);
     }
-    return field->type != FIELD_JSON ||
+    return (field->type != FIELD_JSON && field->type != FIELD_ARRAY) ||
            catalog_refuse(table->catalog,
-                          "`%s` is JSON, which has no order; choose another version field",
-                          version->text);
+                          "`%s` is %s, which cannot be a version; choose another field",
+                          version->text, field->sql_type);
 }
 
 static bool set_stamp(struct table *table, const struct setting *stamp, bool updates,

@@ -21,53 +21,84 @@ void sql_put_array(struct buffer *sql, const struct column *column, int paramete
     }
 }
 
+/* The columns of `b` after `n`. The one past the shape's cells is the expected version. */
+static uint16_t column_count(struct shape shape)
+{
+    return shape.count + (shape.has_expected ? 1 : 0);
+}
+
+static uint16_t field_at(const struct source *source, struct shape shape, uint16_t position)
+{
+    return position < shape.count ? shape_field(shape, position) : source->schema.version;
+}
+
+static void put_name_at(struct buffer *sql, struct shape shape, uint16_t position)
+{
+    if (position < shape.count) {
+        buffer_printf(sql, "c%u", shape_field(shape, position));
+    } else {
+        buffer_append_string(sql, "expected");
+    }
+}
+
 /* unnest in a select list streams its rows; in FROM it would store them first. */
-void sql_put_batch(struct buffer *sql, const struct source *source, struct shape shape)
+static void put_unnested(struct buffer *sql, const struct source *source, struct shape shape)
 {
     buffer_append_string(sql, "(SELECT unnest($1::int8[]) AS n");
-    for (uint16_t i = 0; i < shape.count; i++) {
-        const uint16_t field = shape_field(shape, i);
+    for (uint16_t i = 0; i < column_count(shape); i++) {
         buffer_append_string(sql, ", unnest(");
-        sql_put_array(sql, &source->columns[field], i + 2);
-        buffer_printf(sql, ") AS c%u", field);
-    }
-    if (shape.has_expected) {
-        buffer_append_string(sql, ", unnest(");
-        sql_put_array(sql, &source->columns[source->schema.version], shape.count + 2);
-        buffer_append_string(sql, ") AS expected");
+        sql_put_array(sql, &source->columns[field_at(source, shape, i)], i + 2);
+        buffer_append_string(sql, ") AS ");
+        put_name_at(sql, shape, i);
     }
     buffer_append_string(sql, ") AS b");
 }
 
-static void put_cell(struct buffer *sql, uint16_t field)
-{
-    if (field == NO_FIELD) {
-        buffer_append_string(sql, "b.expected");
-    } else {
-        buffer_printf(sql, "b.c%u", field);
-    }
-}
-
 /* json_to_record reads nested JSON arrays, and refuses a value that a cast would cut. */
-static void put_from_json(struct buffer *sql, const char *type, const char *json)
+static void put_from_json(struct buffer *sql, uint16_t field, const char *type)
 {
-    buffer_printf(sql, "(SELECT v FROM json_to_record(json_build_object('v', %s)) AS r(v %s))",
-                  json, type);
+    buffer_printf(sql, ", json_to_record(json_build_object('v', b.c%u)) AS r%u(v %s)", field, field,
+                  type);
 }
 
-void sql_put_value(struct buffer *sql, const struct source *source, uint16_t field)
+static bool has_arrays(const struct source *source, struct shape shape)
 {
-    const struct sql_type *type =
-        &source->columns[field == NO_FIELD ? source->schema.version : field].type;
-    if (type->field_type != FIELD_ARRAY) {
-        put_cell(sql, field);
-        return;
+    for (uint16_t i = 0; i < shape.count; i++) {
+        if (source->fields[shape_field(shape, i)].type == FIELD_ARRAY) {
+            return true;
+        }
     }
-    struct buffer cell = {0};
-    put_cell(&cell, field);
-    put_from_json(sql, type->is_zoneless ? "timestamptz[]" : type->base, buffer_string(&cell));
-    buffer_printf(sql, "::%s", type->base);
-    buffer_free(&cell);
+    return false;
+}
+
+/* OFFSET 0 has every array parsed, like every other value, even if its row is not written. */
+static void put_with_arrays(struct buffer *sql, const struct source *source, struct shape shape)
+{
+    struct buffer readers = {0};
+    buffer_append_string(sql, shape.has_expected ? "(SELECT b.n, b.expected" : "(SELECT b.n");
+    for (uint16_t i = 0; i < shape.count; i++) {
+        const uint16_t field = shape_field(shape, i);
+        const struct sql_type *type = &source->columns[field].type;
+        if (type->field_type == FIELD_ARRAY) {
+            buffer_printf(sql, ", r%u.v::%s AS c%u", field, type->base, field);
+            put_from_json(&readers, field, type->is_zoneless ? "timestamptz[]" : type->base);
+        } else {
+            buffer_printf(sql, ", b.c%u", field);
+        }
+    }
+    buffer_append_string(sql, " FROM ");
+    put_unnested(sql, source, shape);
+    buffer_printf(sql, "%s OFFSET 0) AS b", buffer_string(&readers));
+    buffer_free(&readers);
+}
+
+void sql_put_batch(struct buffer *sql, const struct source *source, struct shape shape)
+{
+    if (has_arrays(source, shape)) {
+        put_with_arrays(sql, source, shape);
+    } else {
+        put_unnested(sql, source, shape);
+    }
 }
 
 void sql_put_outputs(struct buffer *sql, const struct source *source)
@@ -89,9 +120,7 @@ void sql_put_params_as_table(struct buffer *sql, const struct source *source)
     buffer_append_string(sql, "SELECT b.n");
     for (; count < source->schema.field_count && source->fields[count].input; count++) {
         const struct column *column = &source->columns[count];
-        buffer_append_string(sql, ", ");
-        sql_put_value(sql, source, count);
-        buffer_printf(sql, "::%s AS %s",
+        buffer_printf(sql, ", b.c%u::%s AS %s", count,
                       column->type.is_string ? column->type.base : column->type.declared,
                       column->quoted);
     }
@@ -106,10 +135,8 @@ void sql_put_identify(struct buffer *sql, const struct source *source)
     buffer_append_string(sql, "SELECT b.n, hash_record_extended(ROW(");
     for (uint16_t i = 0; i < source->schema.key_count; i++) {
         const struct column *column = &source->columns[i];
-        buffer_append_string(sql, i > 0 ? ", " : "");
-        sql_put_value(sql, source, i);
-        buffer_printf(sql, "::%s%s%s", column->type.rounded, column->is_hashable ? "" : "::text",
-                      column->collate);
+        buffer_printf(sql, "%sb.c%u::%s%s%s", i > 0 ? ", " : "", i, column->type.rounded,
+                      column->is_hashable ? "" : "::text", column->collate);
     }
     buffer_append_string(sql, "), 0) FROM ");
     sql_put_batch(sql, source, shape_of_key(source));
@@ -119,15 +146,12 @@ void sql_put_trial(struct buffer *sql, const struct source *source, struct shape
 {
     const uint16_t field = shape_field(shape, 0);
     const struct sql_type *type = &source->columns[field].type;
-    struct buffer value = {0};
-    sql_put_value(&value, source, field);
-    buffer_append_string(sql, "SELECT ");
     if (type->is_string || type->field_type == FIELD_ARRAY) {
-        put_from_json(sql, type->declared, buffer_string(&value));
+        buffer_append_string(sql, "SELECT FROM ");
+        sql_put_batch(sql, source, shape);
+        put_from_json(sql, field, type->declared);
     } else {
-        buffer_printf(sql, "%s::%s", buffer_string(&value), type->declared);
+        buffer_printf(sql, "SELECT b.c%u::%s FROM ", field, type->declared);
+        sql_put_batch(sql, source, shape);
     }
-    buffer_append_string(sql, " IS NULL FROM ");
-    sql_put_batch(sql, source, shape);
-    buffer_free(&value);
 }

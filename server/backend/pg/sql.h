@@ -44,9 +44,6 @@ static inline struct shape shape_of_item(const struct item *item)
 void sql_put_array(struct buffer *sql, const struct column *column, int parameter);
 void sql_put_batch(struct buffer *sql, const struct source *source, struct shape shape);
 
-/* A field of `b` as a value of the column's type; NO_FIELD for the expected version. */
-void sql_put_value(struct buffer *sql, const struct source *source, uint16_t field);
-
 /* Each output of `t`, after a comma. */
 void sql_put_outputs(struct buffer *sql, const struct source *source);
 

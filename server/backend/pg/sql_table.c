@@ -15,7 +15,7 @@ static void put_key_match(struct buffer *sql, const char *alias, const struct so
     for (uint16_t i = 0; i < source->schema.key_count; i++) {
         buffer_append_string(sql, i > 0 ? " AND " : "");
         put_key_part(sql, alias, &source->columns[i]);
-        sql_put_value(sql, source, i);
+        buffer_printf(sql, "b.c%u", i);
     }
 }
 
@@ -52,7 +52,7 @@ static void put_given(struct buffer *sql, const struct source *source, uint16_t 
     if (excluded) {
         buffer_printf(sql, "excluded.%s", source->columns[field].quoted);
     } else {
-        sql_put_value(sql, source, field);
+        buffer_printf(sql, "b.c%u", field);
     }
 }
 
@@ -80,10 +80,8 @@ static void put_is_expected(struct buffer *sql, const struct source *source,
         buffer_append_string(sql, "true");
         return;
     }
-    buffer_printf(sql, "(t.%s IS NOT DISTINCT FROM ",
+    buffer_printf(sql, "(t.%s IS NOT DISTINCT FROM b.expected)",
                   source->columns[source->schema.version].quoted);
-    sql_put_value(sql, source, NO_FIELD);
-    buffer_append_string(sql, ")");
 }
 
 static void put_assignments(struct buffer *sql, const struct source *source,
@@ -170,11 +168,14 @@ void sql_put_probe(struct buffer *sql, const struct source *source, const struct
     }
 }
 
+/* An insert's values have not been parsed yet, and a bad one outranks a key that is taken. */
 struct shape sql_probe_shape(const struct source *source, const struct item *item)
 {
     struct shape shape = shape_of_item(item);
     const struct cell *version = item_cell(item, source->schema.version);
-    shape.count = version != NULL ? (uint16_t)(version - item->cells + 1) : item->key_count;
+    if (item->op != CARPOOL_INSERT) {
+        shape.count = version != NULL ? (uint16_t)(version - item->cells + 1) : item->key_count;
+    }
     return shape;
 }
 
@@ -201,8 +202,7 @@ void sql_put_insert(struct buffer *sql, const struct source *source, const struc
     struct buffer values = {0};
     for (uint16_t i = 0; i < item->cell_count; i++) {
         buffer_printf(&names, ", %s", source->columns[item->cells[i].field].quoted);
-        buffer_append_string(&values, ", ");
-        sql_put_value(&values, source, item->cells[i].field);
+        buffer_printf(&values, ", b.c%u", item->cells[i].field);
     }
     const char *const stamps[] = {source->touch, source->created};
     for (size_t i = 0; i < COUNT_OF(stamps); i++) {

@@ -229,7 +229,8 @@ static void await_call(struct loop *loop, enum carpool_kind kind, void *method)
 
 void unary_register(grpc_server *server, struct unary_methods *methods)
 {
-    for (enum carpool_kind kind = 0; kind < CARPOOL_KIND_COUNT; kind++) {
+    for (enum carpool_kind kind = 0; kind < CARPOOL_KIND_COUNT && METHODS[kind].path != NULL;
+         kind++) {
         methods->handles[kind] = grpc_server_register_method(
             server, METHODS[kind].path, NULL, GRPC_SRM_PAYLOAD_READ_INITIAL_BYTE_BUFFER, 0);
     }
@@ -237,7 +238,8 @@ void unary_register(grpc_server *server, struct unary_methods *methods)
 
 void unary_serve(struct loop *loop, const struct unary_methods *methods)
 {
-    for (enum carpool_kind kind = 0; kind < CARPOOL_KIND_COUNT; kind++) {
+    for (enum carpool_kind kind = 0; kind < CARPOOL_KIND_COUNT && METHODS[kind].path != NULL;
+         kind++) {
         for (unsigned i = 0; i < METHODS[kind].awaited_count; i++) {
             await_call(loop, kind, methods->handles[kind]);
         }
