@@ -44,6 +44,20 @@ struct transport {
     char error[256]; /* why it is BROKEN */
 };
 
-/* Each starts connecting, and may come back BROKEN. NULL only if memory ran out. */
+/* Where a transport connects, and as whom. NULL is "not given". It outlives the transport. */
+struct endpoint {
+    const char *address; /* a socket's path, or HOST:PORT */
+    const char *token;   /* 1 to 4,096 bytes of visible ASCII; never put it in an error */
+    /* gRPC only. Each new transport reads the files anew, and so picks up rotated ones. */
+    bool tls;
+    const char *ca_file;   /* default: the system's authorities */
+    const char *cert_file; /* with key_file, for mutual TLS */
+    const char *key_file;
+    const char *server_name; /* what the certificate must name; default: the address's host */
+};
+
+/* Each starts connecting, and may come back BROKEN. NULL only if memory ran out. A wrong token does
+ * not break the connection: each call is answered DENIED. */
 struct transport *transport_shm_open(const char *path);
 struct transport *transport_grpc_open(const char *address);
+struct transport *transport_grpc_connect(const struct endpoint *endpoint);
