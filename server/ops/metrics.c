@@ -13,6 +13,8 @@
 
 struct visit {
     const struct metrics *metrics;
+    const struct credential *credential;
+    bool is_identified;
     struct snapshot snapshot;
 };
 
@@ -21,9 +23,13 @@ static void copy_from_engine(void *argument)
     struct visit *visit = argument;
     struct snapshot *snapshot = &visit->snapshot;
     const struct core *core = visit->metrics->core;
-    const struct identity *identity = core_identify(core, &(struct credential){0});
+    const struct identity *identity = core_identify(core, visit->credential);
+    visit->is_identified = identity != NULL;
+    if (identity == NULL) {
+        return;
+    }
     snapshot->pipelines = memory_new(core_pipeline_count(core), sizeof *snapshot->pipelines);
-    for (size_t i = 0; i < core_pipeline_count(core) && identity != NULL; i++) {
+    for (size_t i = 0; i < core_pipeline_count(core); i++) {
         if (core_shows(core, identity, i)) {
             snapshot->pipelines[snapshot->pipeline_count++] = *core_counters(core, i);
         }
@@ -44,11 +50,15 @@ static uint64_t resident_bytes(void)
     return second != NULL ? strtoull(second, NULL, 10) * (uint64_t)sysconf(_SC_PAGESIZE) : 0;
 }
 
-bool metrics_render(const struct metrics *metrics, struct handover *handover, struct buffer *out)
+enum metrics_result metrics_show(const struct metrics *metrics, struct handover *handover,
+                                 const struct credential *credential, struct buffer *out)
 {
-    struct visit visit = {.metrics = metrics};
+    struct visit visit = {.metrics = metrics, .credential = credential};
     if (!handover_visit(handover, copy_from_engine, &visit)) {
-        return false;
+        return METRICS_STOPPED;
+    }
+    if (!visit.is_identified) {
+        return METRICS_NO_IDENTITY;
     }
     struct snapshot *snapshot = &visit.snapshot;
     if (metrics->traces != NULL) {
@@ -59,5 +69,10 @@ bool metrics_render(const struct metrics *metrics, struct handover *handover, st
     snapshot->resident_bytes = resident_bytes();
     snapshot_put(snapshot, out);
     free(snapshot->pipelines);
-    return true;
+    return METRICS_SHOWN;
+}
+
+bool metrics_render(const struct metrics *metrics, struct handover *handover, struct buffer *out)
+{
+    return metrics_show(metrics, handover, &(struct credential){0}, out) == METRICS_SHOWN;
 }

@@ -4,6 +4,7 @@
 #include "proto/buffer.h"
 
 struct core;
+struct credential;
 struct handover;
 struct postgres;
 struct traces;
@@ -17,7 +18,20 @@ struct metrics {
     const struct traces *traces; /* NULL if tracing is off */
 };
 
+enum metrics_result {
+    METRICS_SHOWN,
+    METRICS_NO_IDENTITY, /* the credential is nobody's */
+    METRICS_STOPPED,     /* the engine has stopped */
+};
+
 /* For the thread that owns `handover`. Copies the numbers on the engine thread, which takes about
- * one turn, then appends the text on this one. False if the engine has stopped. */
+ * one turn, then appends the text on this one. It leaves out the pipelines that `credential` may
+ * not use. */
+[[nodiscard]] enum metrics_result metrics_show(const struct metrics *metrics,
+                                               struct handover *handover,
+                                               const struct credential *credential,
+                                               struct buffer *out);
+
+/* The same for a caller with no credential. */
 [[nodiscard]] bool metrics_render(const struct metrics *metrics, struct handover *handover,
                                   struct buffer *out);
