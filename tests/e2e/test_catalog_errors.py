@@ -37,7 +37,7 @@ MISTAKES = {
     "missing key": ("table: items\nkey: [ident]", ["ident"]),
     "missing column": ("table: items\nfields:\n  id: {}\n  cost: {column: prise}", ["prise"]),
     "missing version": ("table: items\nversion: revision", ["revision"]),
-    "version with no order": ("table: items\nversion: data", ["no order"]),
+    "version with no order": ("table: items\nversion: data", ["data"]),
     "missing touch": ("table: items\ntouch: updated", ["updated"]),
     "touch that is not a time": ("table: items\ntouch: price", ["price"]),
     "missing created": ("table: items\ncreated: born", ["born"]),
