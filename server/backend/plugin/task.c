@@ -1,0 +1,188 @@
+#include "server/backend/plugin/task.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "server/core/convert.h"
+#include "server/core/decimal.h"
+#include "server/core/memory.h"
+
+enum {
+    LONGEST_MESSAGE_BYTES = 4096,
+};
+
+struct task_item {
+    struct carpool_value *inputs;
+    atomic_bool is_cancelled;
+    bool is_answered;
+    enum carpool_status status;
+    const char *message;
+    size_t row_start; /* its fields, in the task's `rows` */
+    size_t row_size;
+};
+
+struct task {
+    struct carpool_batch public;
+    const struct carpool_plugin *plugin;
+    struct task_item *items;
+    struct arena arena;
+    struct buffer rows;
+};
+
+static const struct task *task_of(const struct carpool_batch *batch)
+{
+    return CONTAINER_OF(batch, const struct task, public);
+}
+
+static const struct carpool_value *inputs(const struct carpool_batch *batch, size_t item)
+{
+    return item < batch->count ? task_of(batch)->items[item].inputs : NULL;
+}
+
+static bool is_cancelled(const struct carpool_batch *batch, size_t item)
+{
+    return item >= batch->count || task_of(batch)->items[item].is_cancelled;
+}
+
+/* NULL if there is no such item, or it has its answer: the first one counts. */
+static struct task_item *claim(struct task *task, size_t item)
+{
+    if (item >= task->public.count || task->items[item].is_answered) {
+        return NULL;
+    }
+    task->items[item].is_answered = true;
+    return &task->items[item];
+}
+
+static void fail(struct carpool_batch *batch, size_t number, enum carpool_status status,
+                 const char *message)
+{
+    struct task *task = CONTAINER_OF(batch, struct task, public);
+    struct task_item *item = claim(task, number);
+    if (item == NULL) {
+        return;
+    }
+    const bool is_failure = status < CARPOOL_STATUS_COUNT && !carpool_status_succeeded(status);
+    const struct carpool_text text = text_of(message != NULL ? message : "");
+    item->status = is_failure ? status : CARPOOL_INTERNAL;
+    if (text.size > 0 && text.size <= LONGEST_MESSAGE_BYTES && convert_is_text(text)) {
+        item->message = arena_printf(&task->arena, "%s", message).data;
+    }
+}
+
+static bool is_number(struct carpool_text text)
+{
+    struct decimal parsed;
+    return decimal_parse(text, &parsed) || text_is(text, "NaN") || text_is(text, "Infinity") ||
+           text_is(text, "-Infinity");
+}
+
+static bool fits(const struct carpool_value *value, enum carpool_type declared)
+{
+    if (value->type != declared || value_is_integral(declared) || declared == CARPOOL_BYTES) {
+        return value->type == declared || value->type == CARPOOL_NULL;
+    }
+    return declared == CARPOOL_DECIMAL ? is_number(value->text) : convert_is_text(value->text);
+}
+
+static void refuse_answer(struct task *task, struct task_item *item, enum carpool_status status,
+                          const char *message)
+{
+    task->rows.size = item->row_start;
+    item->status = status;
+    item->message = message;
+}
+
+static void answer(struct carpool_batch *batch, size_t number, const struct carpool_value *outputs)
+{
+    struct task *task = CONTAINER_OF(batch, struct task, public);
+    struct task_item *item = claim(task, number);
+    if (item == NULL) {
+        return;
+    }
+    item->row_start = task->rows.size;
+    for (size_t i = 0; i < task->plugin->output_count; i++) {
+        const struct carpool_plugin_field *field = &task->plugin->outputs[i];
+        if (!fits(&outputs[i], field->type)) {
+            const struct carpool_text message = arena_printf(
+                &task->arena, "the plug-in's answer for %s is not of its declared type",
+                field->name);
+            refuse_answer(task, item, CARPOOL_INTERNAL, message.data);
+            return;
+        }
+        if (task->rows.size + outputs[i].text.size > CARPOOL_MAX_ANSWER_BYTES) {
+            refuse_answer(task, item, CARPOOL_TOO_LARGE, "the batch's answers would pass 64 MiB");
+            return;
+        }
+        row_put_field(&task->rows, text_of(field->name), &outputs[i]);
+    }
+    memory_require(!task->rows.failed);
+    item->row_size = task->rows.size - item->row_start;
+}
+
+static struct carpool_value copy_input(struct arena *arena, const struct cell *cell,
+                                       enum carpool_type type)
+{
+    if (cell->form == CELL_INTEGER) {
+        return (struct carpool_value){.type = type, .integer = cell->integer};
+    }
+    char *text = arena_take(arena, cell->size + 1);
+    memcpy(text, cell->bytes, cell->size);
+    text[cell->size] = '\0';
+    return (struct carpool_value){.type = type, .text = {text, cell->size}};
+}
+
+struct task *task_new(const struct library *library, const struct batch *batch)
+{
+    const struct carpool_plugin *plugin = library->plugin;
+    struct task *task = memory_new(1, sizeof *task);
+    task->public = (struct carpool_batch){batch->count, inputs, answer, fail, is_cancelled};
+    task->plugin = plugin;
+    task->items = memory_new(batch->count, sizeof *task->items);
+    for (uint32_t i = 0; i < batch->count; i++) {
+        struct carpool_value *values =
+            arena_take(&task->arena, plugin->input_count * sizeof *values);
+        for (size_t field = 0; field < plugin->input_count; field++) {
+            values[field] = copy_input(&task->arena, &batch->entries[i].item->cells[field],
+                                       plugin->inputs[field].type);
+        }
+        task->items[i].inputs = values;
+    }
+    return task;
+}
+
+void task_free(struct task *task)
+{
+    buffer_free(&task->rows);
+    arena_free(&task->arena);
+    free(task->items);
+    free(task);
+}
+
+void task_run(struct task *task)
+{
+    task->plugin->run(&task->public);
+}
+
+void task_cancel(struct task *task, uint32_t item)
+{
+    task->items[item].is_cancelled = true;
+}
+
+void task_report(const struct task *task, struct batch *batch)
+{
+    for (uint32_t i = 0; i < batch->count; i++) {
+        const struct task_item *item = &task->items[i];
+        struct entry *entry = &batch->entries[i];
+        entry->status = item->status;
+        entry->message = item->message;
+        if (!item->is_answered) {
+            entry->status = item->is_cancelled ? CARPOOL_TIMEOUT : CARPOOL_INTERNAL;
+            entry->message = item->is_cancelled ? NULL : "the plug-in left this item unanswered";
+        } else if (item->status == CARPOOL_OK) {
+            const size_t start = batch_begin_row(batch, entry);
+            buffer_append(&batch->rows, task->rows.data + item->row_start, item->row_size);
+            (void)batch_end_row(batch, entry, start); /* `answer` has kept to the limit */
+        }
+    }
+}

@@ -1,0 +1,161 @@
+"""Plug-ins: the example, the manual's, and ones that misbehave."""
+
+import json
+import math
+import re
+import subprocess
+from decimal import Decimal
+from random import Random
+
+import pytest
+from doors.door import Json, statuses
+from harness.server import startup_error
+from harness.support import ROOT, wait_until
+
+CONFIG = "pipelines:\n  determinant: {plugin: determinant.so}\n"
+
+UNRULY = r"""
+#include <string.h>
+#include <stdio.h>
+#include <unistd.h>
+#include <carpool_plugin.h>
+
+static void run(struct carpool_batch *batch)
+{
+    for (size_t i = 0; i < batch->count; i++) {
+        const char *what = batch->inputs(batch, i)[0].text.data;
+        struct carpool_value value = {CARPOOL_DECIMAL, 0, {"1.5", 3}};
+        if (what[0] == '/') {
+            while (!batch->is_cancelled(batch, i)) usleep(1000);
+            fclose(fopen(what, "w"));
+            continue;
+        }
+        if (strcmp(what, "silent") == 0) continue;
+        if (strcmp(what, "fails as OK") == 0) batch->fail(batch, i, CARPOOL_OK, NULL);
+        if (strcmp(what, "misses") == 0) batch->fail(batch, i, CARPOOL_NOT_FOUND, "no");
+        if (strcmp(what, "wrong type") == 0) value.type = CARPOOL_TEXT;
+        if (strcmp(what, "not a number") == 0) value.text.data = "1,}";
+        batch->answer(batch, i, &value);
+        batch->fail(batch, i, CARPOOL_INVALID, "too late");
+        batch->fail(batch, batch->count, CARPOOL_INVALID, "no such item");
+    }
+}
+
+static const struct carpool_plugin_field in[] = {{"what", CARPOOL_TEXT}, {"what", CARPOOL_TEXT}};
+static const struct carpool_plugin_field out[] = {{"number", CARPOOL_DECIMAL}};
+const struct carpool_plugin carpool_plugin = {CARPOOL_PLUGIN_VERSION, in, 1, out, 1, run};
+"""
+
+
+@pytest.fixture
+def config_for(tmp_path):
+    def build(source):
+        library = tmp_path / "own.so"
+        headers = [f"-I{ROOT / folder}" for folder in ("proto", "server/backend/plugin")]
+        command = ["cc", "-shared", "-fPIC", *headers, "-xc", "-", "-o", library]
+        subprocess.run(command, input=source, text=True, check=True)
+        return f"pipelines:\n  own:\n    plugin: {library}\n"
+
+    return build
+
+
+def determinant(door, matrix):
+    [result] = door.query("determinant", [{"matrix": Json(json.dumps(matrix))}])
+    return result
+
+
+@pytest.mark.parametrize(
+    ("matrix", "value"),
+    [
+        ([[5]], "5"),
+        ([[1, 2], [3, 4]], "-2"),
+        ([[0, 1], [1, 0]], "-1"),
+        ([[6, 1, 1], [4, -2, 5], [2, 8, 7]], "-306"),
+        ([[1e-200, 0], [0, 1e200]], "1"),
+        ([[0, 0], [0, 0]], "0"),
+        ([[1, 2, 3], [4, 5, 6], [7, 8, 9]], "0"),
+        ([[0.1, 0.2], [0.3, 0.6]], "0"),
+    ],
+)
+def test_determinants(one_door, matrix, value):
+    assert determinant(one_door, matrix).row["determinant"] == Decimal(value)
+
+
+def test_every_door_reaches_a_plug_in(door):
+    row = determinant(door, [[2, 0], [0, -3]]).row
+    assert (row["determinant"], row["sign"]) == (-6, -1)
+    assert float(row["log_abs"]) == pytest.approx(math.log(6))
+
+
+@pytest.mark.parametrize("order", [5, 20, 60])
+def test_a_row_that_is_the_sum_of_two_others_makes_it_singular(one_door, order):
+    random = Random(order)
+    rows = [[random.randint(-9, 9) for _ in range(order)] for _ in range(order - 1)]
+    rows.append([a + b for a, b in zip(rows[0], rows[1], strict=True)])
+    assert determinant(one_door, rows).row == {"determinant": 0, "sign": 0, "log_abs": None}
+
+
+@pytest.mark.parametrize("power", [300, -300])
+def test_a_determinant_beyond_a_double_keeps_its_sign_and_logarithm(one_door, power):
+    row = determinant(one_door, [[0, 10.0**power], [10.0**power, 0]]).row
+    assert (row["determinant"], row["sign"]) == (None, -1)
+    assert float(row["log_abs"]) == pytest.approx(2 * power * math.log(10))
+
+
+@pytest.mark.parametrize(
+    "matrix", [[], [[]], [[1, 2], [3]], [[1], [2, 3]], [[1, 2]], [[1], [2]], [["1"]], [1], {}]
+)
+def test_what_is_not_a_square_matrix_is_invalid(one_door, matrix):
+    result = determinant(one_door, matrix)
+    assert (result.status, result.message.split()[0]) == ("INVALID", "matrix")
+
+
+def test_the_manuals_example_works(config_for, start_server, connect):
+    [source] = re.findall(r"```c\n(.*?)```", (ROOT / "docs/plugins.md").read_text(), re.DOTALL)
+    greeted, refused = connect(start_server(config_for(source))).query("own", ["world", "x" * 99])
+    assert (greeted.row, refused.status) == ({"line": "hello, world"}, "INVALID")
+
+
+def test_a_plug_ins_mistake_fails_only_its_item(config_for, start_server, connect):
+    cases = {
+        "silent": "INTERNAL",
+        "fine": "OK",
+        "fails as OK": "INTERNAL",
+        "misses": "NOT_FOUND",
+        "wrong type": "INTERNAL",
+        "not a number": "INTERNAL",
+        "also fine": "OK",
+    }
+    results = connect(start_server(config_for(UNRULY))).query("own", list(cases))
+    assert statuses(results) == list(cases.values())
+    assert results[-1].row == {"number": Decimal("1.5")}
+
+
+def test_a_plug_in_sees_its_deadline_pass(config_for, start_server, connect, tmp_path):
+    door = connect(start_server(config_for(UNRULY) + "    timeout: 200ms\n"))
+    noticed = tmp_path / "noticed"
+    assert statuses(door.query("own", [str(noticed)])) == ["TIMEOUT"]
+    wait_until(noticed.exists)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (("{CARPOOL_PLUGIN_VERSION,", "{99,"), "version 99"),
+        (("carpool_plugin carpool_plugin", "carpool_plugin other"), "does not export"),
+        (("out, 1, run}", "out, 1, 0}"), "no `run`"),
+        (("in, 1,", "in, 0,"), "from 1 to 256 inputs"),
+        (("in, 1,", "in, 2,"), "`what` twice"),
+        (('"number", CARPOOL_DECIMAL', '"number", 77'), "output 1 needs a type"),
+    ],
+)
+def test_a_mismatched_plug_in_stops_start_up(config_for, db, change, words):
+    error = startup_error(config_for(UNRULY.replace(*change)), db.conninfo)
+    assert ":3: pipeline own" in error
+    assert words in error
+
+
+def test_a_missing_plug_in_stops_start_up(db):
+    error = startup_error("pipelines:\n  own: {plugin: absent.so}\n", db.conninfo)
+    assert "absent.so" in error
+    assert "No such file" in error
