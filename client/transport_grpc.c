@@ -1,6 +1,7 @@
 /* One Carpool/Stream call. A completion queue has no descriptor, so a thread of the transport's own
  * waits on it, turns answers into records and rings an eventfd. The caller's thread starts its own
  * writes, so a request does not wait for that thread to wake. */
+#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -17,6 +18,7 @@
 enum {
     MAX_UNSENT_BYTES = 4 << 20,
     MAX_UNREAD_BYTES = 4 << 20,
+    MAX_PEM_BYTES = 4 << 20,
 };
 
 /* Each has at most one batch in flight, whose tag is its place in `busy`. */
@@ -49,6 +51,7 @@ struct grpc_transport {
     /* Each belongs to the batch in flight. */
     grpc_byte_buffer *sending;
     grpc_byte_buffer *receiving;
+    grpc_metadata token; /* its value is empty without one */
     grpc_metadata_array headers;
     grpc_metadata_array trailers;
     grpc_status_code status;
@@ -59,7 +62,7 @@ struct grpc_transport {
     struct buffer inbox; /* a run of records */
     bool busy[JOB_COUNT];
     bool greeted;
-    bool draining;   /* the server has said that it is stopping */
+    bool draining;   /* the server has told us to move on */
     bool sends_done; /* we have half-closed, or a write has failed */
     bool answers_done;
     bool wants_room;
@@ -155,7 +158,7 @@ static void deliver(struct grpc_transport *self, const struct buffer *records)
 
 /* The poller's thread. */
 
-/* Whether the server said that it is stopping. */
+/* Whether the server told us to move on. */
 static bool decode(struct grpc_transport *self, grpc_byte_buffer *payload)
 {
     bool closing = false;
@@ -283,7 +286,8 @@ static bool send_record(struct transport *transport, struct carpool_text record)
     bool taken = true;
     if (!protobuf_write_stream_request(&self->request, record)) {
         refuse(self, record, CARPOOL_INVALID,
-               "an expected version, a delay or a partition has the wrong type");
+               "the items do not suit the kind of call, or a version, delay, partition or count "
+               "has the wrong type");
     } else if (self->request.failed) {
         refuse(self, record, CARPOOL_OVERLOADED, "the client ran out of memory");
     } else if (self->request.size > CARPOOL_MAX_REQUEST_BYTES) {
@@ -396,7 +400,10 @@ static void end_call(struct grpc_transport *self)
 static void close_transport(struct transport *transport)
 {
     struct grpc_transport *self = self_of(transport);
-    end_call(self);
+    if (self->call != NULL) {
+        end_call(self);
+    }
+    grpc_slice_unref(self->token.value);
     if (transport->descriptor >= 0) {
         close(transport->descriptor);
     }
@@ -420,7 +427,56 @@ static const struct transport_ops OPS = {
     .close = close_transport,
 };
 
-static grpc_channel *new_channel(const char *address)
+/* Leaves `pem` NULL if `path` is. On failure the transport's error says why. */
+static bool read_pem(struct transport *transport, const char *path, char **pem)
+{
+    if (path == NULL) {
+        return true;
+    }
+    FILE *file = fopen(path, "re");
+    const char *problem = file == NULL ? strerror(errno) : "it is not a PEM file";
+    size_t size = 0;
+    *pem = file != NULL ? malloc(MAX_PEM_BYTES + 1) : NULL;
+    if (*pem != NULL) {
+        size = fread(*pem, 1, MAX_PEM_BYTES, file);
+        (*pem)[size] = '\0';
+    }
+    if (file != NULL) {
+        (void)fclose(file);
+    }
+    if (size > 0 && size < MAX_PEM_BYTES && strstr(*pem, "-----END ") != NULL) {
+        return true;
+    }
+    (void)snprintf(transport->error, sizeof transport->error, "cannot use %s: %s", path, problem);
+    return false;
+}
+
+/* NULL if a file is of no use. gRPC checks the server's chain and its name. */
+static grpc_channel_credentials *new_credentials(struct transport *transport,
+                                                 const struct endpoint *endpoint)
+{
+    if (!endpoint->tls) {
+        return grpc_insecure_credentials_create();
+    }
+    char *authorities = NULL;
+    char *chain = NULL;
+    char *key = NULL;
+    grpc_channel_credentials *credentials = NULL;
+    if (read_pem(transport, endpoint->ca_file, &authorities) &&
+        read_pem(transport, endpoint->cert_file, &chain) &&
+        read_pem(transport, endpoint->key_file, &key)) {
+        grpc_ssl_pem_key_cert_pair pair = {.private_key = key, .cert_chain = chain};
+        credentials = grpc_ssl_credentials_create_ex(
+            authorities, key != NULL && chain != NULL ? &pair : NULL, NULL, NULL);
+    }
+    free(authorities);
+    free(chain);
+    free(key);
+    return credentials;
+}
+
+static grpc_channel *new_channel(const struct endpoint *endpoint,
+                                 grpc_channel_credentials *credentials)
 {
     grpc_arg options[] = {
         /* Protobuf can spell an answer a little longer than its record. */
@@ -433,19 +489,35 @@ static grpc_channel *new_channel(const char *address)
         /* Notice a server that has vanished without closing the connection. */
         LINK_OPTION(GRPC_ARG_KEEPALIVE_TIME_MS, 20 * 1000),
         LINK_OPTION(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0),
+        /* Last, so that it can be left off. */
+        {
+            .type = GRPC_ARG_STRING,
+            .key = GRPC_SSL_TARGET_NAME_OVERRIDE_ARG,
+            .value.string = (char *)endpoint->server_name,
+        },
     };
-    grpc_channel_credentials *plain = grpc_insecure_credentials_create();
-    grpc_channel *channel =
-        grpc_channel_create(address, plain, &(grpc_channel_args){COUNT_OF(options), options});
-    grpc_channel_credentials_release(plain);
-    return channel;
+    const size_t count = COUNT_OF(options) - (endpoint->server_name == NULL ? 1 : 0);
+    return grpc_channel_create(endpoint->address, credentials,
+                               &(grpc_channel_args){count, options});
+}
+
+static void set_token(struct grpc_transport *self, const char *token)
+{
+    buffer_printf(&self->request, "Bearer %s", token);
+    self->token.key = grpc_slice_from_static_string(LINK_TOKEN_HEADER);
+    self->token.value = grpc_slice_from_copied_string(buffer_string(&self->request));
+    buffer_clear(&self->request);
 }
 
 static void *run_call(void *context)
 {
     struct grpc_transport *self = context;
+    const size_t token_count = link_text(&self->token.value).size > 0 ? 1 : 0;
     const grpc_op greet[] = {
-        {.op = GRPC_OP_SEND_INITIAL_METADATA},
+        {
+            .op = GRPC_OP_SEND_INITIAL_METADATA,
+            .data.send_initial_metadata = {.count = token_count, .metadata = &self->token},
+        },
         {.op = GRPC_OP_RECV_INITIAL_METADATA, .data.recv_initial_metadata = {&self->headers}},
     };
     const grpc_op await_end = {
@@ -458,13 +530,22 @@ static void *run_call(void *context)
     return poll_queue(self);
 }
 
-static void begin_call(struct grpc_transport *self, const char *address)
+static void begin_call(struct grpc_transport *self, const struct endpoint *endpoint)
 {
     /* gRPC stays up for the life of the process: a client may reconnect many times a second. */
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, grpc_init);
 
-    self->channel = new_channel(address);
+    grpc_channel_credentials *credentials = new_credentials(&self->transport, endpoint);
+    if (credentials == NULL) {
+        self->transport.state = self->shown = TRANSPORT_BROKEN;
+        return;
+    }
+    if (endpoint->token != NULL) {
+        set_token(self, endpoint->token);
+    }
+    self->channel = new_channel(endpoint, credentials);
+    grpc_channel_credentials_release(credentials);
     self->queue = grpc_completion_queue_create_for_next(NULL);
     self->call =
         grpc_channel_create_call(self->channel, NULL, GRPC_PROPAGATE_DEFAULTS, self->queue,
@@ -482,13 +563,14 @@ static void begin_call(struct grpc_transport *self, const char *address)
     }
 }
 
-struct transport *transport_grpc_open(const char *address)
+struct transport *transport_grpc_connect(const struct endpoint *endpoint)
 {
     struct grpc_transport *self = calloc(1, sizeof *self);
     if (self == NULL) {
         return NULL;
     }
-    self->transport = (struct transport){.ops = &OPS, .state = TRANSPORT_CONNECTING};
+    self->transport =
+        (struct transport){.ops = &OPS, .state = TRANSPORT_CONNECTING, .descriptor = -1};
     pthread_mutex_init(&self->lock, NULL);
     outbox_init(&self->outbox);
 
@@ -497,7 +579,12 @@ struct transport *transport_grpc_open(const char *address)
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    begin_call(self, address);
+    begin_call(self, endpoint);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return &self->transport;
+}
+
+struct transport *transport_grpc_open(const char *address)
+{
+    return transport_grpc_connect(&(struct endpoint){.address = address});
 }

@@ -13,6 +13,8 @@
 /* A response header on every stream. It tells a client that Carpool itself has answered. */
 #define LINK_VERSION_HEADER "carpool-version"
 
+#define LINK_TOKEN_HEADER "authorization"
+
 #define LINK_OPTION(name, number)                                          \
     {                                                                      \
         .type = GRPC_ARG_INTEGER, .key = (name), .value.integer = (number) \

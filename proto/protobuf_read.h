@@ -34,7 +34,7 @@ protobuf_read_stream_request(struct protobuf_arena *arena, struct carpool_text m
                              const struct protobuf_envelope *envelope, struct buffer *records,
                              struct buffer *refusals);
 
-/* A StreamResponse into a run of answer records. Sets `*closing` if the server is stopping. */
+/* A StreamResponse into a run of answer records. Sets `*closing` if the stream is to be left. */
 [[nodiscard]] struct carpool_outcome protobuf_read_stream_response(struct protobuf_arena *arena,
                                                                    struct carpool_text message,
                                                                    struct buffer *records,

@@ -3,8 +3,10 @@
 #include "proto/protobuf_write.h"
 
 #include <assert.h>
+#include <strings.h>
 
 #include "carpool.pb-c.h"
+#include "proto/protobuf_kinds.h"
 #include "proto/text.h"
 
 /* Field numbers in carpool.proto. Those of a oneof come from the generated code. */
@@ -18,29 +20,27 @@ enum {
     REQUEST_TAG = 2,
     REQUEST_TIMEOUT_MS = 3,
     REQUEST_TRACEPARENT = 4,
-    REQUEST_ITEMS = 5,
+    REQUEST_ITEMS = 5, /* or a count, or a job's input */
+    REQUEST_PRODUCER = 7,
+    REQUEST_JOB = 8,
+    REQUEST_BYPASS_CACHE = 9,
 
     RESULT_STATUS = 1,
     RESULT_ROWS = 2,
     RESULT_MESSAGE = 3,
     RESULT_FIELD = 4,
     RESULT_SQLSTATE = 5,
+    TICKET_STATE = 6, /* its outcome is numbered as a Result's */
 
-    ANSWER_TAG = 1, /* these four in a Description too */
+    ANSWER_TAG = 1, /* these five in a Description and a JobAnswer too */
     ANSWER_STATUS = 2,
     ANSWER_MESSAGE = 3,
     ANSWER_RESULTS = 4,
+    ANSWER_SQLSTATE = 7,
     ANSWER_BARE = 5,
     ANSWER_MANY = 6,
     PIPELINE_FIELDS = 15,
 
-    STREAM_MAX_DELAYS = 1,
-    STREAM_UPDATES = 2,
-    STREAM_QUERIES = 3,
-    STREAM_DESCRIBES = 4,
-
-    STREAM_ANSWERS = 1,
-    STREAM_DESCRIPTIONS = 2,
     STREAM_CLOSING = 3,
 };
 
@@ -150,14 +150,14 @@ static void put_value(struct buffer *out, unsigned number, const struct carpool_
 }
 
 /* False if the row is broken. */
-static bool put_fields(struct buffer *out, struct carpool_row row)
+static bool put_fields(struct buffer *out, unsigned number, struct carpool_row row)
 {
     struct carpool_field field;
     while (row.size > 0) {
         if (!carpool_row_next(&row, &field)) {
             return false;
         }
-        const size_t start = begin_message(out, ROW_FIELDS);
+        const size_t start = begin_message(out, number);
         put_text_unless_empty(out, FIELD_NAME, field.name);
         put_value(out, VALUE_NUMBERS[field.value.type], &field.value);
         end_message(out, start);
@@ -168,7 +168,7 @@ static bool put_fields(struct buffer *out, struct carpool_row row)
 static bool put_row(struct buffer *out, unsigned number, struct carpool_row row)
 {
     const size_t start = begin_message(out, number);
-    const bool whole = put_fields(out, row);
+    const bool whole = put_fields(out, ROW_FIELDS, row);
     end_message(out, start);
     return whole;
 }
@@ -193,10 +193,13 @@ static bool put_expected(struct buffer *out, const struct carpool_value *version
 static bool put_write(struct buffer *out, const struct request_item *item)
 {
     const size_t start = begin_message(out, REQUEST_ITEMS);
-    const bool whole =
-        put_fields(out, item->row) && (!item->has_expected || put_expected(out, &item->expected));
+    const bool whole = put_fields(out, ROW_FIELDS, item->row) &&
+                       (!item->has_expected || put_expected(out, &item->expected));
     put_number_unless_zero(out, WRITE_OP, item->op);
     put_number_unless_zero(out, WRITE_RETURN_ROW, item->return_row);
+    if (item->has_sequence) {
+        put_number(out, CARPOOL__V1__WRITE__NUMBERED_SEQUENCE, (uint64_t)item->sequence);
+    }
     end_message(out, start);
     return whole;
 }
@@ -219,17 +222,44 @@ static bool put_max_delay(struct buffer *out, const struct request_item *item)
     return value.type == CARPOOL_INTEGER || value.type == CARPOOL_NULL;
 }
 
-static const struct form {
-    unsigned list;
+static bool put_count(struct buffer *out, const struct request_item *item)
+{
+    struct carpool_value count;
+    if (!carpool_row_find(item->row, "count", &count) || count.type != CARPOOL_INTEGER) {
+        return false;
+    }
+    put_value(out, REQUEST_ITEMS, &count);
+    return true;
+}
+
+static bool put_input(struct buffer *out, const struct request_item *item)
+{
+    return put_fields(out, REQUEST_ITEMS, item->row);
+}
+
+struct form {
     uint32_t min_items;
     uint32_t max_items;
     bool (*put_item)(struct buffer *out, const struct request_item *item);
-} FORMS[CARPOOL_KIND_COUNT] = {
-    [CARPOOL_QUERY] = {STREAM_QUERIES, 0, UINT32_MAX, put_key},
-    [CARPOOL_UPDATE] = {STREAM_UPDATES, 0, UINT32_MAX, put_write},
-    [CARPOOL_DESCRIBE] = {STREAM_DESCRIBES, 0, 0, NULL},
-    [CARPOOL_SET_MAX_DELAY] = {STREAM_MAX_DELAYS, 1, 1, put_max_delay},
 };
+
+static const struct form query_form = {0, UINT32_MAX, put_key};
+static const struct form eviction_form = {0, UINT32_MAX, put_key};
+static const struct form update_form = {0, UINT32_MAX, put_write};
+static const struct form max_delay_form = {1, 1, put_max_delay};
+static const struct form reservation_form = {1, 1, put_count};
+static const struct form submission_form = {1, 1, put_input};
+static const struct form describe_form = {0};
+static const struct form job_form = {0};
+
+#define KIND(kind, method, list, number, shape, reply) \
+    [CARPOOL_##kind] = {&shape##_form, number, PROTOBUF_##reply},
+
+static const struct {
+    const struct form *form;
+    unsigned list_number;
+    enum protobuf_reply reply;
+} KINDS[CARPOOL_KIND_COUNT] = {PROTOBUF_KINDS(KIND)};
 
 static bool put_items(struct buffer *out, const struct form *form, const struct request *request)
 {
@@ -253,12 +283,15 @@ bool protobuf_write_stream_request(struct buffer *out, struct carpool_text recor
         return false;
     }
     const size_t size_before = out->size;
-    const size_t start = begin_message(out, FORMS[request.kind].list);
+    const size_t start = begin_message(out, KINDS[request.kind].list_number);
     put_text_unless_empty(out, REQUEST_PIPELINE, request.pipeline);
     put_number_unless_zero(out, REQUEST_TAG, request.tag);
     put_number_unless_zero(out, REQUEST_TIMEOUT_MS, request.timeout_ms);
     put_text_unless_empty(out, REQUEST_TRACEPARENT, request.traceparent);
-    if (!put_items(out, &FORMS[request.kind], &request)) {
+    put_text_unless_empty(out, REQUEST_PRODUCER, request.producer);
+    put_text_unless_empty(out, REQUEST_JOB, request.job);
+    put_number_unless_zero(out, REQUEST_BYPASS_CACHE, request.bypass_cache);
+    if (!put_items(out, KINDS[request.kind].form, &request)) {
         out->size = size_before;
         return false;
     }
@@ -268,17 +301,55 @@ bool protobuf_write_stream_request(struct buffer *out, struct carpool_text recor
 
 /* Answers. */
 
+static void put_outcome(struct buffer *out, const struct carpool_outcome *outcome)
+{
+    put_number_unless_zero(out, RESULT_STATUS, outcome->status);
+    put_text_unless_empty(out, RESULT_MESSAGE, outcome->message);
+    put_text_unless_empty(out, RESULT_FIELD, outcome->field);
+    put_text_unless_empty(out, RESULT_SQLSTATE, outcome->sqlstate);
+}
+
 static void put_result(struct buffer *out, struct carpool_result *result)
 {
-    put_number_unless_zero(out, RESULT_STATUS, result->outcome.status);
+    put_outcome(out, &result->outcome);
     struct carpool_row row;
     while (carpool_rows_next(&result->rows, &row)) {
         const bool whole = put_row(out, RESULT_ROWS, row);
         assert(whole);
     }
-    put_text_unless_empty(out, RESULT_MESSAGE, result->outcome.message);
-    put_text_unless_empty(out, RESULT_FIELD, result->outcome.field);
-    put_text_unless_empty(out, RESULT_SQLSTATE, result->outcome.sqlstate);
+}
+
+static void put_state(struct buffer *out, struct carpool_text state)
+{
+    const ProtobufCEnumDescriptor *states = &carpool__v1__ticket__state__descriptor;
+    for (unsigned i = 0; i < states->n_values; i++) {
+        const char *name = states->values[i].name;
+        if (strlen(name) == state.size && strncasecmp(name, state.data, state.size) == 0) {
+            put_number(out, TICKET_STATE, (uint64_t)states->values[i].value);
+        }
+    }
+}
+
+static void put_property(struct buffer *out, unsigned number, struct carpool_row row,
+                         const char *name)
+{
+    struct carpool_value value;
+    if (carpool_row_find(row, name, &value) && value.type != CARPOOL_NULL) {
+        put_value(out, number, &value);
+    }
+}
+
+static void put_ticket(struct buffer *out, struct carpool_result *result)
+{
+    put_outcome(out, &result->outcome);
+    struct carpool_row row;
+    struct carpool_value state;
+    if (carpool_rows_next(&result->rows, &row) && carpool_row_find(row, "state", &state)) {
+        put_state(out, state.text);
+        put_property(out, CARPOOL__V1__TICKET__IF_QUEUED_POSITION, row, "position");
+        put_property(out, CARPOOL__V1__TICKET__IF_DONE_RESULT, row, "result");
+        put_property(out, CARPOOL__V1__TICKET__IF_FAILED_ERROR, row, "error");
+    }
 }
 
 /* A row of a description as a message whose fields have the row's own names. */
@@ -286,10 +357,7 @@ static void put_properties(struct buffer *out, const ProtobufCMessageDescriptor 
                            struct carpool_row row)
 {
     for (unsigned i = 0; i < message->n_fields; i++) {
-        struct carpool_value value;
-        if (carpool_row_find(row, message->fields[i].name, &value) && value.type != CARPOOL_NULL) {
-            put_value(out, message->fields[i].id, &value);
-        }
+        put_property(out, message->fields[i].id, row, message->fields[i].name);
     }
 }
 
@@ -312,19 +380,23 @@ void protobuf_write_answer(struct buffer *out, enum carpool_kind kind, uint64_t 
     put_number_unless_zero(out, ANSWER_TAG, tag);
     put_number_unless_zero(out, ANSWER_STATUS, answer->outcome.status);
     put_text_unless_empty(out, ANSWER_MESSAGE, answer->outcome.message);
+    put_text_unless_empty(out, ANSWER_SQLSTATE, answer->outcome.sqlstate);
 
+    const enum protobuf_reply reply = KINDS[kind].reply;
     struct carpool_results results = answer->results;
     struct carpool_result result;
     while (carpool_results_next(&results, &result)) {
         const size_t start = begin_message(out, ANSWER_RESULTS);
-        if (kind == CARPOOL_DESCRIBE) {
-            put_pipeline(out, &result);
-        } else {
+        if (reply == PROTOBUF_ANSWER) {
             put_result(out, &result);
+        } else if (reply == PROTOBUF_JOB_ANSWER) {
+            put_ticket(out, &result);
+        } else {
+            put_pipeline(out, &result);
         }
         end_message(out, start);
     }
-    if (kind != CARPOOL_DESCRIBE) {
+    if (reply == PROTOBUF_ANSWER) {
         put_number_unless_zero(out, ANSWER_BARE, answer->bare);
         put_number_unless_zero(out, ANSWER_MANY, answer->many);
     }
@@ -333,8 +405,7 @@ void protobuf_write_answer(struct buffer *out, enum carpool_kind kind, uint64_t 
 void protobuf_write_stream_answer(struct buffer *out, enum carpool_kind kind, uint64_t tag,
                                   const struct carpool_answer *answer)
 {
-    const size_t start =
-        begin_message(out, kind == CARPOOL_DESCRIBE ? STREAM_DESCRIPTIONS : STREAM_ANSWERS);
+    const size_t start = begin_message(out, KINDS[kind].reply);
     protobuf_write_answer(out, kind, tag, answer);
     end_message(out, start);
 }

@@ -10,7 +10,7 @@
  * says what the message cannot. */
 [[nodiscard]] bool protobuf_write_stream_request(struct buffer *out, struct carpool_text record);
 
-/* The reply to a unary call of that kind: an Answer, or a Description. */
+/* The reply to a unary call of that kind: an Answer, a Description or a JobAnswer. */
 void protobuf_write_answer(struct buffer *out, enum carpool_kind kind, uint64_t tag,
                            const struct carpool_answer *answer);
 
@@ -18,5 +18,5 @@ void protobuf_write_answer(struct buffer *out, enum carpool_kind kind, uint64_t 
 void protobuf_write_stream_answer(struct buffer *out, enum carpool_kind kind, uint64_t tag,
                                   const struct carpool_answer *answer);
 
-/* A StreamResponse that says the server is stopping. */
+/* A StreamResponse that tells the caller to move on. */
 void protobuf_write_stream_closing(struct buffer *out);

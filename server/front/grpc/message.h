@@ -14,6 +14,9 @@ void message_close(struct loop *loop, grpc_byte_buffer *payload);
 struct protobuf_envelope message_envelope(const struct loop *loop, gpr_timespec deadline,
                                           const grpc_metadata_array *headers);
 
+/* Of the token in `authorization: Bearer TOKEN`, if there is one. */
+struct credential message_credential(const grpc_metadata_array *headers);
+
 /* An answered call's answer. It borrows from `loop->record`, which the caller then clears. */
 struct carpool_answer message_answer(struct loop *loop, const struct call *call);
 

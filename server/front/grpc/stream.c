@@ -16,6 +16,7 @@ enum {
 struct stream {
     struct duplex *duplex; /* NULL until the first advance */
     struct asker asker;
+    struct credential credential;
 
     struct buffer records;       /* the last message's requests, as a run */
     struct carpool_text backlog; /* what is left of them */
@@ -81,6 +82,7 @@ static void submit_backlog(struct stream *stream)
     while (has_allowance(stream) && wire_take_text(&stream->backlog, &record)) {
         struct call *call = call_new(record);
         call->context = &stream->asker;
+        call->credential = stream->credential;
         list_append(&stream->calls, &call->door_link);
         stream->unanswered_items += weight_of(call);
         stream->unanswered_bytes += call->size_bytes;
@@ -154,6 +156,7 @@ static void advance(struct duplex *duplex)
     if (stream->duplex == NULL) {
         stream->duplex = duplex;
         stream->asker.answered = on_answered;
+        stream->credential = message_credential(&duplex->headers);
         list_init(&stream->calls);
     }
     if (duplex->gone) {

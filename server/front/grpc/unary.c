@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "proto/protobuf_kinds.h"
 #include "proto/protobuf_write.h"
 #include "server/core/memory.h"
 #include "server/front/grpc/message.h"
@@ -14,17 +15,14 @@ enum {
      * one greedy caller does not stop the rest; gRPC's own quota bounds their number. */
     MAX_HELD_BYTES = 512 << 20,
     LARGE_BYTES = 32 << 10,
+    /* Calls posted ahead for each method. Further ones wait inside gRPC. */
+    AWAITED_BUSY_COUNT = 512,
+    AWAITED_COUNT = 32,
 };
 
-static const struct {
-    const char *path;
-    unsigned awaited_count;
-} METHODS[CARPOOL_KIND_COUNT] = {
-    [CARPOOL_QUERY] = {"/carpool.v1.Carpool/Query", 512},
-    [CARPOOL_UPDATE] = {"/carpool.v1.Carpool/Update", 512},
-    [CARPOOL_DESCRIBE] = {"/carpool.v1.Carpool/Describe", 4},
-    [CARPOOL_SET_MAX_DELAY] = {"/carpool.v1.Carpool/SetMaxDelay", 4},
-};
+#define PATH(kind, method, ...) [CARPOOL_##kind] = "/carpool.v1.Carpool/" method,
+
+static const char *const PATHS[CARPOOL_KIND_COUNT] = {PROTOBUF_KINDS(PATH)};
 
 struct unary {
     struct loop *loop;
@@ -178,6 +176,7 @@ static void submit(struct unary *unary, struct call *call)
         return;
     }
     call->context = &unary->asker;
+    call->credential = message_credential(&unary->headers);
     unary->call = call;
     unary->arrived_us = loop->now_us;
     list_append(&loop->unwatched, &unary->unwatched_link);
@@ -229,18 +228,17 @@ static void await_call(struct loop *loop, enum carpool_kind kind, void *method)
 
 void unary_register(grpc_server *server, struct unary_methods *methods)
 {
-    for (enum carpool_kind kind = 0; kind < CARPOOL_KIND_COUNT && METHODS[kind].path != NULL;
-         kind++) {
+    for (enum carpool_kind kind = 0; kind < CARPOOL_KIND_COUNT; kind++) {
         methods->handles[kind] = grpc_server_register_method(
-            server, METHODS[kind].path, NULL, GRPC_SRM_PAYLOAD_READ_INITIAL_BYTE_BUFFER, 0);
+            server, PATHS[kind], NULL, GRPC_SRM_PAYLOAD_READ_INITIAL_BYTE_BUFFER, 0);
     }
 }
 
 void unary_serve(struct loop *loop, const struct unary_methods *methods)
 {
-    for (enum carpool_kind kind = 0; kind < CARPOOL_KIND_COUNT && METHODS[kind].path != NULL;
-         kind++) {
-        for (unsigned i = 0; i < METHODS[kind].awaited_count; i++) {
+    for (enum carpool_kind kind = 0; kind < CARPOOL_KIND_COUNT; kind++) {
+        const bool is_busy = kind == CARPOOL_QUERY || kind == CARPOOL_UPDATE;
+        for (unsigned i = 0; i < (is_busy ? AWAITED_BUSY_COUNT : AWAITED_COUNT); i++) {
             await_call(loop, kind, methods->handles[kind]);
         }
     }

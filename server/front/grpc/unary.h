@@ -1,5 +1,5 @@
-/* Update, Query, Describe and SetMaxDelay. A quick call costs two events: its arrival, with its
- * message, and the end of the one batch that replies. */
+/* Every method of carpool.v1.Carpool but Stream. A quick call costs two events: its arrival, with
+ * its message, and the end of the one batch that replies. */
 #pragma once
 
 #include "server/front/grpc/loop.h"
