@@ -9,7 +9,9 @@ import pytest
 pytest.register_assert_rewrite("harness", "doors")
 
 from doors import DOORS  # noqa: E402
+from harness.certificates import Certificates  # noqa: E402
 from harness.postgres import Postgres  # noqa: E402
+from harness.redis import Redis  # noqa: E402
 from harness.relay import Relay  # noqa: E402
 from harness.server import Server  # noqa: E402
 
@@ -20,6 +22,18 @@ IDS = itertools.count(1_000_000)
 def postgres():
     with contextlib.closing(Postgres()) as postgres:
         yield postgres
+
+
+@pytest.fixture(scope="session")
+def certificates(tmp_path_factory):
+    return Certificates(tmp_path_factory.mktemp("certificates"))
+
+
+@pytest.fixture
+def redis():
+    """An empty Redis for this test alone."""
+    with contextlib.closing(Redis()) as redis:
+        yield redis
 
 
 @pytest.fixture(scope="module")
@@ -63,10 +77,10 @@ def relay(db, cleanup):
 
 @pytest.fixture
 def connect(cleanup):
-    """Opens a door of a server, until the test ends."""
+    """Opens a door of a server, until the test ends. The options are `token` and `tls`."""
 
-    def open_door(server, name="unary"):
-        return cleanup.enter_context(contextlib.closing(DOORS[name](server)))
+    def open_door(server, name="unary", **options):
+        return cleanup.enter_context(contextlib.closing(DOORS[name](server, **options)))
 
     return open_door
 

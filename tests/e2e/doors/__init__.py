@@ -2,16 +2,14 @@
 
 from collections.abc import Callable
 
-from harness.server import Server
-
 from doors.c_client import GrpcClientDoor, ShmClientDoor
-from doors.door import CallError, Door, Json, Result, Write, statuses
+from doors.door import CallError, Door, Json, Result, Ticket, Tls, Write, statuses
 from doors.http import HttpDoor
 from doors.python_grpc import StreamDoor, UnaryDoor
 
-__all__ = ["DOORS", "CallError", "Door", "Json", "Result", "Write", "statuses"]
+__all__ = ["DOORS", "CallError", "Door", "Json", "Result", "Ticket", "Tls", "Write", "statuses"]
 
-DOORS: dict[str, Callable[[Server], Door]] = {
+DOORS: dict[str, Callable[..., Door]] = {
     "unary": UnaryDoor,
     "stream": StreamDoor,
     "c_shm": ShmClientDoor,

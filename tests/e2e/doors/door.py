@@ -5,6 +5,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
 
@@ -34,6 +35,7 @@ class Write:
     fields: Mapping[str, Value]  # by name, the key's included
     op: str = "upsert"
     expected_version: int | None = None
+    sequence: int | None = None  # its number, in a call that names a producer
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,27 @@ class Result:
         return self.rows[0] if self.rows else None
 
 
+@dataclass(frozen=True)
+class Ticket:
+    """The answer about a job. Unless the status is OK, only the message is set."""
+
+    status: str
+    state: str = ""
+    position: int | None = None
+    result: Json | None = None
+    error: str | None = None
+    message: str = ""
+
+
+@dataclass(frozen=True)
+class Tls:
+    """Whom a caller trusts and, for mutual TLS, what it shows."""
+
+    ca: Path
+    cert: Path | None = None
+    key: Path | None = None
+
+
 class CallError(Exception):
     """The call failed as a whole."""
 
@@ -63,11 +86,15 @@ class CallError(Exception):
 
 
 class Door(abc.ABC):
-    """One caller's connection, made from a harness Server. Used by one thread at a time."""
+    """One caller's connection, made from (server, token=None, tls=None). For one thread."""
 
     @abc.abstractmethod
     def query(
-        self, pipeline: str, keys: Sequence[Key], timeout_s: float | None = None
+        self,
+        pipeline: str,
+        keys: Sequence[Key],
+        timeout_s: float | None = None,
+        bypass_cache: bool = False,
     ) -> list[Result]:
         """One result for each key, or CallError."""
 
@@ -78,8 +105,33 @@ class Door(abc.ABC):
         writes: Sequence[Write],
         returning: bool = False,
         timeout_s: float | None = None,
+        producer: str | None = None,
     ) -> list[Result]:
         """One result for each write, or CallError."""
+
+    def reserve(self, producer: str, count: int) -> int:
+        """The first of `count` sequence numbers, or CallError."""
+        raise NotImplementedError
+
+    def evict(self, pipeline: str, keys: Sequence[Key] = ()) -> None:
+        """Those keys or, with none, all. CallError unless it was done."""
+        raise NotImplementedError
+
+    def submit_job(self, pipeline: str, job: str, fields: Mapping[str, Value]) -> Ticket:
+        """The job's ticket, new or not."""
+        raise NotImplementedError
+
+    def look_at_job(self, pipeline: str, job: str) -> Ticket:
+        """The ticket as it is now."""
+        raise NotImplementedError
+
+    def watch_job(self, pipeline: str, job: str, timeout_s: float) -> Ticket:
+        """The ticket once the job has ended, or as it is when the time is up."""
+        raise NotImplementedError
+
+    def cancel_job(self, pipeline: str, job: str) -> Ticket:
+        """The ticket after the attempt."""
+        raise NotImplementedError
 
     @abc.abstractmethod
     def describe(self, pipeline: str = "") -> list[dict[str, Any]]:

@@ -20,6 +20,9 @@ SETTINGS = {
     "listen_addresses": "",
     "fsync": "off",
     "max_connections": "200",
+    "wal_level": "logical",
+    "max_wal_senders": "20",
+    "max_replication_slots": "20",
     "deadlock_timeout": "100ms",
     # Not UTC and not ISO, so that nothing works only because of the server's defaults.
     "timezone": "Asia/Kathmandu",
@@ -165,7 +168,13 @@ class Postgres:
         yield database
         database.disconnect()
         self._databases.remove(database)
+        wait_until(lambda: not self._end_feeds(database), "replication slots to go")
         self._admin.sql(f"DROP DATABASE {database.name} WITH (FORCE)")
+
+    def _end_feeds(self, database: Database) -> int:
+        """Counts them, too. Even FORCE does not drop a database with a slot in use."""
+        query = "SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots"
+        return len(self._admin.sql(query + " WHERE active AND database = %s", database.name))
 
     def close(self) -> None:
         self.stop(crash=True)
