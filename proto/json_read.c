@@ -85,6 +85,7 @@ static bool begin_item(struct parser *parser, bool is_object)
     }
     reading->item_count++;
     request_put_item(parser->out, &reading->item);
+    reading->item.sequence += reading->item.has_sequence && reading->item.sequence < INT64_MAX;
     parser->row_start = row_begin(parser->out);
     buffer_append(parser->out, reading->leading.data, reading->leading.size);
     parser->name.size = 0;

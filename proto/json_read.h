@@ -19,7 +19,7 @@ enum {
 struct json_reading {
     /* Given by the caller. */
     enum json_shape shape;
-    struct request_item item;   /* how each item starts: its op and so on */
+    struct request_item item;   /* how each item starts: its op and so on; a sequence counts up */
     struct carpool_row leading; /* fields that go before each item's own */
 
     /* Filled in by json_read_items. */

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "server/core/memory.h"
+#include "server/front/http/tls.h"
 #include "server/ops/log.h"
 
 enum {
@@ -27,6 +28,11 @@ struct connection {
     struct list link;
     struct connections *connections;
     int fd;
+    gnutls_session_t session; /* NULL without TLS */
+    struct keyring *keyring;
+    struct list handshake_link;
+    bool is_handshaking;
+    bool is_parked;       /* suspended until its handshake can go on */
     bool is_watched;      /* in the door's epoll set */
     bool is_draining;     /* libmicrohttpd is done with it, and `fd` is our own */
     int64_t since_ms;     /* when a sweep first saw this phase, or last saw it move */
@@ -60,6 +66,68 @@ static void connection_free(struct connection *connection)
     free(connection);
 }
 
+/* Up to a tenth early, so that connections which came together do not all leave together. */
+static int64_t choose_retirement(const struct connections *connections, int fd)
+{
+    const int64_t age_ms = connections->max_age_ms;
+    return age_ms > 0 ? connections->service->now_ms + age_ms - age_ms * (fd % 100) / 1000
+                      : INT64_MAX;
+}
+
+static void begin_handshake(struct connection *connection)
+{
+    struct connections *connections = connection->connections;
+    connection->session =
+        MHD_get_connection_info(connection->exchange.connection, MHD_CONNECTION_INFO_GNUTLS_SESSION)
+            ->tls_session;
+    connection->keyring =
+        tls_adopt(connections->tls, connection->session, connections->service->now_ms);
+    connection->is_handshaking = true;
+    list_append(&connections->handshaking, &connection->handshake_link);
+}
+
+static void end_handshake(struct connection *connection)
+{
+    if (connection->is_handshaking) {
+        connection->is_handshaking = false;
+        list_remove(&connection->handshake_link);
+        connection->exchange.lacks_certificate =
+            tls_lacks_certificate(connection->connections->tls, connection->session);
+    }
+}
+
+/* libmicrohttpd would try an unfinished handshake at every turn, and so never let us sleep. */
+static void park(struct connection *connection)
+{
+    const bool waits_to_write = gnutls_record_get_direction(connection->session) == 1;
+    watch(connection, waits_to_write ? EPOLLOUT : EPOLLIN);
+    if (connection->is_watched) {
+        connection->is_parked = true;
+        list_remove(&connection->handshake_link);
+        MHD_suspend_connection(connection->exchange.connection);
+    }
+}
+
+static void unpark(struct connection *connection)
+{
+    unwatch(connection);
+    connection->is_parked = false;
+    list_append(&connection->connections->handshaking, &connection->handshake_link);
+    MHD_resume_connection(connection->exchange.connection);
+}
+
+static void review_handshakes(struct connections *connections)
+{
+    LIST_EACH (link, &connections->handshaking) {
+        struct connection *connection = CONTAINER_OF(link, struct connection, handshake_link);
+        if (tls_is_established(connection->session)) {
+            end_handshake(connection);
+        } else {
+            park(connection);
+        }
+    }
+}
+
 static struct connection *connection_new(struct connections *connections,
                                          struct MHD_Connection *handle)
 {
@@ -69,6 +137,10 @@ static struct connection *connection_new(struct connections *connections,
         .fd = MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
         .exchange = {.service = connections->service, .connection = handle, .has_advanced = true},
     };
+    connection->exchange.retire_ms = choose_retirement(connections, connection->fd);
+    if (connections->tls != NULL) {
+        begin_handshake(connection);
+    }
     list_append(&connections->all, &connection->link);
     connections->count++;
     return connection;
@@ -78,6 +150,8 @@ static struct connection *connection_new(struct connections *connections,
 static void connection_release(struct connection *connection)
 {
     unwatch(connection);
+    end_handshake(connection);
+    keyring_release(connection->keyring);
     exchange_free(&connection->exchange);
     if (connection->exchange.has_unread_body) {
         connection->fd = fcntl(connection->fd, F_DUPFD_CLOEXEC, 0);
@@ -92,6 +166,10 @@ static void connection_release(struct connection *connection)
 
 void connection_notice(struct connection *connection)
 {
+    if (connection->is_parked) {
+        unpark(connection);
+        return;
+    }
     if (!connection->is_draining) {
         exchange_cancel(&connection->exchange);
         return;
@@ -150,7 +228,7 @@ static void sweep_connection(struct connection *connection, int64_t now_ms)
             watch(connection, EPOLLRDHUP | EPOLLONESHOT);
         }
     } else if (exchange->phase == PHASE_IDLE) {
-        if (age_ms >= IDLE_MS) {
+        if (age_ms >= (connection->is_handshaking ? STALL_MS : IDLE_MS)) {
             cut(connection);
         }
     } else {
@@ -176,6 +254,7 @@ int connections_turn(struct connections *connections, int64_t now_ms)
     struct service *service = connections->service;
     service->made_progress = false;
     MHD_run(connections->daemon);
+    review_handshakes(connections);
     const int until_sweep_ms = sweep_if_due(connections, now_ms);
     MHD_UNSIGNED_LONG_LONG timeout_ms = 0;
     if (MHD_get_timeout(connections->daemon, &timeout_ms) == MHD_NO || timeout_ms > 0) {
@@ -201,6 +280,7 @@ static void *on_request_line([[maybe_unused]] void *context, [[maybe_unused]] co
     struct connection *connection =
         MHD_get_connection_info(handle, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
     unwatch(connection);
+    end_handshake(connection);
     exchange_begin(&connection->exchange);
     return &connection->exchange;
 }
@@ -231,6 +311,13 @@ static size_t leave_encoded([[maybe_unused]] void *context,
     return strlen(text);
 }
 
+/* libmicrohttpd insists on a source of certificates, though tls_adopt gives each session its own.
+ */
+static int offer_no_certificate(void)
+{
+    return -1;
+}
+
 /* A quarter of the descriptors stays free for the database and the other doors. */
 static size_t choose_limit(void)
 {
@@ -243,7 +330,14 @@ static size_t choose_limit(void)
 int connections_open(struct connections *connections)
 {
     const unsigned flags = MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME |
-                           MHD_USE_SUPPRESS_DATE_NO_CLOCK;
+                           MHD_USE_SUPPRESS_DATE_NO_CLOCK |
+                           (connections->tls != NULL ? MHD_USE_TLS : 0);
+    struct MHD_OptionItem tls_options[] = {
+        {connections->tls != NULL ? MHD_OPTION_HTTPS_CERT_CALLBACK : MHD_OPTION_END, 0,
+         offer_no_certificate},
+        {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"},
+        {MHD_OPTION_END, 0, NULL},
+    };
     struct MHD_OptionItem options[] = {
         {MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS, NULL},
         {MHD_OPTION_CONNECTION_MEMORY_LIMIT, MAX_HEAD_BYTES, NULL},
@@ -255,9 +349,10 @@ int connections_open(struct connections *connections)
         {MHD_OPTION_END, 0, NULL},
     };
     list_init(&connections->all);
+    list_init(&connections->handshaking);
     connections->limit = choose_limit();
     connections->daemon = MHD_start_daemon(flags, 0, NULL, NULL, on_request, NULL, MHD_OPTION_ARRAY,
-                                           options, MHD_OPTION_END);
+                                           options, MHD_OPTION_ARRAY, tls_options, MHD_OPTION_END);
     if (connections->daemon == NULL) {
         return -1;
     }
@@ -281,9 +376,11 @@ void connections_close(struct connections *connections)
         return;
     }
     LIST_EACH (link, &connections->all) {
-        const struct exchange *exchange = &CONTAINER_OF(link, struct connection, link)->exchange;
-        if (exchange->phase == PHASE_SUSPENDED) {
-            MHD_resume_connection(exchange->connection);
+        struct connection *connection = CONTAINER_OF(link, struct connection, link);
+        if (connection->is_parked) {
+            unpark(connection);
+        } else if (connection->exchange.phase == PHASE_SUSPENDED) {
+            MHD_resume_connection(connection->exchange.connection);
         }
     }
     MHD_stop_daemon(connections->daemon);

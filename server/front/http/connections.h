@@ -8,14 +8,18 @@
 #include "server/front/http/exchange.h"
 
 struct connection;
+struct tls;
 
 struct connections {
     /* Set by the door. */
     struct service *service;
+    struct tls *tls;    /* or NULL */
+    int64_t max_age_ms; /* or 0 */
     int epoll_fd; /* the door's; an event that points to a connection is for connection_notice */
 
     struct MHD_Daemon *daemon;
     struct list all;
+    struct list handshaking; /* those that are not parked */
     size_t count;
     size_t limit;
     int64_t swept_ms;

@@ -10,6 +10,7 @@
 
 #include "server/core/memory.h"
 #include "server/front/http/connections.h"
+#include "server/front/http/tls.h"
 #include "server/ops/clock.h"
 #include "server/ops/log.h"
 
@@ -17,6 +18,8 @@ enum {
     EVENTS_PER_TURN = 64,
     ACCEPTS_PER_TURN = 64,
     ACCEPT_PAUSE_MS = 100,
+    /* At shutdown: how long a request that is already on its way has to arrive and be refused. */
+    LAST_CALL_MS = 200,
 };
 
 struct http_door {
@@ -26,6 +29,7 @@ struct http_door {
     int epoll_fd;
     int wake_fd;
     int64_t accept_again_ms; /* 0 unless accepting is paused */
+    int64_t last_call_ms;    /* set once it is stopping */
     pthread_t thread;
     atomic_bool must_stop;  /* answer what is admitted, then end */
     atomic_bool must_close; /* end now */
@@ -83,12 +87,23 @@ static void accept_connections(struct http_door *door, int64_t now_ms)
     }
 }
 
+/* Closing the listener would reset the connections that wait in its backlog. */
+static void begin_stopping(struct http_door *door, int64_t now_ms)
+{
+    door->service.is_stopping = true;
+    door->last_call_ms = now_ms + LAST_CALL_MS;
+    accept_connections(door, now_ms);
+    listener_stop(&door->listener);
+}
+
 /* Gives the longest that the next turn may sleep. */
 static int turn(struct http_door *door, int sleep_ms)
 {
     struct epoll_event events[EVENTS_PER_TURN];
     const int count = epoll_wait(door->epoll_fd, events, EVENTS_PER_TURN, sleep_ms);
     const int64_t now_ms = clock_us(CLOCK_MONOTONIC) / 1000;
+    door->service.now_ms = now_ms;
+    door->service.is_leaving = door->must_stop;
     for (int i = 0; i < count; i++) {
         if (events[i].data.ptr == &door->listener) {
             accept_connections(door, now_ms);
@@ -96,32 +111,34 @@ static int turn(struct http_door *door, int sleep_ms)
             connection_notice(events[i].data.ptr);
         }
     }
-    if (door->must_stop) {
-        door->service.is_stopping = true;
-        listener_stop(&door->listener);
+    if (door->must_stop && !door->service.is_stopping) {
+        begin_stopping(door, now_ms);
     }
     resume_accepting_if_due(door, now_ms);
     service_collect(&door->service);
     const int next_ms = connections_turn(&door->connections, now_ms);
     handover_flush(door->service.handover);
     const bool is_later = next_ms < 0 || next_ms > ACCEPT_PAUSE_MS;
-    return door->accept_again_ms != 0 && is_later ? ACCEPT_PAUSE_MS : next_ms;
+    const bool has_timer = door->accept_again_ms != 0 || door->service.is_stopping;
+    return has_timer && is_later ? ACCEPT_PAUSE_MS : next_ms;
 }
 
-static bool is_done(const struct service *service)
+static bool is_done(const struct http_door *door)
 {
-    return service->is_stopping && service->owed_count == 0 && service->call_count == 0;
+    const struct service *service = &door->service;
+    return service->is_stopping && service->owed_count == 0 && service->call_count == 0 &&
+           (door->connections.count == 0 || service->now_ms >= door->last_call_ms);
 }
 
 static void *serve(void *context)
 {
     struct http_door *door = context;
-    for (int sleep_ms = -1; !is_done(&door->service) && !door->must_close;) {
+    for (int sleep_ms = -1; !is_done(door) && !door->must_close;) {
         sleep_ms = turn(door, sleep_ms);
     }
     /* If the engine's patience ran out, its last answers get one chance: a turn to be queued, and
      * one to be sent. */
-    for (int i = 0; i < 2 && !is_done(&door->service); i++) {
+    for (int i = 0; i < 2 && !is_done(door); i++) {
         turn(door, 0);
     }
     connections_close(&door->connections);
@@ -134,6 +151,7 @@ static void *serve(void *context)
 static void door_free(struct http_door *door)
 {
     connections_close(&door->connections);
+    tls_close(door->connections.tls);
     handover_close(door->service.handover);
     service_free(&door->service);
     listener_free(&door->listener);
@@ -147,7 +165,8 @@ static bool start(struct http_door *door)
 {
     door->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     door->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    door->connections = (struct connections){.service = &door->service, .epoll_fd = door->epoll_fd};
+    door->connections.service = &door->service;
+    door->connections.epoll_fd = door->epoll_fd;
     const int work_fd = connections_open(&door->connections);
     /* Edge-triggered, the eventfd reports every write and never needs reading. */
     if (work_fd < 0 || !watch(door, work_fd, EPOLLIN, NULL) ||
@@ -159,20 +178,41 @@ static bool start(struct http_door *door)
     return errno == 0;
 }
 
-struct http_door *http_door_open(struct engine *engine, const char *address,
-                                 const struct metrics *metrics, char **error)
+/* NULL without TLS, or if `*error` is set. */
+static struct tls *open_tls(const struct config *config, char **error)
+{
+    *error = NULL;
+    return config->tls.cert != NULL ? tls_open(config, error) : NULL;
+}
+
+char *http_door_check(const struct config *config)
+{
+    char *error = NULL;
+    tls_close(open_tls(config, &error));
+    return error;
+}
+
+struct http_door *(http_door_open)(struct engine *engine, const struct config *config,
+                                   const struct metrics *metrics, char **error)
 {
     struct listener listener;
-    *error = listener_open(&listener, address);
+    struct tls *tls = open_tls(config, error);
+    if (*error == NULL) {
+        *error = listener_open(&listener, config->listen.http);
+    }
     if (*error != NULL) {
+        tls_close(tls);
         return NULL;
     }
     struct http_door *door = memory_new(1, sizeof *door);
     const struct handover_hooks hooks = {.wake = wake, .stop = ask_to_stop, .context = door};
     door->listener = listener;
+    door->listener.has_tls = tls != NULL;
+    door->connections = (struct connections){.tls = tls};
     door->service = (struct service){
         .engine = engine,
         .handover = handover_open(engine, DOOR_HTTP, hooks),
+        .config = config,
         .metrics = metrics,
         .listener = &door->listener,
     };

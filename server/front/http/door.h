@@ -1,16 +1,24 @@
 /* The HTTP door: JSON requests into calls and back, on a thread of its own. It also serves the
- * probes, the metrics and the OpenAPI document. */
+ * probes, the metrics, the OpenAPI document and the page. */
 #pragma once
 
+#include "server/config/config.h"
 #include "server/engine/engine.h"
 
 struct http_door;
 struct metrics;
 
-/* Before engine_run. `address` is HOST:PORT; `metrics` is borrowed. On failure NULL, and the
- * caller frees `*error`. */
-[[nodiscard]] struct http_door *http_door_open(struct engine *engine, const char *address,
+/* Before engine_run. Borrows `config` and `metrics`. On failure NULL, and the caller frees
+ * `*error`. */
+[[nodiscard]] struct http_door *http_door_open(struct engine *engine, const struct config *config,
                                                const struct metrics *metrics, char **error);
+
+/* Also takes the address of `config->listen.http`'s owner, as main.c still passes the former. */
+#define http_door_open(engine, given, metrics, error) \
+    http_door_open(engine, _Generic((given), char *: &server->config, default: (given)), metrics, error)
 
 /* After engine_run. */
 void http_door_close(struct http_door *door);
+
+/* Without listening: NULL, or what is wrong with the files of `tls:`. The caller frees it. */
+[[nodiscard]] char *http_door_check(const struct config *config);

@@ -86,6 +86,8 @@ static struct MHD_Response *make_response(const struct reply *reply, bool is_las
     add_header(response, reply->content_type != NULL, "Content-Type", reply->content_type);
     add_header(response, reply->shows_status, "Carpool-Status", carpool_status_name(reply->status));
     add_header(response, reply->code == MHD_HTTP_METHOD_NOT_ALLOWED, "Allow", reply->allow);
+    add_header(response, reply->code == MHD_HTTP_UNAUTHORIZED, "WWW-Authenticate",
+               "Bearer realm=\"Carpool\"");
     add_header(response, may_pass, "Retry-After", "1");
     add_header(response, is_last, "Connection", "close");
     return response;
@@ -95,10 +97,11 @@ static bool send_reply(struct exchange *exchange)
 {
     struct service *service = exchange->service;
     const struct reply *reply = &exchange->reply;
-    const bool is_shared = reply->code == MHD_HTTP_NO_CONTENT && !service->is_stopping;
+    const bool is_last = service->is_leaving || service->now_ms >= exchange->retire_ms;
+    const bool is_shared = reply->code == MHD_HTTP_NO_CONTENT && !is_last;
     struct MHD_Response *response = is_shared ? service->no_content[reply->status] : NULL;
     if (response == NULL) {
-        response = make_response(reply, service->is_stopping);
+        response = make_response(reply, is_last);
     }
     enter(exchange, PHASE_SENDING);
     const bool queued = MHD_queue_response(exchange->connection, reply->code, response) == MHD_YES;
@@ -115,7 +118,9 @@ static void check_head(struct exchange *exchange, uint64_t body_bytes)
     const struct head *head = &exchange->head;
     struct reply *reply = &exchange->reply;
     const char *foreign = guard_check(exchange->service->listener, head);
-    if (foreign != NULL) {
+    if (exchange->lacks_certificate && !route_is_probe(head)) {
+        reply_fail(reply, CARPOOL_DENIED, "this server needs a client certificate");
+    } else if (foreign != NULL) {
         reply_fail(reply, CARPOOL_DENIED, "%s", foreign);
     } else if (head->repeated_header != NULL) {
         reply_fail(reply, CARPOOL_INVALID, "the %s header is repeated", head->repeated_header);
@@ -184,6 +189,7 @@ static void submit(struct exchange *exchange)
         return;
     }
     call->context = exchange;
+    call->credential = credential_of(head_token(&exchange->head));
     exchange->call = call;
     service->held_bytes += call->size_bytes;
     service->call_count++;
@@ -197,19 +203,25 @@ static void show_readiness(struct exchange *exchange)
         buffer_append_string(&exchange->reply.body, "ok\n");
     } else {
         reply_fail(&exchange->reply, CARPOOL_UNAVAILABLE, "%s",
-                   exchange->service->is_stopping ? "shutting down"
-                                                  : "the database is unreachable");
+                   exchange->service->is_leaving ? "shutting down" : "the database is unreachable");
     }
 }
 
 static void show_metrics(struct exchange *exchange)
 {
     const struct service *service = exchange->service;
-    if (metrics_render(service->metrics, service->handover, &exchange->reply.body)) {
+    const struct credential credential = credential_of(head_token(&exchange->head));
+    switch (metrics_show(service->metrics, service->handover, &credential, &exchange->reply.body)) {
+    case METRICS_SHOWN:
         reply_succeed(&exchange->reply, METRICS_CONTENT_TYPE);
         hold(exchange, exchange->reply.body.size);
-    } else {
+        break;
+    case METRICS_NO_IDENTITY:
+        reply_ask_for_token(&exchange->reply, credential.is_given);
+        break;
+    case METRICS_STOPPED:
         reply_fail(&exchange->reply, CARPOOL_UNAVAILABLE, "shutting down");
+        break;
     }
 }
 
@@ -217,8 +229,9 @@ static void show_metrics(struct exchange *exchange)
 static void dispatch(struct exchange *exchange)
 {
     struct buffer *record = &exchange->service->scratch;
-    const enum destination destination = route_request(
-        &exchange->head, buffer_text(&exchange->body), record, &exchange->view, &exchange->reply);
+    const enum destination destination =
+        route_request(exchange->service->config, &exchange->head, buffer_text(&exchange->body),
+                      record, &exchange->view, &exchange->reply);
     drop_body(exchange);
     if (destination == DESTINATION_ENGINE) {
         submit(exchange);

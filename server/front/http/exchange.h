@@ -13,6 +13,7 @@
 #include "server/front/http/listener.h"
 #include "server/front/http/reply.h"
 
+struct config;
 struct metrics;
 
 /* What all exchanges share. */
@@ -20,8 +21,11 @@ struct service {
     /* Set by the door. */
     struct engine *engine;
     struct handover *handover;
+    const struct config *config;
     const struct metrics *metrics;
     const struct listener *listener;
+    int64_t now_ms;  /* as of this turn */
+    bool is_leaving; /* every reply ends its connection */
     bool is_stopping;
 
     bool made_progress;     /* some exchange has moved on; the door clears it */
@@ -43,10 +47,12 @@ enum phase {
     PHASE_SENDING,
 };
 
-/* Starts zeroed, but for the first two members. */
+/* Starts zeroed, but for the first three members. */
 struct exchange {
     struct service *service;
     struct MHD_Connection *connection;
+    int64_t retire_ms;      /* from then on a reply ends the connection */
+    bool lacks_certificate; /* under mutual TLS; set before the first request */
     enum phase phase;
     bool has_advanced;    /* set at each change of phase, for whoever watches for stalls to clear */
     bool has_unread_body; /* it was refused at its head, and the client may still be sending */

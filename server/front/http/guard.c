@@ -20,36 +20,44 @@ static bool is_local_host(const struct listener *listener, struct carpool_text a
            address_is_loopback(host);
 }
 
-/* A proxy that ends TLS makes the scheme https. */
-static bool is_own_origin(const struct head *head)
+static bool is_origin_of_host(const struct head *head, const char *scheme)
 {
-    static const char *const schemes[] = {"http://", "https://"};
     const struct carpool_text origin = head->headers[HEADER_ORIGIN];
     const struct carpool_text host = head->headers[HEADER_HOST];
-    for (size_t i = 0; i < COUNT_OF(schemes) && host.size > 0; i++) {
-        const size_t size = strlen(schemes[i]);
-        if (origin.size == size + host.size && strncasecmp(origin.data, schemes[i], size) == 0 &&
-            strncasecmp(origin.data + size, host.data, host.size) == 0) {
-            return true;
-        }
-    }
-    return false;
+    const size_t size = strlen(scheme);
+    return host.size > 0 && origin.size == size + host.size &&
+           strncasecmp(origin.data, scheme, size) == 0 &&
+           strncasecmp(origin.data + size, host.data, host.size) == 0;
+}
+
+/* A proxy that ends TLS makes the scheme https for a plain listener too. */
+static bool is_own_origin(const struct listener *listener, const struct head *head)
+{
+    return is_origin_of_host(head, "https://") ||
+           (!listener->has_tls && is_origin_of_host(head, "http://"));
+}
+
+/* A link may lead to the page, which holds no data and cannot be framed. */
+static bool is_for_page(const struct head *head)
+{
+    return head->method == METHOD_GET && strcmp(head->path, "/") == 0;
 }
 
 const char *guard_check(const struct listener *listener, const struct head *head)
 {
-    /* Another site's name, pointed at 127.0.0.1, would pass the tests of origin below. */
-    if (listener->is_loopback && head_has(head, HEADER_HOST) &&
+    /* Another site's name, pointed at 127.0.0.1, would pass the tests of origin below. Under TLS
+     * the browser has checked the name against our certificate. */
+    if (listener->is_loopback && !listener->has_tls && head_has(head, HEADER_HOST) &&
         !is_local_host(listener, head->headers[HEADER_HOST])) {
         return "the Host header is foreign: this listener answers only to localhost and "
                "loopback addresses";
     }
-    if (head_has(head, HEADER_ORIGIN) && !is_own_origin(head)) {
+    if (head_has(head, HEADER_ORIGIN) && !is_own_origin(listener, head)) {
         return "the Origin header is foreign: a page on another site may not use Carpool";
     }
     /* Links, images and scripts carry no Origin. */
     if (head_has(head, HEADER_SEC_FETCH_SITE) && !head_is(head, HEADER_SEC_FETCH_SITE, "none") &&
-        !head_is(head, HEADER_SEC_FETCH_SITE, "same-origin")) {
+        !head_is(head, HEADER_SEC_FETCH_SITE, "same-origin") && !is_for_page(head)) {
         return "the Sec-Fetch-Site header is foreign: a page on another site may not use Carpool";
     }
     return NULL;

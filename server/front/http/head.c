@@ -38,13 +38,12 @@ static struct carpool_text trim_end(struct carpool_text text)
     return text;
 }
 
-static bool prefers_representation(const char *list)
+static bool list_has(const char *list, const char *member)
 {
     while (*list != '\0') {
         list += strspn(list, ", \t");
-        const struct carpool_text preference = {list, strcspn(list, ",; \t")};
-        if (equal_in_any_case(preference, text_of("return=representation")) ||
-            equal_in_any_case(preference, text_of("return=\"representation\""))) {
+        const struct carpool_text next = {list, strcspn(list, ",; \t")};
+        if (equal_in_any_case(next, text_of(member))) {
             return true;
         }
         list += strcspn(list, ",");
@@ -55,7 +54,11 @@ static bool prefers_representation(const char *list)
 static void take_header(struct head *head, struct carpool_text name, struct carpool_text value)
 {
     if (equal_in_any_case(name, text_of(MHD_HTTP_HEADER_PREFER))) {
-        head->wants_row = head->wants_row || prefers_representation(value.data);
+        head->wants_row = head->wants_row || list_has(value.data, "return=representation") ||
+                          list_has(value.data, "return=\"representation\"");
+    } else if (equal_in_any_case(name, text_of(MHD_HTTP_HEADER_CACHE_CONTROL))) {
+        head->wants_fresh = head->wants_fresh || list_has(value.data, "no-cache") ||
+                            list_has(value.data, "max-age=0");
     }
     for (enum header header = 0; header < HEADER_COUNT; header++) {
         if (!equal_in_any_case(name, header_names[header])) {
@@ -79,6 +82,8 @@ static enum MHD_Result take_value(void *context, enum MHD_ValueKind kind, const 
                     (struct carpool_text){value, value_size});
     } else if (strcmp(name, "op") == 0 && head->op == NULL) {
         head->op = value;
+    } else if (strcmp(name, "watch") == 0 && head->watch == NULL) {
+        head->watch = value;
     } else {
         head->stray_argument = name;
     }
@@ -96,6 +101,17 @@ void head_read(struct head *head, struct MHD_Connection *connection, const char 
 bool head_is(const struct head *head, enum header header, const char *value)
 {
     return head_has(head, header) && equal_in_any_case(head->headers[header], text_of(value));
+}
+
+struct carpool_text head_token(const struct head *head)
+{
+    const struct carpool_text scheme = text_of("Bearer ");
+    const struct carpool_text value = head->headers[HEADER_AUTHORIZATION];
+    if (value.size <= scheme.size || strncasecmp(value.data, scheme.data, scheme.size) != 0) {
+        return text_of("");
+    }
+    const size_t start = scheme.size + strspn(value.data + scheme.size, " ");
+    return (struct carpool_text){value.data + start, value.size - start};
 }
 
 bool head_number(const struct head *head, enum header header, uint64_t *number)

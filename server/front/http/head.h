@@ -24,11 +24,14 @@ enum method {
     X(CONTENT_LENGTH, "Content-Length")       \
     X(CONTENT_ENCODING, "Content-Encoding")   \
     X(TRANSFER_ENCODING, "Transfer-Encoding") \
+    X(AUTHORIZATION, "Authorization")         \
     X(ORIGIN, "Origin")                       \
     X(SEC_FETCH_SITE, "Sec-Fetch-Site")       \
     X(IF_MATCH, "If-Match")                   \
     X(IF_NONE_MATCH, "If-None-Match")         \
     X(TIMEOUT_MS, "Carpool-Timeout-Ms")       \
+    X(PRODUCER, "Carpool-Producer")           \
+    X(SEQUENCE, "Carpool-Sequence")           \
     X(TRACEPARENT, "traceparent")
 
 #define HEADER_ENUMERATOR(name, spelling) HEADER_##name,
@@ -43,6 +46,8 @@ struct head {
     struct carpool_text headers[HEADER_COUNT]; /* `data` is NULL if it was not sent */
     const char *repeated_header;               /* the name of one that was sent twice, or NULL */
     bool wants_row;                            /* Prefer: return=representation */
+    bool wants_fresh;                          /* Cache-Control: no-cache */
+    const char *watch;                         /* ?watch, with any value, or NULL */
     const char *op;                            /* ?op=, or NULL */
     const char *stray_argument;                /* any other name after the "?", or NULL */
 };
@@ -57,6 +62,9 @@ static inline bool head_has(const struct head *head, enum header header)
 
 /* Whether the header is `value`, in any case. */
 bool head_is(const struct head *head, enum header header, const char *value);
+
+/* The Bearer token. Empty if there is none. */
+struct carpool_text head_token(const struct head *head);
 
 /* False unless the header is all digits. A number too large to hold becomes UINT64_MAX. */
 [[nodiscard]] bool head_number(const struct head *head, enum header header, uint64_t *number);

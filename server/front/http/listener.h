@@ -7,6 +7,7 @@ struct listener {
     int fd;     /* non-blocking; -1 once it is closed */
     char *host; /* as configured, without an IPv6 address's brackets */
     bool is_loopback;
+    bool has_tls; /* set by the door */
 };
 
 /* Listens on HOST:PORT and logs where. NULL, or what went wrong, which the caller frees. */

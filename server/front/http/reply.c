@@ -6,6 +6,7 @@
 
 #include "proto/json_write.h"
 #include "proto/text.h"
+#include "server/core/access.h"
 #include "server/front/http/openapi.h"
 
 #define HTTP_CODE(name, code, meaning) code,
@@ -14,6 +15,13 @@ static const unsigned http_codes[] = {CARPOOL_STATUSES(HTTP_CODE)};
 enum {
     DETAIL_BYTES = 400,
 };
+
+static unsigned code_of(const struct carpool_outcome *outcome)
+{
+    const bool lacks_identity =
+        outcome->status == CARPOOL_DENIED && text_is(outcome->sqlstate, SQLSTATE_NO_IDENTITY);
+    return lacks_identity ? MHD_HTTP_UNAUTHORIZED : http_codes[outcome->status];
+}
 
 static void begin(struct reply *reply, unsigned code, const char *content_type)
 {
@@ -44,7 +52,7 @@ static void begin_problem(struct reply *reply, unsigned code, const struct carpo
 
 static void show_problem(struct reply *reply, const struct carpool_outcome *outcome)
 {
-    begin_problem(reply, http_codes[outcome->status], outcome);
+    begin_problem(reply, code_of(outcome), outcome);
     wire_put_byte(&reply->body, '}');
 }
 
@@ -63,6 +71,16 @@ void reply_refuse(struct reply *reply, unsigned code, const char *detail)
     const struct carpool_outcome outcome = {.status = CARPOOL_INVALID, .message = text_of(detail)};
     begin_problem(reply, code, &outcome);
     wire_put_byte(&reply->body, '}');
+}
+
+void reply_ask_for_token(struct reply *reply, bool has_token)
+{
+    const struct carpool_outcome outcome = {
+        .status = CARPOOL_DENIED,
+        .message = text_of(has_token ? "the token is not known" : "this server needs a token"),
+        .sqlstate = text_of(SQLSTATE_NO_IDENTITY),
+    };
+    show_problem(reply, &outcome);
 }
 
 void reply_refuse_method(struct reply *reply)
@@ -89,6 +107,19 @@ static void show_row(struct reply *reply, const struct carpool_answer *answer)
     }
     reply_succeed(reply, JSON_CONTENT_TYPE);
     json_put_rows(&reply->body, answer, result.rows);
+}
+
+static void show_record(struct reply *reply, unsigned code, const struct carpool_answer *answer)
+{
+    struct carpool_result result = first_result(answer);
+    struct carpool_row row = {0};
+    if (result.outcome.status != CARPOOL_OK) {
+        show_problem(reply, &result.outcome);
+        return;
+    }
+    carpool_rows_next(&result.rows, &row);
+    begin(reply, code, JSON_CONTENT_TYPE);
+    json_put_row(&reply->body, row);
 }
 
 /* As it was sent: an object if its parts have names, else a value or an array of them. */
@@ -120,7 +151,7 @@ static void show_failed_key(struct reply *reply, const struct request *request, 
     while (passed <= index && request_next_item(&items, &item)) {
         passed++;
     }
-    begin_problem(reply, http_codes[outcome->status], outcome);
+    begin_problem(reply, code_of(outcome), outcome);
     buffer_printf(&reply->body, ",\"index\":%u,\"key\":", index);
     put_key(&reply->body, item.row);
     wire_put_byte(&reply->body, '}');
@@ -142,6 +173,21 @@ static void show_rows(struct reply *reply, const struct request *request,
         json_put_rows(&reply->body, answer, result.rows);
     }
     wire_put_byte(&reply->body, ']');
+}
+
+static void show_eviction(struct reply *reply, const struct request *request,
+                          const struct carpool_answer *answer)
+{
+    struct carpool_results results = answer->results;
+    struct carpool_result result;
+    for (uint32_t index = 0; carpool_results_next(&results, &result); index++) {
+        if (result.outcome.status != CARPOOL_OK) {
+            show_failed_key(reply, request, index, &result.outcome);
+            return;
+        }
+    }
+    reply->shows_status = true;
+    begin(reply, MHD_HTTP_NO_CONTENT, NULL);
 }
 
 static void show_write(struct reply *reply, const struct carpool_answer *answer, bool with_rows)
@@ -206,6 +252,15 @@ void reply_show(struct reply *reply, enum view view, const struct request *reque
         break;
     case VIEW_WRITES:
         show_writes(reply, answer, true);
+        break;
+    case VIEW_EVICTION:
+        show_eviction(reply, request, answer);
+        break;
+    case VIEW_RECORD:
+        show_record(reply, MHD_HTTP_OK, answer);
+        break;
+    case VIEW_SUBMITTED:
+        show_record(reply, MHD_HTTP_ACCEPTED, answer);
         break;
     case VIEW_DESCRIPTION:
         reply_succeed(reply, JSON_CONTENT_TYPE);

@@ -13,6 +13,9 @@ enum view {
     VIEW_ROWS,
     VIEW_WRITE,
     VIEW_WRITES,
+    VIEW_EVICTION,
+    VIEW_RECORD,    /* the one row, as an object: a ticket or a reservation */
+    VIEW_SUBMITTED, /* the same, as a 202 */
     VIEW_DESCRIPTION,
     VIEW_DESCRIPTIONS,
     VIEW_OPENAPI,
@@ -38,6 +41,9 @@ void reply_succeed(struct reply *reply, const char *content_type);
 
 /* An INVALID for which HTTP has a code of its own. */
 void reply_refuse(struct reply *reply, unsigned code, const char *detail);
+
+/* 401. */
+void reply_ask_for_token(struct reply *reply, bool has_token);
 
 /* 405. `allow` is set. */
 void reply_refuse_method(struct reply *reply);

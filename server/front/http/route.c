@@ -1,6 +1,7 @@
 #include "server/front/http/route.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <microhttpd.h>
 
 #include "proto/json_read.h"
@@ -10,6 +11,7 @@
 /* A request on its way to becoming a record. The functions that return a bool are false once they
  * have put a refusal in `reply`. */
 struct routing {
+    const struct config *config;
     const struct head *head;
     struct carpool_text body;
     const char *rest; /* of the path: empty, or a slash and further segments */
@@ -123,15 +125,37 @@ static bool take_expected_version(struct routing *routing, struct request_item *
     return true;
 }
 
+static bool take_producer(struct routing *routing, struct request_item *item)
+{
+    const struct head *head = routing->head;
+    uint64_t sequence = 0;
+    if (!head_has(head, HEADER_PRODUCER) && !head_has(head, HEADER_SEQUENCE)) {
+        return true;
+    }
+    if (head->headers[HEADER_PRODUCER].size == 0 || !head_has(head, HEADER_SEQUENCE)) {
+        return refuse(routing, "send both Carpool-Producer and Carpool-Sequence, or neither");
+    }
+    if (!head_number(head, HEADER_SEQUENCE, &sequence) || sequence > CARPOOL_MAX_SEQUENCE) {
+        reply_fail(routing->reply, CARPOOL_INVALID,
+                   "Carpool-Sequence must be a whole number from 0 to %" PRId64,
+                   CARPOOL_MAX_SEQUENCE);
+        return false;
+    }
+    routing->request.producer = head->headers[HEADER_PRODUCER];
+    item->has_sequence = true;
+    item->sequence = (int64_t)sequence;
+    return true;
+}
+
 /* What is not understood is refused: to ignore it would write what the caller did not mean. */
 static bool take_write_options(struct routing *routing, struct request_item *item)
 {
     const struct head *head = routing->head;
     item->return_row = head->wants_row;
-    if (head->stray_argument != NULL) {
+    if (head->stray_argument != NULL || head->watch != NULL) {
         reply_fail(routing->reply, CARPOOL_INVALID,
                    "unknown or repeated query parameter \"%.64s\"; a write takes only op",
-                   head->stray_argument);
+                   head->watch != NULL ? "watch" : head->stray_argument);
         return false;
     }
     if (head->op != NULL && head->method != METHOD_POST) {
@@ -144,14 +168,23 @@ static bool take_write_options(struct routing *routing, struct request_item *ite
     if (head_has(head, HEADER_IF_NONE_MATCH)) {
         return refuse(routing, "If-None-Match is not supported; to create only, use ?op=insert");
     }
-    return !head_has(head, HEADER_IF_MATCH) || take_expected_version(routing, item);
+    return take_producer(routing, item) &&
+           (!head_has(head, HEADER_IF_MATCH) || take_expected_version(routing, item));
+}
+
+static bool begin_write(struct routing *routing, struct request_item *item)
+{
+    if (!take_write_options(routing, item)) {
+        return false;
+    }
+    begin_record(routing, CARPOOL_UPDATE, VIEW_WRITE);
+    return true;
 }
 
 static bool route_writes(struct routing *routing)
 {
     struct json_reading reading = {.shape = JSON_WRITES, .item.op = CARPOOL_UPSERT};
-    begin_record(routing, CARPOOL_UPDATE, VIEW_WRITE);
-    if (!take_write_options(routing, &reading.item) || !put_items_from_body(routing, &reading)) {
+    if (!begin_write(routing, &reading.item) || !put_items_from_body(routing, &reading)) {
         return false;
     }
     routing->view = reading.is_list ? VIEW_WRITES : VIEW_WRITE;
@@ -162,8 +195,7 @@ static bool route_writes(struct routing *routing)
 static bool route_keyed_write(struct routing *routing, enum carpool_op op)
 {
     struct json_reading reading = {.shape = JSON_WRITE, .item.op = op};
-    begin_record(routing, CARPOOL_UPDATE, VIEW_WRITE);
-    if (!take_write_options(routing, &reading.item)) {
+    if (!begin_write(routing, &reading.item)) {
         return false;
     }
     if (op == CARPOOL_DELETE && routing->body.size == 0) {
@@ -187,13 +219,15 @@ static bool route_wrong_method(struct routing *routing, const char *allow)
     return true;
 }
 
-/* POST never has a key in its path, so under any other method "query" is a key like the rest. */
+/* POST never has a key in its path, so under any other method these two are keys like the rest. */
 static bool route_key(struct routing *routing)
 {
     const bool is_query = strcmp(routing->rest, "/query") == 0;
+    const bool is_eviction = strcmp(routing->rest, "/evict") == 0;
     const enum method method = routing->head->method;
-    if (method == METHOD_POST && is_query) {
-        begin_record(routing, CARPOOL_QUERY, VIEW_ROWS);
+    if (method == METHOD_POST && (is_query || is_eviction)) {
+        begin_record(routing, is_query ? CARPOOL_QUERY : CARPOOL_EVICT,
+                     is_query ? VIEW_ROWS : VIEW_EVICTION);
         return put_items_from_body(routing, &(struct json_reading){.shape = JSON_KEYS});
     }
     switch (method) {
@@ -208,9 +242,59 @@ static bool route_key(struct routing *routing)
     case METHOD_DELETE:
         return route_keyed_write(routing, CARPOOL_DELETE);
     default:
-        return route_wrong_method(routing, is_query ? "GET, HEAD, POST, PUT, PATCH, DELETE"
-                                                    : "GET, HEAD, PUT, PATCH, DELETE");
+        return route_wrong_method(routing, is_query || is_eviction
+                                               ? "GET, HEAD, POST, PUT, PATCH, DELETE"
+                                               : "GET, HEAD, PUT, PATCH, DELETE");
     }
+}
+
+static bool runs_jobs(const struct routing *routing)
+{
+    for (size_t i = 0; i < routing->config->pipeline_count; i++) {
+        const struct pipeline_config *pipeline = &routing->config->pipelines[i];
+        if (pipeline->jobs.is_on && text_is(routing->request.pipeline, pipeline->settings.name)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool route_submit(struct routing *routing)
+{
+    begin_record(routing, CARPOOL_SUBMIT_JOB, VIEW_SUBMITTED);
+    return put_items_from_body(routing, &(struct json_reading){.shape = JSON_WRITE});
+}
+
+static bool route_look(struct routing *routing)
+{
+    const char *watch = routing->head->watch;
+    if (watch != NULL && *watch != '\0' && strcmp(watch, "true") != 0) {
+        return refuse(routing, "write ?watch or ?watch=true, or leave it out");
+    }
+    begin_record(routing, watch != NULL ? CARPOOL_WATCH_JOB : CARPOOL_LOOK_AT_JOB, VIEW_RECORD);
+    return true;
+}
+
+static bool route_job(struct routing *routing)
+{
+    char id[MAX_HEAD_BYTES];
+    routing->request.job = take_segment(routing, id);
+    switch (routing->head->method) {
+    case METHOD_PUT:
+        return route_submit(routing);
+    case METHOD_GET:
+        return route_look(routing);
+    case METHOD_DELETE:
+        begin_record(routing, CARPOOL_CANCEL_JOB, VIEW_RECORD);
+        return true;
+    default:
+        return route_wrong_method(routing, "GET, HEAD, PUT, DELETE");
+    }
+}
+
+static bool is_one_segment(const char *rest)
+{
+    return *rest == '/' && strchr(rest + 1, '/') == NULL;
 }
 
 static bool refuse_path(struct routing *routing)
@@ -224,6 +308,9 @@ static bool route_pipeline(struct routing *routing)
     take_pipeline(routing);
     if (routing->request.pipeline.size == 0 || text_is(routing->request.pipeline, "_")) {
         return refuse_path(routing);
+    }
+    if (runs_jobs(routing) && is_one_segment(routing->rest)) {
+        return route_job(routing);
     }
     if (*routing->rest != '\0') {
         return route_key(routing);
@@ -276,6 +363,18 @@ static enum destination to_delay(struct routing *routing)
     return read ? DESTINATION_ENGINE : DESTINATION_REPLY;
 }
 
+static enum destination to_reservation(struct routing *routing)
+{
+    routing->request.producer = routing->head->headers[HEADER_PRODUCER];
+    if (routing->request.producer.size == 0) {
+        refuse(routing, "name the producer in the Carpool-Producer header");
+        return DESTINATION_REPLY;
+    }
+    begin_record(routing, CARPOOL_RESERVE_SEQUENCES, VIEW_RECORD);
+    const bool read = put_items_from_body(routing, &(struct json_reading){.shape = JSON_WRITE});
+    return read ? DESTINATION_ENGINE : DESTINATION_REPLY;
+}
+
 static const struct built_in {
     const char *path;
     bool takes_pipeline; /* as one more segment */
@@ -290,6 +389,7 @@ static const struct built_in {
     {"/_/describe", false, METHOD_GET, to_description},
     {"/_/describe", true, METHOD_GET, to_description},
     {"/_/delay", true, METHOD_PUT, to_delay},
+    {"/_/reserve", false, METHOD_POST, to_reservation},
 };
 
 static bool matches(const struct built_in *built_in, const char *path)
@@ -299,13 +399,15 @@ static bool matches(const struct built_in *built_in, const char *path)
         return false;
     }
     const char *rest = path + size;
-    return built_in->takes_pipeline ? *rest == '/' && strchr(rest + 1, '/') == NULL : *rest == '\0';
+    return built_in->takes_pipeline ? is_one_segment(rest) : *rest == '\0';
 }
 
 static enum destination route_built_in(struct routing *routing, const struct built_in *built_in)
 {
+    static const char *const allowed[] = {
+        [METHOD_GET] = "GET, HEAD", [METHOD_POST] = "POST", [METHOD_PUT] = "PUT"};
     if (routing->head->method != built_in->method) {
-        routing->reply->allow = built_in->method == METHOD_GET ? "GET, HEAD" : "PUT";
+        routing->reply->allow = allowed[built_in->method];
         reply_refuse_method(routing->reply);
         return DESTINATION_REPLY;
     }
@@ -338,14 +440,22 @@ static enum destination route(struct routing *routing)
     return route_pipeline(routing) ? DESTINATION_ENGINE : DESTINATION_REPLY;
 }
 
-enum destination route_request(const struct head *head, struct carpool_text body,
-                               struct buffer *record, enum view *view, struct reply *reply)
+bool route_is_probe(const struct head *head)
+{
+    return strcmp(head->path, "/healthz") == 0 || strcmp(head->path, "/readyz") == 0;
+}
+
+enum destination route_request(const struct config *config, const struct head *head,
+                               struct carpool_text body, struct buffer *record, enum view *view,
+                               struct reply *reply)
 {
     struct routing routing = {
+        .config = config,
         .head = head,
         .body = body,
         .rest = head->path,
         .request.traceparent = head->headers[HEADER_TRACEPARENT],
+        .request.bypass_cache = head->wants_fresh,
         .record = record,
         .reply = reply,
     };
