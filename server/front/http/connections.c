@@ -80,8 +80,7 @@ static void begin_handshake(struct connection *connection)
     connection->session =
         MHD_get_connection_info(connection->exchange.connection, MHD_CONNECTION_INFO_GNUTLS_SESSION)
             ->tls_session;
-    connection->keyring =
-        tls_adopt(connections->tls, connection->session, connections->service->now_ms);
+    connection->keyring = tls_adopt(connections->tls, connection->session);
     connection->is_handshaking = true;
     list_append(&connections->handshaking, &connection->handshake_link);
 }

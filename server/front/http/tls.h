@@ -17,7 +17,7 @@ void tls_close(struct tls *tls);
 
 /* Before the handshake. Under mutual TLS a client with a bad certificate fails it, but one with
  * none does not, since Kubernetes' probes have none: ask tls_lacks_certificate afterwards. */
-[[nodiscard]] struct keyring *tls_adopt(struct tls *tls, gnutls_session_t session, int64_t now_ms);
+[[nodiscard]] struct keyring *tls_adopt(struct tls *tls, gnutls_session_t session);
 
 /* When the session will be used no more. */
 void keyring_release(struct keyring *keyring);
