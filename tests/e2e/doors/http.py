@@ -1,11 +1,12 @@
 """The HTTP door, through Python's own client."""
 
 import base64
+import contextlib
 import http.client
-import itertools
 import json
+import ssl
 import urllib.parse
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, cast
@@ -13,7 +14,7 @@ from typing import Any, cast
 from harness.server import Server
 from harness.support import PATIENCE_S
 
-from doors.door import CallError, Door, Json, Key, Result, Row, Value, Write
+from doors.door import CallError, Door, Json, Key, Result, Row, Ticket, Tls, Value, Write
 
 
 class Digits(str):
@@ -34,6 +35,10 @@ def encode(value: Any) -> str:
     if isinstance(value, list | tuple):
         return "[" + ",".join(map(encode, value)) + "]"
     return json.dumps(value, ensure_ascii=False)
+
+
+def encode_keys(keys: Sequence[Key]) -> str:
+    return encode([[key] if isinstance(key, Json) else key for key in keys])
 
 
 def decode(value: Any, field_type: str) -> Value:
@@ -78,6 +83,17 @@ class Response:
             raise CallError(self.problem["code"], self.problem["detail"])
         return self
 
+    def ticket(self, code: int) -> Ticket:
+        """A failed call and a failed item look alike here. Only DENIED is always the call's."""
+        if self.code in (401, 403):
+            self.require(code)
+        if self.code != code:
+            return Ticket(self.problem["code"], message=self.problem["detail"])
+        shown = self.digits()
+        position = None if shown["position"] is None else int(shown["position"])
+        result = Json(encode(shown["result"])) if shown["state"] == "done" else None
+        return Ticket("OK", shown["state"], position, result, shown["error"])
+
     def failure(self) -> Result:
         problem = self.problem
         where = problem.get("field", ""), problem.get("sqlstate", "")
@@ -92,10 +108,54 @@ def quote(segment: str) -> str:
     return urllib.parse.quote(segment, safe="")
 
 
+def job_path(pipeline: str, job: str) -> str:
+    return f"/{quote(pipeline)}/{quote(job)}"
+
+
+def tls_context(tls: Tls) -> ssl.SSLContext:
+    context = ssl.create_default_context(cafile=tls.ca)
+    if tls.cert:
+        context.load_cert_chain(tls.cert, tls.key)
+    return context
+
+
+def producer_header(producer: str) -> dict[str, str]:
+    """Python sends a header as Latin-1, and the name's bytes must be UTF-8."""
+    return {"Carpool-Producer": producer.encode(errors="surrogatepass").decode("latin-1")}
+
+
+def split_into_requests(writes: Sequence[Write]) -> Iterator[list[Write]]:
+    """A request has one op, sequence numbers that count up, and an expected version only alone."""
+    run: list[Write] = []
+    for write in writes:
+        if run and not (
+            write.op == run[0].op
+            and write.expected_version is None
+            and run[0].expected_version is None
+            and write.sequence == (None if run[0].sequence is None else run[0].sequence + len(run))
+        ):
+            yield run
+            run = []
+        run.append(write)
+    yield run
+
+
 class HttpDoor(Door):
-    def __init__(self, server: Server) -> None:
-        self._connection = http.client.HTTPConnection(server.http, timeout=PATIENCE_S)
-        self._shapes = {pipeline["name"]: pipeline for pipeline in self.describe()}
+    def __init__(self, server: Server, token: str | None = None, tls: Tls | None = None) -> None:
+        self._connection = (
+            http.client.HTTPSConnection(server.http, timeout=PATIENCE_S, context=tls_context(tls))
+            if tls
+            else http.client.HTTPConnection(server.http, timeout=PATIENCE_S)
+        )
+        self._credentials = {"Authorization": f"Bearer {token}"} if token else {}
+        self._shapes: dict[str, dict[str, Any]] = {}
+        with contextlib.suppress(CallError):  # a caller that is refused learns so from its call
+            self._shapes = {pipeline["name"]: pipeline for pipeline in self.describe()}
+
+    def _shape(self, pipeline: str) -> dict[str, Any]:
+        if pipeline not in self._shapes:
+            [self._shapes[pipeline]] = self.describe(pipeline)
+        return self._shapes[pipeline]
 
     def request(
         self, method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None
@@ -103,15 +163,15 @@ class HttpDoor(Door):
         """The body is text, bytes or, to be sent in chunks, an iterator of bytes."""
         try:
             body = body.encode(errors="surrogatepass") if isinstance(body, str) else body
-            self._connection.request(method, path, body, dict(headers or {}))
+            self._connection.request(method, path, body, {**self._credentials, **(headers or {})})
             response = self._connection.getresponse()
             return Response(response.status, response.headers, response.read())
-        except ConnectionError as error:
+        except (ConnectionError, ssl.SSLError, http.client.IncompleteRead) as error:
             self._connection.close()
             raise CallError("UNAVAILABLE", str(error)) from error
 
     def _rows(self, pipeline: str, shown: Any) -> list[Row]:
-        shape = self._shapes[pipeline]
+        shape = self._shape(pipeline)
         types = {field["name"]: field["type"] for field in shape["fields"] if field["output"]}
         rows = shown if shape["many"] else [shown]
         if shape["bare"]:
@@ -119,29 +179,35 @@ class HttpDoor(Door):
         return [{name: decode(row[name], types[name]) for name in row} for row in rows]
 
     def _read_result(self, pipeline: str, key: Key, shown: Any) -> Result:
-        if shown is None and not (self._shapes[pipeline]["bare"] and self._exists(pipeline, key)):
+        if shown is None and not (self._shape(pipeline)["bare"] and self._exists(pipeline, key)):
             return Result("NOT_FOUND", [])
         return Result("OK", self._rows(pipeline, shown))
 
     def _exists(self, pipeline: str, key: Key) -> bool:
         """In a list, a miss and a bare value that is null look alike. A GET tells them apart."""
         if isinstance(key, dict):
-            key = tuple(key[f["name"]] for f in self._shapes[pipeline]["fields"] if f["key"])
+            key = tuple(key[f["name"]] for f in self._shape(pipeline)["fields"] if f["key"])
         parts = key if isinstance(key, tuple) else (key,)
         segments = [part if isinstance(part, str) else encode(part).strip('"') for part in parts]
         return self.request("GET", "/" + "/".join(map(quote, [pipeline, *segments]))).code == 200
 
     def query(
-        self, pipeline: str, keys: Sequence[Key], timeout_s: float | None = None
+        self,
+        pipeline: str,
+        keys: Sequence[Key],
+        timeout_s: float | None = None,
+        bypass_cache: bool = False,
     ) -> list[Result]:
         """A failed key fails its request, so the keys around it are asked for again."""
-        body = encode([[key] if isinstance(key, Json) else key for key in keys])
-        path = f"/{quote(pipeline)}/query"
-        response = self.request("POST", path, body, timeout_header(timeout_s))
+        headers = timeout_header(timeout_s)
+        headers |= {"Cache-Control": "no-cache"} if bypass_cache else {}
+        response = self.request("POST", f"/{quote(pipeline)}/query", encode_keys(keys), headers)
         if response.code != 200 and "index" in response.problem:
             index = response.problem["index"]
-            before = self.query(pipeline, keys[:index], timeout_s) if index else []
-            after = self.query(pipeline, keys[index + 1 :], timeout_s) if keys[index + 1 :] else []
+            before, after = (
+                self.query(pipeline, part, timeout_s, bypass_cache) if part else []
+                for part in (keys[:index], keys[index + 1 :])
+            )
             return [*before, response.failure(), *after]
         pairs = zip(keys, response.require(200).digits(), strict=True)
         return [self._read_result(pipeline, key, shown) for key, shown in pairs]
@@ -173,20 +239,44 @@ class HttpDoor(Door):
         writes: Sequence[Write],
         returning: bool = False,
         timeout_s: float | None = None,
+        producer: str | None = None,
     ) -> list[Result]:
-        """A request has one op and one expected version, so a mixed list goes in several."""
         headers = timeout_header(timeout_s)
         headers |= {"Prefer": "return=representation"} if returning else {}
+        headers |= producer_header(producer) if producer else {}
         if not writes:
+            headers |= {"Carpool-Sequence": "0"} if producer else {}
             return self._write_list(pipeline, "upsert", [], headers)
         results = []
-        runs = itertools.groupby(writes, lambda write: (write.op, write.expected_version is None))
-        for (op, is_plain), run in runs:
-            if is_plain:
-                results += self._write_list(pipeline, op, list(run), headers)
+        for run in split_into_requests(writes):
+            first = run[0]
+            numbered = {} if first.sequence is None else {"Carpool-Sequence": str(first.sequence)}
+            if first.expected_version is None:
+                results += self._write_list(pipeline, first.op, run, headers | numbered)
             else:
-                results += [self._write_expecting(pipeline, write, headers) for write in run]
+                results.append(self._write_expecting(pipeline, first, headers | numbered))
         return results
+
+    def reserve(self, producer: str, count: int) -> int:
+        body = encode({"count": count})
+        response = self.request("POST", "/_/reserve", body, producer_header(producer))
+        return int(response.require(200).json()["first"])
+
+    def evict(self, pipeline: str, keys: Sequence[Key] = ()) -> None:
+        self.request("POST", f"/{quote(pipeline)}/evict", encode_keys(keys)).require(204)
+
+    def submit_job(self, pipeline: str, job: str, fields: Mapping[str, Value]) -> Ticket:
+        return self.request("PUT", job_path(pipeline, job), encode(fields)).ticket(202)
+
+    def look_at_job(self, pipeline: str, job: str) -> Ticket:
+        return self.request("GET", job_path(pipeline, job)).ticket(200)
+
+    def watch_job(self, pipeline: str, job: str, timeout_s: float) -> Ticket:
+        path = job_path(pipeline, job) + "?watch"
+        return self.request("GET", path, None, timeout_header(timeout_s)).ticket(200)
+
+    def cancel_job(self, pipeline: str, job: str) -> Ticket:
+        return self.request("DELETE", job_path(pipeline, job)).ticket(200)
 
     def describe(self, pipeline: str = "") -> list[dict[str, Any]]:
         path = f"/_/describe/{quote(pipeline)}" if pipeline else "/_/describe"
