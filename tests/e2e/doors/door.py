@@ -85,6 +85,10 @@ class CallError(Exception):
         self.message = message
 
 
+class NoAnswerError(CallError):
+    """The status is the transport's and not Carpool's, so a write may have been applied."""
+
+
 class Door(abc.ABC):
     """One caller's connection, made from (server, token=None, tls=None). For one thread."""
 
