@@ -29,17 +29,19 @@ bool buffer_grow(struct buffer *buffer, size_t extra)
 
 void buffer_printf(struct buffer *buffer, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    char *text = NULL;
-    const int size = vasprintf(&text, format, arguments);
-    va_end(arguments);
-    if (size < 0) {
-        buffer->failed = true;
-        return;
+    /* A second round only if the room that is there turns out too small. */
+    for (size_t needed = 0; buffer_grow(buffer, needed);) {
+        const size_t room = buffer->capacity - buffer->size;
+        va_list arguments;
+        va_start(arguments, format);
+        const int size = vsnprintf(buffer->data + buffer->size, room, format, arguments);
+        va_end(arguments);
+        needed = size < 0 ? SIZE_MAX : (size_t)size;
+        if (needed < room) {
+            buffer->size += needed;
+            return;
+        }
     }
-    buffer_append(buffer, text, (size_t)size);
-    free(text);
 }
 
 const char *buffer_string(struct buffer *buffer)

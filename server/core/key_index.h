@@ -1,11 +1,13 @@
-/* A hash table of items by key, chained through the items themselves. Starts zeroed. */
+/* A hash table of items by key. Starts zeroed. */
 #pragma once
 
 #include "server/core/item.h"
 
+struct key_slot;
+
 struct key_index {
-    struct item **buckets;
-    size_t bucket_count;
+    struct key_slot *slots;
+    size_t slot_count;
     size_t item_count;
 };
 

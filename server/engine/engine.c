@@ -322,6 +322,11 @@ bool engine_is_ready(const struct engine *engine)
     return engine->database_up && !engine->leaving;
 }
 
+bool engine_is_leaving(const struct engine *engine)
+{
+    return engine->leaving;
+}
+
 void engine_set_database_up(struct engine *engine, bool up)
 {
     engine->database_up = up;

@@ -67,4 +67,7 @@ void engine_cancel(struct engine *engine, struct call *call);
 /* Any thread. Whether the database is reachable and shutdown has not begun. */
 bool engine_is_ready(const struct engine *engine);
 
+/* Any thread. Whether a stop signal has come; it may still be serving. */
+bool engine_is_leaving(const struct engine *engine);
+
 void engine_set_database_up(struct engine *engine, bool up);

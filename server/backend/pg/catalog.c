@@ -5,6 +5,7 @@
 
 #include "proto/text.h"
 #include "server/backend/pg/oids.h"
+#include "server/backend/pg/session.h"
 #include "server/core/memory.h"
 
 static const struct known_type {
@@ -201,9 +202,10 @@ void catalog_study_key(struct catalog *catalog)
 static bool load(struct catalog *catalog)
 {
     /* One transaction keeps us on one backend behind a pooler. */
-    PGresult *begun = PQexec(catalog->connection, "BEGIN ISOLATION LEVEL READ COMMITTED;"
-                                                  "SET LOCAL enable_seqscan = on;"
-                                                  "SET LOCAL jit = off");
+    PGresult *begun = PQexec(catalog->connection,
+                             "BEGIN ISOLATION LEVEL READ COMMITTED;"
+                             "SELECT " SESSION_SETTINGS("true") ";"
+                                                                "SET LOCAL enable_seqscan = on");
     if (catalog_check(catalog, begun, "cannot read the catalog") == NULL) {
         return false;
     }

@@ -7,6 +7,16 @@ enum {
     VERIFY_INTERVAL_US = 10 * 1000,
 };
 
+/* The items have left the CPU's cache while the database worked. Fetched in one sweep their misses
+ * overlap; found row by row, each would be waited for. */
+static void warm_keys(const struct batch *batch)
+{
+    for (uint32_t i = 0; i < batch->count; i++) {
+        __builtin_prefetch(batch->entries[i].item->cells);
+        __builtin_prefetch(&batch->entries[i].item->position);
+    }
+}
+
 static void read_rows(struct listener *listener, uint32_t subject, const PGresult *result)
 {
     (void)subject;
@@ -18,6 +28,9 @@ static void read_rows(struct listener *listener, uint32_t subject, const PGresul
         return;
     }
     const int row_count = PQntuples(result);
+    if (trip->batch->rows.size == 0) {
+        warm_keys(trip->batch);
+    }
     for (int row = 0; row < row_count; row++) {
         struct entry *entry = source->reads_by_key
                                   ? rows_keyed_entry(result, row, source, trip->batch)

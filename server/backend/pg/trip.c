@@ -13,9 +13,10 @@
 #include "server/ops/log.h"
 
 /* Own SQL gets the planner's usual freedom back. */
-#define TRANSACTION_SETTINGS                   \
-    "set_config('lock_timeout', $1, true), "   \
-    "set_config('enable_seqscan', $2, true), " \
+#define TRANSACTION_SETTINGS                      \
+    "set_config('lock_timeout', $1, true), "      \
+    "set_config('enable_seqscan', $2, true), "    \
+    "set_config('enable_bitmapscan', $2, true), " \
     "CASE WHEN $3 = 'on' THEN set_config('transaction_read_only', 'on', true) END"
 
 static struct carpool_outcome outcome_of(enum carpool_status status, const char *message)
