@@ -8,7 +8,8 @@ usage="usage: deploy/install-deps.sh [--tests] [--bench]
   --bench       also what tests/bench/run needs"
 
 build_packages=(
-    cmake curl gcc libc6-dev libcurl4-openssl-dev libevent-dev libgrpc-dev libmicrohttpd-dev
+    cmake curl gcc libc6-dev libcurl4-openssl-dev libevent-dev libgrpc-dev liblapacke-dev
+    libmicrohttpd-dev
     libpq-dev libprotobuf-c-dev libsodium-dev libunistring-dev libxxhash-dev libyajl-dev
     libyaml-dev make pkgconf postgresql protobuf-c-compiler protobuf-compiler uthash-dev zlib1g-dev
 )

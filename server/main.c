@@ -4,7 +4,9 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
+#include "proto/text.h"
 #include "server/backend/pg/postgres.h"
+#include "server/backend/plugin/plugins.h"
 #include "server/config/options.h"
 #include "server/core/core.h"
 #include "server/core/memory.h"
@@ -16,6 +18,7 @@
 #include "server/ops/log.h"
 #include "server/ops/metrics.h"
 #include "server/ops/traces.h"
+#include "server/tokens/tokens.h"
 
 enum {
     EXIT_USAGE = 2,
@@ -28,6 +31,8 @@ struct server {
     struct traces *traces;
     struct core *core;
     struct engine *engine;
+    struct tokens *tokens;
+    struct plugins *plugins;
     struct postgres *postgres;
     struct metrics metrics;
     struct shm_door *shm;
@@ -35,14 +40,14 @@ struct server {
     struct http_door *http;
 };
 
-/* Before any thread, so that all inherit the mask and only the engine takes these signals. */
-static void block_stop_signals(void)
+/* Blocked whenever a thread may start, so that all inherit that and only the engine takes them. */
+static void mask_stop_signals(int how)
 {
     sigset_t stops;
     sigemptyset(&stops);
     sigaddset(&stops, SIGTERM);
     sigaddset(&stops, SIGINT);
-    sigprocmask(SIG_BLOCK, &stops, NULL);
+    pthread_sigmask(how, &stops, NULL);
 }
 
 static void raise_descriptor_limit(void)
@@ -79,13 +84,32 @@ static char *configure(struct server *server, const struct options *options)
     return error;
 }
 
-/* Starts no thread. It can wait long on the database, and meanwhile a signal simply ends us. */
-static char *open_pipelines(struct server *server)
+static char *open_engine(struct server *server)
 {
     char *error = NULL;
     server->core = core_new();
     server->engine = engine_new(server->core);
+    engine_set_drain_delay(server->engine, server->config.drain_delay_us);
+    server->tokens = tokens_open(server->engine, &server->config, &error);
+    return error;
+}
+
+/* Loading a plug-in's libraries may start threads. */
+static char *open_plugins(struct server *server)
+{
+    char *error = NULL;
+    mask_stop_signals(SIG_BLOCK);
+    server->plugins = plugins_open(server->engine, &server->config, &error);
+    return error;
+}
+
+/* Starts no thread. It can wait long on the database, and meanwhile a signal simply ends us. */
+static char *open_database(struct server *server)
+{
+    char *error = NULL;
+    mask_stop_signals(SIG_UNBLOCK);
     server->postgres = postgres_open(server->engine, &server->config, &error);
+    mask_stop_signals(SIG_BLOCK);
     return error;
 }
 
@@ -111,7 +135,7 @@ static char *open_doors(struct server *server)
         server->shm = shm_door_open(server->engine, listen->shm, listen->shm_mode, &error);
     }
     if (listen->http != NULL && error == NULL) {
-        server->http = http_door_open(server->engine, listen->http, &server->metrics, &error);
+        server->http = http_door_open(server->engine, &server->config, &server->metrics, &error);
     }
     return error;
 }
@@ -148,6 +172,10 @@ static void close_server(struct server *server)
     if (server->postgres != NULL) {
         postgres_close(server->postgres);
     }
+    if (server->plugins != NULL) {
+        plugins_close(server->plugins);
+    }
+    tokens_close(server->tokens);
     if (server->engine != NULL) {
         engine_free(server->engine);
         core_free(server->core);
@@ -159,16 +187,14 @@ static void close_server(struct server *server)
 
 static int run(const struct options *options)
 {
+    static char *(*const steps[])(struct server *) = {open_engine, open_plugins, open_database,
+                                                      open_ops};
     (void)signal(SIGPIPE, SIG_IGN);
     raise_descriptor_limit();
     struct server server = {0};
     char *error = configure(&server, options);
-    if (error == NULL) {
-        error = open_pipelines(&server);
-    }
-    if (error == NULL) {
-        block_stop_signals();
-        error = open_ops(&server);
+    for (size_t i = 0; i < COUNT_OF(steps) && error == NULL; i++) {
+        error = steps[i](&server);
     }
     if (error == NULL && !options->check) {
         error = serve(&server);

@@ -6,8 +6,10 @@
 #include <stdlib.h>
 
 #include "proto/text.h"
+#include "server/config/features.h"
 #include "server/config/keys.h"
 #include "server/config/pipelines.h"
+#include "server/config/security.h"
 #include "server/config/words.h"
 #include "server/core/memory.h"
 #include "shm/socket_path.h"
@@ -21,8 +23,11 @@ void config_init(struct config *config)
     *config = (struct config){
         .database = "",
         .max_connections = 10,
-        .remember_producers_us = INT64_C(7) * 24 * 3600 * 1000000,
-        .listen = {.grpc = "127.0.0.1:5051", .http = "127.0.0.1:5080", .shm_mode = 0600},
+        .remember_producers_us = 7 * DAY_US,
+        .listen = {.grpc = "127.0.0.1:5051",
+                   .http = "127.0.0.1:5080",
+                   .shm_mode = 0600,
+                   .max_connection_age_us = 5 * MINUTE_US},
     };
     char *socket_path = socket_path_default();
     memory_require(socket_path != NULL);
@@ -88,7 +93,12 @@ static struct node text_node(struct config *config, const char *name, const char
 char *config_add_flag(struct config *config, const char *flag, const char *value)
 {
     const struct node node = text_node(config, flag, value);
-    return keys_read_one(config, flag + strlen("--"), &node);
+    const char *key = flag + strlen("--");
+    if (keys_include(key, SECTION_LISTEN)) {
+        return keys_read_as(&(struct value){config, &node, &config->listen, 0, 0}, key,
+                            SECTION_LISTEN);
+    }
+    return keys_read_as(&(struct value){config, &node, config, 0, 0}, key, SECTION_TOP);
 }
 
 /* What follows the last dot outside quotes, with a `_` for each run that no URL would take. */
@@ -140,7 +150,11 @@ char *config_check(const struct config *config)
     if (share_a_port(listen->grpc, listen->http)) {
         return memory_printf("`grpc` and `http` both listen on %s; move one", listen->grpc);
     }
-    return NULL;
+    char *mistake = security_check(config);
+    for (size_t i = 0; i < config->pipeline_count && mistake == NULL; i++) {
+        mistake = features_check(config, &config->pipelines[i]);
+    }
+    return mistake;
 }
 
 char *config_message(const struct config *config, int line, const char *format, ...)

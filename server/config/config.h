@@ -93,6 +93,18 @@ struct listen_config {
     char *http; /* HOST:PORT */
     char *shm;  /* a socket's path */
     uint32_t shm_mode;
+    bool trusted_network;
+    int64_t max_connection_age_us; /* 0: never */
+    int line;
+};
+
+/* An entry of `access`. */
+struct identity_config {
+    char *name;
+    char *token_file;
+    struct names read; /* pipelines, or "*" */
+    struct names write;
+    int line;
 };
 
 /* Paths of PEM files; `cert` is NULL without TLS, and `client_ca` without mutual TLS. */
@@ -109,9 +121,12 @@ struct config {
     uint32_t max_connections;
     bool pooler;
     int64_t remember_producers_us;
+    int64_t drain_delay_us;
     struct listen_config listen;
     struct tls_config tls;
-    char *traces; /* an OTLP/HTTP endpoint, or NULL */
+    struct identity_config *identities;
+    size_t identity_count; /* 0: every caller may do everything */
+    char *traces;          /* an OTLP/HTTP endpoint, or NULL */
     struct pipeline_config *pipelines;
     size_t pipeline_count;
     struct arena arena; /* holds all that the above point to, but for the array of pipelines */

@@ -5,7 +5,9 @@
 
 #include "proto/buffer.h"
 #include "proto/text.h"
+#include "server/config/features.h"
 #include "server/config/pipelines.h"
+#include "server/config/security.h"
 #include "server/config/words.h"
 
 struct key {
@@ -19,6 +21,7 @@ struct key {
 
 static char *read_listen(const struct value *value)
 {
+    ((struct listen_config *)value->place)->line = value->node->line;
     return keys_read(value, SECTION_LISTEN);
 }
 
@@ -26,13 +29,25 @@ static char *read_listen(const struct value *value)
 #define LISTEN(member) .offset = offsetof(struct listen_config, member)
 #define PIPELINE(member) .offset = offsetof(struct pipeline_config, member)
 #define FIELD(member) .offset = offsetof(struct field_config, member)
+#define CACHE(member) .offset = offsetof(struct cache_config, member)
+#define JOBS(member) .offset = offsetof(struct jobs_config, member)
+#define TLS(member) .offset = offsetof(struct tls_config, member)
+#define IDENTITY(member) .offset = offsetof(struct identity_config, member)
 #define WHOLE .offset = 0
+
+#define YEAR_US (365 * DAY_US)
+#define ANY_SECTION ((enum section) ~0U)
 
 static const struct key keys[] = {
     {"database", SECTION_TOP, value_read_database, TOP(database)},
     {"max_connections", SECTION_TOP, value_read_count, TOP(max_connections), 2, 1024},
     {"pooler", SECTION_TOP, value_read_boolean, TOP(pooler)},
     {"listen", SECTION_TOP, read_listen, TOP(listen)},
+    {"tls", SECTION_TOP, security_read_tls, TOP(tls)},
+    {"access", SECTION_TOP, security_read_access, WHOLE},
+    {"drain_delay", SECTION_TOP, value_read_duration, TOP(drain_delay_us), 0, HOUR_US},
+    {"remember_producers", SECTION_TOP, value_read_duration, TOP(remember_producers_us), SECOND_US,
+     10 * YEAR_US},
     {"traces", SECTION_TOP, value_read_url, TOP(traces)},
     {"pipelines", SECTION_TOP, pipelines_read, WHOLE},
 
@@ -40,20 +55,26 @@ static const struct key keys[] = {
     {"http", SECTION_LISTEN, value_read_address, LISTEN(http)},
     {"shm", SECTION_LISTEN, value_read_socket, LISTEN(shm)},
     {"shm_mode", SECTION_LISTEN, value_read_mode, LISTEN(shm_mode)},
+    {"trusted_network", SECTION_LISTEN, value_read_boolean, LISTEN(trusted_network)},
+    {"max_connection_age", SECTION_LISTEN, value_read_duration, LISTEN(max_connection_age_us), 0,
+     7 * DAY_US},
 
     {"table", SECTION_TABLE, value_read_setting, PIPELINE(table)},
     {"query", SECTION_QUERY, value_read_setting, PIPELINE(query)},
     {"command", SECTION_COMMAND, value_read_setting, PIPELINE(command)},
-    {"key", SECTION_PIPELINE, value_read_names, PIPELINE(key)},
+    {"plugin", SECTION_PLUGIN, value_read_setting, PIPELINE(plugin)},
+    {"key", SECTION_TABLE | SECTION_OWN_SQL, value_read_names, PIPELINE(key)},
     {"version", SECTION_TABLE, value_read_setting, PIPELINE(version)},
     {"touch", SECTION_TABLE, value_read_setting, PIPELINE(touch)},
     {"created", SECTION_TABLE, value_read_setting, PIPELINE(created)},
     {"fields", SECTION_TABLE, pipeline_read_fields, WHOLE},
     {"returns", SECTION_TABLE, value_read_names, PIPELINE(returns)},
     {"read_only", SECTION_TABLE, value_read_boolean, PIPELINE(read_only)},
-    {"params", SECTION_QUERY | SECTION_COMMAND, pipeline_read_params, WHOLE},
-    {"many", SECTION_QUERY | SECTION_COMMAND, value_read_boolean, PIPELINE(many)},
+    {"params", SECTION_OWN_SQL, pipeline_read_params, WHOLE},
+    {"many", SECTION_OWN_SQL, value_read_boolean, PIPELINE(many)},
     {"deduplicate", SECTION_PIPELINE, value_read_boolean, PIPELINE(settings.deduplicate)},
+    {"cache", SECTION_TABLE | SECTION_QUERY | SECTION_PLUGIN, features_read_cache, WHOLE},
+    {"jobs", SECTION_OWN_SQL | SECTION_PLUGIN, features_read_jobs, WHOLE},
 
     {"batch_size", SECTION_PIPELINE, value_read_count, PIPELINE(settings.batch_size), 1,
      CARPOOL_MAX_ITEMS},
@@ -72,12 +93,34 @@ static const struct key keys[] = {
     {"column", SECTION_FIELD, value_read_text, FIELD(column)},
     {"min", SECTION_FIELD, value_read_decimal, FIELD(min)},
     {"max", SECTION_FIELD, value_read_decimal, FIELD(max)},
+
+    {"ttl", SECTION_CACHE, value_read_duration, CACHE(ttl_us), 1000, YEAR_US},
+    {"max_size", SECTION_CACHE, value_read_size, CACHE(max_size_bytes), 1 << 10, INT64_C(1) << 40},
+    {"invalidate", SECTION_CACHE, value_read_invalidation, CACHE(invalidate)},
+    {"redis", SECTION_CACHE, value_read_setting, CACHE(redis)},
+    {"tables", SECTION_CACHE, value_read_names, CACHE(tables)},
+
+    {"max_running", SECTION_JOBS, value_read_count, JOBS(max_running), 1, 1024},
+    {"capacity", SECTION_JOBS, value_read_count, JOBS(capacity), 1, 100000000},
+    {"max_attempts", SECTION_JOBS, value_read_count, JOBS(max_attempts), 1, 100},
+    {"time_limit", SECTION_JOBS, value_read_duration, JOBS(time_limit_us), 1000, MAX_DURATION_US},
+    {"abandon_after", SECTION_JOBS, value_read_duration, JOBS(abandon_after_us), 0, YEAR_US},
+    {"keep_for", SECTION_JOBS, value_read_duration, JOBS(keep_for_us), 1000, YEAR_US},
+
+    {"cert", SECTION_TLS, value_read_path, TLS(cert)},
+    {"key", SECTION_TLS, value_read_path, TLS(key)},
+    {"client_ca", SECTION_TLS, value_read_path, TLS(client_ca)},
+
+    {"name", SECTION_IDENTITY, value_read_text, IDENTITY(name)},
+    {"token_file", SECTION_IDENTITY, value_read_path, IDENTITY(token_file)},
+    {"read", SECTION_IDENTITY, security_read_rights, IDENTITY(read)},
+    {"write", SECTION_IDENTITY, security_read_rights, IDENTITY(write)},
 };
 
-static const struct key *find_key(const char *name)
+static const struct key *find_key(const char *name, enum section section)
 {
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        if (strcmp(keys[i].name, name) == 0) {
+        if ((keys[i].sections & section) != 0 && strcmp(keys[i].name, name) == 0) {
             return &keys[i];
         }
     }
@@ -93,9 +136,23 @@ static const char *where_it_belongs(const struct key *key)
         return "under `listen`";
     case SECTION_FIELD:
         return "in one of a pipeline's `fields`";
+    case SECTION_CACHE:
+        return "under a pipeline's `cache`";
+    case SECTION_JOBS:
+        return "under a pipeline's `jobs`";
+    case SECTION_TLS:
+        return "under `tls`";
+    case SECTION_IDENTITY:
+        return "in an entry of `access`";
+    case SECTION_TABLE | SECTION_OWN_SQL:
+        return "in a pipeline that has a `table`, a `query` or a `command`";
+    case SECTION_TABLE | SECTION_QUERY | SECTION_PLUGIN:
+        return "in a pipeline that reads: one with a `table`, a `query` or a `plugin`";
+    case SECTION_OWN_SQL | SECTION_PLUGIN:
+        return "in a pipeline that has a `query`, a `command` or a `plugin`";
     case SECTION_TABLE:
         return "in a pipeline that has a `table`";
-    case SECTION_QUERY | SECTION_COMMAND:
+    case SECTION_OWN_SQL:
         return "in a pipeline that has a `query` or a `command`";
     case SECTION_TABLE | SECTION_COMMAND:
         return "in a pipeline that writes: one with a `table` or a `command`";
@@ -153,15 +210,16 @@ static char *read_key(struct config *config, const struct key *key, const struct
 
 static char *read_entry(const struct value *map, const struct node *node, enum section section)
 {
-    const struct key *key = find_key(node->name);
-    if (key == NULL) {
-        return unknown_key(map->config, node, section);
+    const struct key *key = find_key(node->name, section);
+    if (key != NULL) {
+        return read_key(map->config, key, node, map->place);
     }
-    if ((key->sections & section) == 0) {
-        return config_message(map->config, node->line, "`%s` belongs %s", key->name,
-                              where_it_belongs(key));
+    const struct key *stray = find_key(node->name, ANY_SECTION);
+    if (stray != NULL) {
+        return config_message(map->config, node->line, "`%s` belongs %s", stray->name,
+                              where_it_belongs(stray));
     }
-    return read_key(map->config, key, node, map->place);
+    return unknown_key(map->config, node, section);
 }
 
 char *keys_read(const struct value *map, enum section section)
@@ -176,10 +234,14 @@ char *keys_read(const struct value *map, enum section section)
     return mistake;
 }
 
-char *keys_read_one(struct config *config, const char *name, const struct node *node)
+bool keys_include(const char *name, enum section section)
 {
-    const struct key *key = find_key(name);
-    assert(key != NULL && (key->sections & (SECTION_TOP | SECTION_LISTEN)) != 0);
-    return read_key(config, key, node,
-                    key->sections == SECTION_TOP ? (void *)config : &config->listen);
+    return find_key(name, section) != NULL;
+}
+
+char *keys_read_as(const struct value *value, const char *name, enum section section)
+{
+    const struct key *key = find_key(name, section);
+    assert(key != NULL);
+    return read_key(value->config, key, value->node, value->place);
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "server/config/features.h"
 #include "server/config/keys.h"
 #include "server/config/words.h"
 #include "server/core/memory.h"
@@ -165,14 +166,15 @@ static char *read_keys(const struct value *value)
 {
     const int sources = (node_find(value->node, "table") != NULL ? SECTION_TABLE : 0) |
                         (node_find(value->node, "query") != NULL ? SECTION_QUERY : 0) |
-                        (node_find(value->node, "command") != NULL ? SECTION_COMMAND : 0);
+                        (node_find(value->node, "command") != NULL ? SECTION_COMMAND : 0) |
+                        (node_find(value->node, "plugin") != NULL ? SECTION_PLUGIN : 0);
     const bool has_one = __builtin_popcount(sources) == 1;
     /* Without a source the keys are read all the same: a misspelt one is the likelier mistake. */
     char *mistake = keys_read(value, has_one ? sources : SECTION_PIPELINE);
     if (mistake == NULL && !has_one) {
         return config_message(value->config, value->node->line,
-                              "the pipeline `%s` needs exactly one of `table`, `query` and "
-                              "`command`, indented under its name",
+                              "the pipeline `%s` needs exactly one of `table`, `query`, "
+                              "`command` and `plugin`, indented under its name",
                               value->node->name);
     }
     return mistake;
@@ -226,7 +228,8 @@ static char *check_table(const struct value *value)
 static char *check_has_params(const struct value *value)
 {
     const struct pipeline_config *pipeline = value->place;
-    if (pipeline->table.text == NULL && pipeline->param_count == 0) {
+    const bool is_own_sql = pipeline->query.text != NULL || pipeline->command.text != NULL;
+    if (is_own_sql && pipeline->param_count == 0) {
         return config_message(value->config, pipeline->line,
                               "the pipeline `%s` needs `params`, such as {customer: bigint}",
                               pipeline->settings.name);
@@ -255,6 +258,9 @@ static char *settle_command_key(const struct value *value)
 {
     struct pipeline_config *pipeline = value->place;
     const struct node *key = node_find(value->node, "key");
+    if (pipeline->command.text == NULL || (key == NULL && pipeline->jobs.is_on)) {
+        return NULL;
+    }
     if (key == NULL) {
         return config_message(value->config, pipeline->command.line,
                               "a command needs `key`: list the params that pick its row, so that "
@@ -273,18 +279,19 @@ static char *settle_command_key(const struct value *value)
     return NULL;
 }
 
-static char *settle_command(const struct value *value)
+static char *settle_deduplicate(const struct value *value)
 {
     struct pipeline_config *pipeline = value->place;
-    if (pipeline->command.text == NULL) {
+    if (pipeline->command.text == NULL && pipeline->plugin.text == NULL && !pipeline->jobs.is_on) {
         return NULL;
     }
     if (pipeline->settings.deduplicate && node_find(value->node, "deduplicate") != NULL) {
-        return config_message(value->config, line_of(value, "deduplicate"),
-                              "a command runs every request; remove `deduplicate`");
+        return config_message(
+            value->config, line_of(value, "deduplicate"),
+            "commands, plug-ins and jobs run every request; remove `deduplicate`");
     }
     pipeline->settings.deduplicate = false;
-    return settle_command_key(value);
+    return NULL;
 }
 
 static struct pipeline_config *append_pipeline(struct config *config, const struct node *node)
@@ -313,8 +320,9 @@ static struct pipeline_config *append_pipeline(struct config *config, const stru
 static char *read_pipeline(const struct value *value)
 {
     static value_reader *const steps[] = {
-        check_name,       read_keys,    check_partitions, check_delays, check_table,
-        check_has_params, settle_query, settle_command,   NULL,
+        check_name,       read_keys,          features_settle_jobs, features_settle_cache,
+        check_partitions, check_delays,       check_table,          check_has_params,
+        settle_query,     settle_deduplicate, settle_command_key,   NULL,
     };
     char *mistake = NULL;
     for (value_reader *const *step = steps; *step != NULL && mistake == NULL; step++) {

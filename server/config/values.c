@@ -1,6 +1,5 @@
 #include "server/config/values.h"
 
-#include <arpa/inet.h>
 #include <inttypes.h>
 #include <libpq-fe.h>
 #include <math.h>
@@ -18,10 +17,36 @@ enum {
 static const char *const yes_words[] = {"true", "yes", "on", NULL};
 static const char *const no_words[] = {"false", "no", "off", NULL};
 
-static const struct {
+struct unit {
     const char *name;
-    int64_t us;
-} units[] = {{"h", 3600000000}, {"m", 60000000}, {"s", 1000000}, {"ms", 1000}, {"us", 1}};
+    int64_t amount;
+};
+
+/* Something that is written as a number and a unit. */
+struct measure {
+    const char *noun;
+    const char *hint;
+    struct unit units[10]; /* the best to write an amount in come first; ends with no name */
+};
+
+static const struct measure duration = {
+    "a duration",
+    "(us, ms, s, m, h or d), such as 250ms",
+    {{"d", DAY_US}, {"h", HOUR_US}, {"m", MINUTE_US}, {"s", SECOND_US}, {"ms", 1000}, {"us", 1}},
+};
+
+static const struct measure memory_size = {
+    "a size",
+    "(KiB, MiB, GiB, kB, MB, GB or B), such as 256MiB",
+    {{"GiB", 1 << 30},
+     {"MiB", 1 << 20},
+     {"KiB", 1 << 10},
+     {"GB", 1000000000},
+     {"MB", 1000000},
+     {"kB", 1000},
+     {"KB", 1000},
+     {"B", 1}},
+};
 
 char *value_must_be(const struct value *value, const char *what)
 {
@@ -84,14 +109,15 @@ char *value_read_names(const struct value *value)
     return NULL;
 }
 
+bool value_is_switch(const struct value *value, bool *is_on)
+{
+    *is_on = word_is_among(text_in(value), yes_words);
+    return *is_on || word_is_among(text_in(value), no_words);
+}
+
 char *value_read_boolean(const struct value *value)
 {
-    const bool is_yes = word_is_among(text_in(value), yes_words);
-    if (!is_yes && !word_is_among(text_in(value), no_words)) {
-        return value_must_be(value, "true or false");
-    }
-    *(bool *)value->place = is_yes;
-    return NULL;
+    return value_is_switch(value, value->place) ? NULL : value_must_be(value, "true or false");
 }
 
 /* -1 unless `text` is all digits; INT64_MAX if there are too many. */
@@ -121,43 +147,52 @@ static size_t number_size(const char *text)
 }
 
 /* Negative unless `text` is 0, or a number and a unit. */
-static double duration_us(const char *text)
+static double amount_in(const char *text, const struct measure *measure)
 {
     const size_t size = number_size(text);
-    const char *unit = text + size + strspn(text + size, " ");
-    for (size_t i = 0; i < COUNT_OF(units) && size > 0; i++) {
-        if (strcmp(unit, units[i].name) == 0) {
-            return strtod(text, NULL) * (double)units[i].us;
+    const char *name = text + size + strspn(text + size, " ");
+    for (const struct unit *unit = measure->units; unit->name != NULL && size > 0; unit++) {
+        if (strcmp(name, unit->name) == 0) {
+            return strtod(text, NULL) * (double)unit->amount;
         }
     }
     return strcmp(text, "0") == 0 ? 0 : -1;
 }
 
-static char *duration_text(int64_t us)
+static char *amount_text(int64_t amount, const struct measure *measure)
 {
-    size_t unit = 0;
-    while (us % units[unit].us != 0) {
+    const struct unit *unit = measure->units;
+    while (amount % unit->amount != 0) {
         unit++;
     }
-    return memory_printf("%" PRId64 "%s", us / units[unit].us, us > 0 ? units[unit].name : "");
+    return memory_printf("%" PRId64 "%s", amount / unit->amount, amount > 0 ? unit->name : "");
+}
+
+static char *read_amount(const struct value *value, const struct measure *measure)
+{
+    const double amount = amount_in(text_in(value), measure);
+    if (amount >= (double)value->min && amount <= (double)value->max) {
+        *(int64_t *)value->place = llround(amount);
+        return NULL;
+    }
+    char *min = amount_text(value->min, measure);
+    char *max = amount_text(value->max, measure);
+    char *mistake = config_message(
+        value->config, value->node->line, "`%s` must be %s from %s to %s, with its unit %s",
+        word_shown(value->node->name), measure->noun, min, max, measure->hint);
+    free(min);
+    free(max);
+    return mistake;
 }
 
 char *value_read_duration(const struct value *value)
 {
-    const double us = duration_us(text_in(value));
-    if (us >= (double)value->min && us <= (double)value->max) {
-        *(int64_t *)value->place = llround(us);
-        return NULL;
-    }
-    char *min = duration_text(value->min);
-    char *max = duration_text(value->max);
-    char *mistake = config_message(
-        value->config, value->node->line,
-        "`%s` must be a duration from %s to %s, with its unit (us, ms, s, m or h), such as 250ms",
-        word_shown(value->node->name), min, max);
-    free(min);
-    free(max);
-    return mistake;
+    return read_amount(value, &duration);
+}
+
+char *value_read_size(const struct value *value)
+{
+    return read_amount(value, &memory_size);
 }
 
 char *value_read_decimal(const struct value *value)
@@ -176,6 +211,16 @@ char *value_read_when_full(const struct value *value)
         return value_must_be(value, "wait or fail");
     }
     *(enum when_full *)value->place = fails ? WHEN_FULL_FAIL : WHEN_FULL_WAIT;
+    return NULL;
+}
+
+char *value_read_invalidation(const struct value *value)
+{
+    const bool by_ttl = strcasecmp(text_in(value), "ttl") == 0;
+    if (!by_ttl && strcasecmp(text_in(value), "wal") != 0) {
+        return value_must_be(value, "wal or ttl");
+    }
+    *(enum invalidation *)value->place = by_ttl ? INVALIDATE_TTL : INVALIDATE_WAL;
     return NULL;
 }
 
@@ -213,49 +258,49 @@ char *value_read_database(const struct value *value)
     return store_text(value, value->node->text);
 }
 
-static bool is_loopback(struct carpool_text host)
-{
-    const bool bracketed = host.size > 2 && host.data[0] == '[' && host.data[host.size - 1] == ']';
-    char *name = bracketed ? memory_printf("%.*s", (int)host.size - 2, host.data + 1)
-                           : memory_printf("%.*s", TEXT_ARGS(host));
-    struct in_addr four;
-    struct in6_addr six;
-    bool loopback = text_is(host, "localhost");
-    if (bracketed && inet_pton(AF_INET6, name, &six) == 1) {
-        loopback = IN6_IS_ADDR_LOOPBACK(&six);
-    } else if (!bracketed && inet_pton(AF_INET, name, &four) == 1) {
-        loopback = ntohl(four.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-    }
-    free(name);
-    return loopback;
-}
-
 char *value_read_address(const struct value *value)
 {
     const char *text = text_in(value);
-    if (word_is_among(text, no_words)) {
-        return store_text(value, NULL);
-    }
+    const bool is_off = word_is_among(text, no_words);
     const char *colon = strrchr(text, ':');
-    const int64_t port = colon != NULL ? whole_number(colon + 1) : -1;
-    if (port < 0 || port > UINT16_MAX) {
+    const int64_t port = colon != NULL && colon > text ? whole_number(colon + 1) : -1;
+    if (!is_off && (port < 0 || port > UINT16_MAX)) {
         return value_must_be(value, "HOST:PORT, such as 127.0.0.1:8000, or off");
     }
-    if (!is_loopback((struct carpool_text){text, (size_t)(colon - text)})) {
-        return value_must_be(value, "a loopback address (127.0.0.1, [::1] or localhost): Carpool "
-                                    "has no TLS or access control, so anyone who reached it "
-                                    "could read and write your tables");
+    return store_text(value, is_off ? NULL : value->node->text);
+}
+
+/* Symbolic links stay as they are, so that one which is later swapped is followed anew. */
+static char *path_in(const struct value *value)
+{
+    const char *file = value->config->path;
+    const char *slash = file != NULL && value->node->line > 0 ? strrchr(file, '/') : NULL;
+    const int folder_size = slash != NULL && text_in(value)[0] != '/' ? (int)(slash - file) + 1 : 0;
+    return (char *)arena_printf(&value->config->arena, "%.*s%s", folder_size,
+                                folder_size > 0 ? file : "", text_in(value))
+        .data;
+}
+
+char *value_read_path(const struct value *value)
+{
+    /* A PEM key pasted here would be repeated by "cannot open". */
+    if (text_in(value)[0] == '\0' || strchr(text_in(value), '\n') != NULL ||
+        strstr(text_in(value), "-----BEGIN") != NULL) {
+        return value_must_be(value, "the path of a file");
     }
-    return store_text(value, value->node->text);
+    return store_text(value, path_in(value));
 }
 
 char *value_read_socket(const struct value *value)
 {
-    const size_t size = strlen(text_in(value));
-    if (size == 0 || size >= sizeof((struct sockaddr_un){0}.sun_path)) {
+    if (word_is_among(text_in(value), no_words)) {
+        return store_text(value, NULL);
+    }
+    char *path = path_in(value);
+    if (text_in(value)[0] == '\0' || strlen(path) >= sizeof((struct sockaddr_un){0}.sun_path)) {
         return value_must_be(value, "a socket's path, of at most 107 bytes, or off");
     }
-    return store_text(value, word_is_among(text_in(value), no_words) ? NULL : value->node->text);
+    return store_text(value, path);
 }
 
 char *value_read_url(const struct value *value)

@@ -4,31 +4,42 @@
 
 #include "server/config/document.h"
 
+#define SECOND_US INT64_C(1000000)
+#define MINUTE_US (60 * SECOND_US)
+#define HOUR_US (60 * MINUTE_US)
+#define DAY_US (24 * HOUR_US)
+
 struct value {
     struct config *config;
     const struct node *node;
     void *place;
-    int64_t min; /* for counts and durations */
+    int64_t min; /* for counts, durations and sizes */
     int64_t max;
 };
 
 typedef char *value_reader(const struct value *value);
 
-value_reader value_read_text;      /* char *, not empty */
-value_reader value_read_setting;   /* struct setting */
-value_reader value_read_names;     /* struct names, from one name or a list */
-value_reader value_read_boolean;   /* bool */
-value_reader value_read_count;     /* uint32_t */
-value_reader value_read_duration;  /* int64_t, in microseconds */
-value_reader value_read_decimal;   /* char * */
-value_reader value_read_when_full; /* enum when_full */
-value_reader value_read_mode;      /* uint32_t, from octal */
-value_reader value_read_database;  /* char * */
+value_reader value_read_text;         /* char *, not empty */
+value_reader value_read_path;         /* char *; a relative one starts at the config file */
+value_reader value_read_setting;      /* struct setting */
+value_reader value_read_names;        /* struct names, from one name or a list */
+value_reader value_read_boolean;      /* bool */
+value_reader value_read_count;        /* uint32_t */
+value_reader value_read_duration;     /* int64_t, in microseconds */
+value_reader value_read_size;         /* int64_t, in bytes */
+value_reader value_read_invalidation; /* enum invalidation */
+value_reader value_read_decimal;      /* char * */
+value_reader value_read_when_full;    /* enum when_full */
+value_reader value_read_mode;         /* uint32_t, from octal */
+value_reader value_read_database;     /* char * */
 
 /* These three store a char *, which is NULL for `off`. */
 value_reader value_read_address;
 value_reader value_read_socket;
 value_reader value_read_url;
+
+/* Whether the value is a yes or a no, and if so which. */
+bool value_is_switch(const struct value *value, bool *is_on);
 
 /* The mistake "`KEY` must be WHAT", at the value's line. */
 [[nodiscard]] char *value_must_be(const struct value *value, const char *what);
