@@ -84,6 +84,11 @@ static char *configure(struct server *server, const struct options *options)
     return error;
 }
 
+static char *check_tls(struct server *server)
+{
+    return http_door_check(&server->config);
+}
+
 static char *open_engine(struct server *server)
 {
     char *error = NULL;
@@ -187,8 +192,8 @@ static void close_server(struct server *server)
 
 static int run(const struct options *options)
 {
-    static char *(*const steps[])(struct server *) = {open_engine, open_plugins, open_database,
-                                                      open_ops};
+    static char *(*const steps[])(struct server *) = {check_tls, open_engine, open_plugins,
+                                                      open_database, open_ops};
     (void)signal(SIGPIPE, SIG_IGN);
     raise_descriptor_limit();
     struct server server = {0};
