@@ -3,7 +3,7 @@
 import abc
 import itertools
 import queue
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -12,10 +12,34 @@ from harness.server import Server
 from harness.stubs import pb, pb_grpc
 from harness.support import PATIENCE_S
 
-from doors.door import CallError, Door, Json, Key, Result, Row, Value, Write
+from doors.door import (
+    CallError,
+    Door,
+    Json,
+    Key,
+    NoAnswerError,
+    Result,
+    Row,
+    Ticket,
+    Tls,
+    Value,
+    Write,
+)
 
 CHANNEL_OPTIONS = [("grpc.max_receive_message_length", -1), ("grpc.enable_http_proxy", 0)]
 STATUS_NAMES = {number: name for name, number in pb.Status.items()}
+
+
+def open_channel(address: str, tls: Tls | None, *more: tuple[str, object]) -> Any:
+    options = [*CHANNEL_OPTIONS, *more]
+    if tls is None:
+        return grpc.insecure_channel(address, options)
+    pems = [path.read_bytes() if path else None for path in (tls.ca, tls.key, tls.cert)]
+    return grpc.secure_channel(address, grpc.ssl_channel_credentials(*pems), options)
+
+
+def encode_fields(fields: Mapping[str, Value]) -> list[dict[str, object]]:
+    return [encode_field(name, value) for name, value in fields.items()]
 
 
 def encode_field(name: str, value: Value) -> dict[str, object]:
@@ -37,17 +61,18 @@ def encode_field(name: str, value: Value) -> dict[str, object]:
 
 def encode_key(key: Key) -> dict[str, object]:
     if isinstance(key, dict):
-        return {"fields": [encode_field(name, value) for name, value in key.items()]}
+        return {"fields": encode_fields(key)}
     parts = key if isinstance(key, tuple) else (key,)
     return {"fields": [encode_field("", part) for part in parts]}
 
 
 def encode_write(write: Write, returning: bool = False) -> dict[str, object]:
     return {
-        "fields": [encode_field(name, value) for name, value in write.fields.items()],
+        "fields": encode_fields(write.fields),
         "op": write.op.upper(),
         "return_row": returning,
         "expected_version": write.expected_version,
+        "sequence": write.sequence,
     }
 
 
@@ -72,6 +97,18 @@ def decode_result(result: Any) -> Result:
     return Result(STATUS_NAMES[result.status], rows, result.message, result.field, result.sqlstate)
 
 
+def decode_ticket(ticket: Any) -> Ticket:
+    if ticket.status != pb.OK:
+        return Ticket(STATUS_NAMES[ticket.status], message=ticket.message)
+    return Ticket(
+        "OK",
+        pb.Ticket.State.Name(ticket.state).lower(),
+        ticket.position if ticket.HasField("position") else None,
+        Json(ticket.result) if ticket.HasField("result") else None,
+        ticket.error if ticket.HasField("error") else None,
+    )
+
+
 def properties(message: Any) -> dict[str, Any]:
     return {field.name: getattr(message, field.name) for field in message.DESCRIPTOR.fields}
 
@@ -81,18 +118,31 @@ def decode_field_description(field: Any) -> dict[str, Any]:
     return properties(field) | {name: Decimal(x) if x else None for name, x in bounds.items()}
 
 
+def decode_pipeline(pipeline: Any) -> dict[str, Any]:
+    unsaid = ("cache_", "feed_") if pipeline.cache == "off" else ()
+    said = {name: x for name, x in properties(pipeline).items() if not name.startswith(unsaid)}
+    return said | {"fields": [decode_field_description(field) for field in pipeline.fields]}
+
+
 def call_error(error: Any) -> CallError:
-    """Carpool's status if it gave one, else gRPC's own; gRPC itself refuses a large message."""
-    code = error.code().name
-    fallback = "TOO_LARGE" if code == "RESOURCE_EXHAUSTED" else code
+    """Carpool's status if it gave one, else gRPC's own."""
     trailers = dict(error.trailing_metadata() or ())
-    return CallError(trailers.get("carpool-status", fallback), error.details())
+    if "carpool-status" in trailers:
+        return CallError(trailers["carpool-status"], error.details())
+    return NoAnswerError(error.code().name, error.details())
+
+
+def check(results: Sequence[Any]) -> None:
+    for result in results:
+        if result.status != pb.OK:
+            raise CallError(STATUS_NAMES[result.status], result.message)
 
 
 class GrpcDoor(Door):
-    def __init__(self, server: Server) -> None:
-        self.channel = grpc.insecure_channel(server.grpc, CHANNEL_OPTIONS)
+    def __init__(self, server: Server, token: str | None = None, tls: Tls | None = None) -> None:
+        self.channel = open_channel(server.grpc, tls)
         self.stub = pb_grpc.CarpoolStub(self.channel)
+        self.metadata = [] if token is None else [("authorization", f"Bearer {token}")]
 
     @abc.abstractmethod
     def exchange(self, method: str, request: Any, timeout_s: float | None) -> Any:
@@ -103,14 +153,18 @@ class GrpcDoor(Door):
             answer = self.exchange(method, request, timeout_s)
         except grpc.RpcError as error:
             raise call_error(error) from None
-        if answer.status != pb.OK:
-            raise CallError(STATUS_NAMES[answer.status], answer.message)
+        check([answer])
         return answer
 
     def query(
-        self, pipeline: str, keys: Sequence[Key], timeout_s: float | None = None
+        self,
+        pipeline: str,
+        keys: Sequence[Key],
+        timeout_s: float | None = None,
+        bypass_cache: bool = False,
     ) -> list[Result]:
-        request = pb.QueryRequest(pipeline=pipeline, keys=[encode_key(key) for key in keys])
+        encoded = [encode_key(key) for key in keys]
+        request = pb.QueryRequest(pipeline=pipeline, keys=encoded, bypass_cache=bypass_cache)
         return [decode_result(one) for one in self._call("Query", request, timeout_s).results]
 
     def update(
@@ -119,24 +173,51 @@ class GrpcDoor(Door):
         writes: Sequence[Write],
         returning: bool = False,
         timeout_s: float | None = None,
+        producer: str | None = None,
     ) -> list[Result]:
         encoded = [encode_write(write, returning) for write in writes]
-        request = pb.UpdateRequest(pipeline=pipeline, writes=encoded)
+        request = pb.UpdateRequest(pipeline=pipeline, writes=encoded, producer=producer)
         return [decode_result(one) for one in self._call("Update", request, timeout_s).results]
 
+    def reserve(self, producer: str, count: int) -> int:
+        request = pb.ReserveSequencesRequest(producer=producer, count=count)
+        [result] = self._call("ReserveSequences", request).results
+        check([result])
+        [first] = result.rows[0].fields
+        assert first.name == "first"
+        return int(first.integer)
+
+    def evict(self, pipeline: str, keys: Sequence[Key] = ()) -> None:
+        request = pb.EvictRequest(pipeline=pipeline, keys=[encode_key(key) for key in keys])
+        check(self._call("Evict", request).results)
+
+    def submit_job(self, pipeline: str, job: str, fields: Mapping[str, Value]) -> Ticket:
+        request = pb.SubmitJobRequest(pipeline=pipeline, job=job, input=encode_fields(fields))
+        return decode_ticket(self._call("SubmitJob", request).ticket)
+
+    def _ask(self, method: str, pipeline: str, job: str, timeout_s: float | None = None) -> Ticket:
+        request = pb.JobRequest(pipeline=pipeline, job=job)
+        return decode_ticket(self._call(method, request, timeout_s).ticket)
+
+    def look_at_job(self, pipeline: str, job: str) -> Ticket:
+        return self._ask("LookAtJob", pipeline, job)
+
+    def watch_job(self, pipeline: str, job: str, timeout_s: float) -> Ticket:
+        return self._ask("WatchJob", pipeline, job, timeout_s)
+
+    def cancel_job(self, pipeline: str, job: str) -> Ticket:
+        return self._ask("CancelJob", pipeline, job)
+
     def describe(self, pipeline: str = "") -> list[dict[str, Any]]:
-        return [
-            properties(one) | {"fields": [decode_field_description(field) for field in one.fields]}
-            for one in self._call("Describe", pb.DescribeRequest(pipeline=pipeline)).pipelines
-        ]
+        description = self._call("Describe", pb.DescribeRequest(pipeline=pipeline))
+        return [decode_pipeline(one) for one in description.pipelines]
 
     def set_max_delay(
         self, pipeline: str, delay_us: int | None, partition: str | None = None
     ) -> None:
         request = pb.SetMaxDelayRequest(pipeline=pipeline, delay_us=delay_us, partition=partition)
         [result] = self._call("SetMaxDelay", request).results
-        if result.status != pb.OK:
-            raise CallError(STATUS_NAMES[result.status], result.message)
+        check([result])
 
     def close(self) -> None:
         self.channel.close()
@@ -145,7 +226,7 @@ class GrpcDoor(Door):
 class UnaryDoor(GrpcDoor):
     def exchange(self, method: str, request: Any, timeout_s: float | None) -> Any:
         request.timeout_ms = round((timeout_s or 0) * 1000)
-        return getattr(self.stub, method)(request, timeout=PATIENCE_S)
+        return getattr(self.stub, method)(request, timeout=PATIENCE_S, metadata=self.metadata)
 
 
 class StreamDoor(GrpcDoor):
@@ -156,19 +237,27 @@ class StreamDoor(GrpcDoor):
         "Update": "updates",
         "Describe": "describes",
         "SetMaxDelay": "max_delays",
+        "ReserveSequences": "reservations",
+        "Evict": "evictions",
+        "SubmitJob": "job_submits",
+        "LookAtJob": "job_looks",
+        "WatchJob": "job_watches",
+        "CancelJob": "job_cancels",
     }
 
-    def __init__(self, server: Server) -> None:
-        super().__init__(server)
+    def __init__(self, server: Server, token: str | None = None, tls: Tls | None = None) -> None:
+        super().__init__(server, token, tls)
         self._tags = itertools.count(1)
         self._open()
 
     def _open(self) -> None:
         self._requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._responses = self.stub.Stream(iter(self._requests.get, None), timeout=PATIENCE_S)
+        self._is_closing = False
+        requests = iter(self._requests.get, None)
+        self._responses = self.stub.Stream(requests, timeout=PATIENCE_S, metadata=self.metadata)
 
     def exchange(self, method: str, request: Any, timeout_s: float | None) -> Any:
-        if self._responses.done():
+        if self._is_closing or self._responses.done():
             self._requests.put(None)
             self._open()
         request.tag = next(self._tags)
@@ -176,11 +265,12 @@ class StreamDoor(GrpcDoor):
         self._requests.put(pb.StreamRequest(**{self.LISTS[method]: [request]}))
         for response in self._responses:
             if response.closing:
+                self._is_closing = True
                 self._requests.put(None)
-            for answer in response.answers or response.descriptions:
+            for answer in response.answers or response.descriptions or response.job_answers:
                 assert answer.tag == request.tag
                 return answer
-        raise CallError("UNKNOWN", "the stream ended with no answer")
+        raise NoAnswerError("UNKNOWN", "the stream ended with no answer")
 
     def close(self) -> None:
         self._requests.put(None)
