@@ -4,14 +4,15 @@ add_library(transport_grpc STATIC transport_grpc.c)
 target_link_libraries(transport_grpc PUBLIC proto_protobuf proto_grpc)
 
 # All of the library but address.c, which alone knows what transports there are.
-add_library(client_objects OBJECT blocking.c client.c connection.c courier.c pending.c reply.c
+add_library(client_objects OBJECT blocking.c client.c connection.c courier.c doubt.c encode.c
+                                  message_window.c numbering.c options.c pending.c reply.c
                                   shared.c watch.c)
 
 # add_client_library(NAME STATIC|SHARED TRANSPORT...)
 function(add_client_library name type)
   add_library(${name} ${type} address.c $<TARGET_OBJECTS:client_objects>)
   target_link_libraries(${name} PRIVATE ${ARGN} shm proto_record Threads::Threads)
-  target_include_directories(${name} INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_include_directories(${name} INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
   if(transport_grpc IN_LIST ARGN)
     target_compile_definitions(${name} PRIVATE CARPOOL_WITH_GRPC)
   endif()
@@ -40,7 +41,3 @@ set_target_properties(carpool_cli PROPERTIES OUTPUT_NAME carpool)
 add_executable(carpool-example examples/prices.c)
 target_link_libraries(carpool-example PRIVATE carpool-shm)
 set_target_properties(carpool-example PROPERTIES C_STANDARD 99)
-
-include(GNUInstallDirs)
-install(TARGETS carpool carpool-shm carpool_cli)
-install(FILES carpool.h ../proto/carpool_types.h TYPE INCLUDE)

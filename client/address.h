@@ -1,13 +1,16 @@
-/* Which server a client talks to, and over which transport. The two libraries differ only here. */
+/* Which server a client talks to, as whom, and over which transport. The two libraries differ only
+ * here. */
 #pragma once
 
 #include "client/carpool.h"
 #include "client/transport.h"
 
 struct address {
-    char *name; /* a socket's path or HOST:PORT; the holder frees it */
-    struct transport *(*open)(const char *name);
+    struct endpoint endpoint; /* its strings are the address's own */
+    struct transport *(*connect)(const struct endpoint *endpoint);
 };
 
-/* False with errno set, as carpool_open describes. */
+/* For a zeroed address. False with errno set, as carpool_open describes. Free it either way. */
 [[nodiscard]] bool address_choose(struct address *address, const struct carpool_options *options);
+
+void address_free(struct address *address);

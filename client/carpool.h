@@ -83,6 +83,9 @@ struct carpool_item {
     enum carpool_op op;
     bool return_row;
     const struct carpool_value *expected_version; /* CONFLICT unless it is the stored one */
+    /* A producer's writes only; at most one of the two, and the second only in producer mode: */
+    const int64_t *sequence; /* your own number, from 0 to CARPOOL_MAX_SEQUENCE */
+    const char *message_id;  /* up to 200 bytes; sent again to a pipeline, it reuses its number */
 };
 
 struct carpool_request {
@@ -92,6 +95,9 @@ struct carpool_request {
     size_t item_count;
     uint32_t timeout_ms;     /* counted from the next carpool_poll; 0: the client's */
     const char *traceparent; /* W3C trace context */
+    const char *producer;    /* in place of the client's; each write then needs its `sequence` */
+    const char *job;         /* the job's id, in the four job calls */
+    bool bypass_cache;       /* read from the database even if the pipeline has a cache */
 };
 
 /* ---- A client, which belongs to one thread at a time ---- */
@@ -107,11 +113,28 @@ struct carpool_options {
     uint32_t reconnect_ms; /* how long calls wait for a lost server to come back; 0: 5 s */
     uint32_t max_calls;    /* unanswered at once; 0: 65,536 */
     size_t max_bytes;      /* of unanswered requests; 0: 64 MiB */
+
+    /* Producer mode: under this name, of up to 200 bytes, the client numbers its writes and resends
+     * those that go unanswered. Each takes effect at most once. */
+    const char *producer;
+    uint32_t message_window; /* how many of the latest message ids it remembers; 0: 262,144 */
+
+    const char *token; /* for a server with `access:`; up to 4,096 visible ASCII characters */
+
+    /* gRPC only. Each of the last four implies `tls`. Every new connection reads the files anew. */
+    bool tls;
+    const char *ca_file;   /* who vouches for the server; NULL: the system's authorities */
+    const char *cert_file; /* with key_file, for mutual TLS */
+    const char *key_file;
+    const char *server_name; /* what the server's certificate must name; NULL: the host in `grpc` */
 };
 
+/* NULL, or what is wrong with `options`, in words that quote none of them. */
+CARPOOL_API const char *carpool_options_problem(const struct carpool_options *options);
+
 /* Copies `options`, which may be NULL. The first call connects, so a missing server shows in its
- * answer. NULL with errno set: EINVAL for two addresses, EPROTONOSUPPORT for gRPC in
- * libcarpool-shm, or a lack of memory or descriptors. */
+ * answer. NULL with errno set: EINVAL if carpool_options_problem finds one, EPROTONOSUPPORT for
+ * gRPC in libcarpool-shm, or a lack of memory or descriptors. */
 CARPOOL_API struct carpool_client *carpool_open(const struct carpool_options *options);
 
 /* Does not wait: unanswered calls get UNKNOWN if they are writes that were sent, else UNAVAILABLE.
@@ -126,7 +149,8 @@ typedef void carpool_callback(void *context, const struct carpool_answer *answer
  *
  * OK: `callback` will run exactly once, from carpool_poll or carpool_close. Otherwise it never
  * will: OVERLOADED (past max_calls or max_bytes, or out of memory: poll, then try again),
- * TOO_LARGE, INVALID (no such kind or type) or UNAVAILABLE (the client is closing). */
+ * TOO_LARGE, INVALID (no such kind or type; a negative number; a message id that cannot be used)
+ * or UNAVAILABLE (the client is closing). */
 CARPOOL_API enum carpool_status carpool_submit(struct carpool_client *client,
                                                const struct carpool_request *request,
                                                carpool_callback *callback, void *context);

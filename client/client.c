@@ -29,6 +29,10 @@ struct carpool_client *carpool_open(const struct carpool_options *options)
 {
     static const struct carpool_options defaults;
     options = options ?: &defaults;
+    if (carpool_options_problem(options) != NULL) {
+        errno = EINVAL;
+        return NULL;
+    }
     struct carpool_client *client = calloc(1, sizeof *client);
     if (client == NULL) {
         return NULL;

@@ -12,7 +12,7 @@
 /* A transport's reason may start with the address too. */
 static void note_error(struct connection *connection, const char *why)
 {
-    const char *name = connection->address.name;
+    const char *name = connection->address.endpoint.address;
     const size_t size = strlen(name);
     if (strncmp(why, name, size) == 0 && strncmp(why + size, ": ", 2) == 0) {
         why += size + 2;
@@ -26,7 +26,11 @@ bool connection_dial(struct connection *connection, int64_t now_ns)
     if (connection->transport != NULL || now_ns < connection->due_ns) {
         return true;
     }
-    struct transport *transport = connection->address.open(connection->address.name);
+    if (connection->is_newly_lost) {
+        connection->is_newly_lost = false;
+        connection->give_up_ns = now_ns + connection->patience_ns;
+    }
+    struct transport *transport = connection->address.connect(&connection->address.endpoint);
     if (transport == NULL) {
         note_error(connection, "out of memory");
         return false;
@@ -102,13 +106,11 @@ bool connection_hang_up(struct connection *connection, int64_t now_ns)
     if (connection->transport != NULL) {
         close_transport(connection);
     }
-    if (connection->was_open) {
-        connection->give_up_ns = now_ns + connection->patience_ns;
-    }
+    connection->is_newly_lost |= connection->was_open;
     connection->was_open = false;
     connection->is_refusing = false;
     plan_attempt(connection, now_ns);
-    return now_ns < connection->give_up_ns;
+    return connection->is_newly_lost || now_ns < connection->give_up_ns;
 }
 
 int64_t connection_due_ns(const struct connection *connection)

@@ -11,6 +11,7 @@ struct connection {
     struct transport *transport; /* NULL between attempts */
     bool was_open;               /* this transport has been OPEN */
     bool is_refusing;            /* its server has refused a call because it is leaving */
+    bool is_newly_lost;          /* patience starts with the next attempt, however late that is */
     int64_t patience_ns;
     int64_t backoff_ns; /* zero it when the server proves that it works */
     int64_t due_ns;     /* of the next attempt, or of the end of the one under way */

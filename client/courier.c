@@ -1,8 +1,7 @@
 #include "client/courier.h"
 
-#include <stdlib.h>
-
 #include "client/clock.h"
+#include "client/doubt.h"
 #include "proto/record.h"
 #include "proto/text.h"
 
@@ -11,13 +10,15 @@
 /* A sweep visits every call, so deadlines that fall close together share one. */
 #define SWEEP_GAP_NS (4 * NS_PER_MS)
 
+#define NO_MEMORY "the client ran out of memory"
+
 enum {
     DEFAULT_RECONNECT_MS = 5000,
     DEFAULT_MAX_CALLS = 65536,
     DEFAULT_MAX_BYTES = 64 << 20,
     ANSWERS_PER_TURN = 1024,
     /* Ends a call that breaks every connection, or that every server refuses. */
-    MAX_RESENDS = 5,
+    MAX_RESENDS = 16,
 };
 
 static struct pending *call_at(struct list *link)
@@ -34,29 +35,36 @@ static void deliver(struct courier *courier, struct pending *call,
 {
     carpool_callback *callback = call->callback;
     void *context = call->context;
+    const bool is_callers = !call->is_own;
     call->callback = NULL;
     if (call->state != PENDING_OFFERED) {
         pending_remove(&courier->table, call);
     }
-    courier->pending_count--;
-    courier->answered_count++;
+    courier->pending_count -= is_callers;
+    courier->answered_count += is_callers;
     callback(context, answer);
 }
 
-static bool may_be_applied(const struct pending *call)
+static bool may_be_running(const struct pending *call)
 {
-    return call->is_write && (call->state == PENDING_SENT || call->state == PENDING_OFFERED);
+    return call->effect != EFFECT_HARMLESS &&
+           (call->state == PENDING_SENT || call->state == PENDING_OFFERED);
 }
 
-/* `status` is for a call that certainly had no effect. */
+/* `outcome` is for a call that certainly had no effect. */
+static void fail_with(struct courier *courier, struct pending *call, struct carpool_outcome outcome)
+{
+    if (may_be_running(call) || call->is_in_doubt || numbering_recalls(&courier->numbering, call)) {
+        outcome.status = CARPOOL_UNKNOWN;
+    }
+    deliver(courier, call, &(struct carpool_answer){.outcome = outcome});
+}
+
 static void fail(struct courier *courier, struct pending *call, enum carpool_status status,
                  const char *message)
 {
-    const struct carpool_answer answer = {
-        .outcome.status = may_be_applied(call) ? CARPOOL_UNKNOWN : status,
-        .outcome.message = text_of(message),
-    };
-    deliver(courier, call, &answer);
+    fail_with(courier, call,
+              (struct carpool_outcome){.status = status, .message = text_of(message)});
 }
 
 static void fail_all(struct courier *courier, struct list *calls, const char *message)
@@ -66,7 +74,7 @@ static void fail_all(struct courier *courier, struct list *calls, const char *me
     }
 }
 
-static void take_answer(struct courier *courier, uint64_t tag, const struct carpool_answer *answer)
+static void take_answer(struct courier *courier, uint64_t tag, struct carpool_answer *answer)
 {
     struct pending *call = pending_find(&courier->table, tag);
     if (call == NULL || call->state != PENDING_SENT) {
@@ -79,6 +87,12 @@ static void take_answer(struct courier *courier, uint64_t tag, const struct carp
         return;
     }
     courier->connection.backoff_ns = 0;
+    if (call->effect == EFFECT_ONCE) {
+        numbering_notice(&courier->numbering, answer);
+    }
+    if (call->is_in_doubt) {
+        doubt_apply(answer, &courier->rewritten);
+    }
     deliver(courier, call, answer);
 }
 
@@ -101,6 +115,77 @@ static bool receive_answers(struct courier *courier, struct transport *transport
     return true;
 }
 
+/* ---- Numbering a producer's writes ---- */
+
+static void take_block(void *context, const struct carpool_answer *answer)
+{
+    struct courier *courier = context;
+    const struct carpool_outcome outcome =
+        numbering_take_block(&courier->numbering, answer, courier->now_ns);
+    if (outcome.status == CARPOOL_OK) {
+        return;
+    }
+    LIST_EACH (link, &courier->held) {
+        if (call_at(link)->unnumbered_count > 0) {
+            fail_with(courier, call_at(link), outcome);
+        }
+    }
+}
+
+static void reserve_block(struct courier *courier)
+{
+    const struct pending_terms terms = {.producer = courier->numbering.producer, .is_own = true};
+    const struct carpool_request *request = numbering_ask(&courier->numbering);
+    struct pending *call = NULL;
+    if (pending_add(&courier->table, request, terms, &call) != CARPOOL_OK) {
+        const struct carpool_outcome outcome = {.status = CARPOOL_OVERLOADED,
+                                                .message = text_of(NO_MEMORY)};
+        take_block(courier, &(struct carpool_answer){.outcome = outcome});
+        return;
+    }
+    call->callback = take_block;
+    call->context = courier;
+    call->deadline_ns = NEVER_NS;
+    list_append(&courier->unsent, &call->link);
+}
+
+/* False if there are not enough numbers yet. */
+static bool release_write(struct courier *courier, struct pending *call)
+{
+    if (!numbering_has_enough(&courier->numbering, call)) {
+        return false;
+    }
+    if (numbering_apply(&courier->numbering, call)) {
+        list_remove(&call->link);
+        list_append(&courier->unsent, &call->link);
+    } else {
+        fail(courier, call, CARPOOL_OVERLOADED, NO_MEMORY);
+    }
+    return true;
+}
+
+/* True if it released any that the client numbered, or left one waiting. */
+static bool release_writes(struct courier *courier)
+{
+    bool uses_numbers = false;
+    LIST_EACH (link, &courier->held) {
+        uses_numbers |= call_at(link)->unnumbered_count > 0;
+        if (!release_write(courier, call_at(link))) {
+            break;
+        }
+    }
+    return uses_numbers;
+}
+
+static void number_writes(struct courier *courier)
+{
+    const bool uses_numbers = release_writes(courier);
+    const bool is_starved = !list_is_empty(&courier->held);
+    if (uses_numbers && numbering_wants_block(&courier->numbering, is_starved, courier->now_ns)) {
+        reserve_block(courier);
+    }
+}
+
 /* ---- Deadlines ---- */
 
 /* Starting them here, and not at submission, takes one reading of the clock for all. */
@@ -111,6 +196,10 @@ static void start_deadlines(struct courier *courier)
         call->deadline_ns =
             call->timeout_ms == 0 ? NEVER_NS : courier->now_ns + call->timeout_ms * NS_PER_MS;
         courier->sweep_ns = clock_earlier(courier->sweep_ns, call->deadline_ns);
+        if (call->kind == CARPOOL_UPDATE && courier->numbering.producer != NULL) {
+            list_remove(link);
+            list_append(&courier->held, link);
+        }
     }
     list_splice(&courier->unsent, &courier->fresh);
 }
@@ -131,7 +220,7 @@ static int64_t expire_calls(struct courier *courier, struct list *calls)
         if (call->deadline_ns == NEVER_NS || call->callback == NULL) {
             continue;
         }
-        const int64_t expiry_ns = call->deadline_ns + (may_be_applied(call) ? WRITE_GRACE_NS : 0);
+        const int64_t expiry_ns = call->deadline_ns + (may_be_running(call) ? WRITE_GRACE_NS : 0);
         if (expiry_ns <= courier->now_ns) {
             time_out(courier, call);
         } else {
@@ -143,8 +232,9 @@ static int64_t expire_calls(struct courier *courier, struct list *calls)
 
 static void sweep(struct courier *courier)
 {
-    const int64_t sent_ns = expire_calls(courier, &courier->sent);
-    const int64_t first_ns = clock_earlier(sent_ns, expire_calls(courier, &courier->unsent));
+    int64_t first_ns = expire_calls(courier, &courier->sent);
+    first_ns = clock_earlier(first_ns, expire_calls(courier, &courier->unsent));
+    first_ns = clock_earlier(first_ns, expire_calls(courier, &courier->held));
     const int64_t soonest_ns = courier->now_ns + SWEEP_GAP_NS;
     courier->sweep_ns = first_ns > soonest_ns ? first_ns : soonest_ns;
 }
@@ -165,15 +255,17 @@ static void withdraw_offer(struct courier *courier)
 }
 
 /* Puts the calls that are safe to repeat back at the front of the queue, in their order. */
-static void requeue_sent(struct courier *courier)
+static void requeue_sent(struct courier *courier, bool was_broken)
 {
     LIST_EACH (link, &courier->sent) {
         struct pending *call = call_at(link);
-        if (may_be_applied(call) || call->resends == MAX_RESENDS) {
+        call->is_in_doubt |= may_be_running(call);
+        if ((call->is_in_doubt && call->effect == EFFECT_EVERY_TIME) ||
+            call->resends == MAX_RESENDS) {
             fail(courier, call, CARPOOL_UNAVAILABLE, courier->connection.error);
         } else {
+            call->resends += was_broken || call->state == PENDING_REFUSED;
             call->state = PENDING_UNSENT;
-            call->resends++;
         }
     }
     list_splice(&courier->sent, &courier->unsent);
@@ -182,18 +274,20 @@ static void requeue_sent(struct courier *courier)
 
 static void hang_up(struct courier *courier)
 {
+    const bool was_broken = connection_is_broken(&courier->connection);
     const bool has_hope = connection_hang_up(&courier->connection, courier->now_ns);
     withdraw_offer(courier);
-    requeue_sent(courier);
+    requeue_sent(courier, was_broken);
     if (!has_hope) {
         fail_all(courier, &courier->unsent, courier->connection.error);
     }
 }
 
+/* A watch can take many seconds, and the next server answers it as well. */
 static bool awaits_answers(const struct courier *courier)
 {
     LIST_EACH (link, &courier->sent) {
-        if (call_at(link)->state == PENDING_SENT) {
+        if (call_at(link)->state == PENDING_SENT && call_at(link)->kind != CARPOOL_WATCH_JOB) {
             return true;
         }
     }
@@ -266,9 +360,11 @@ bool courier_open(struct courier *courier, const struct carpool_options *options
     pending_table_init(&courier->table, options->max_calls ?: DEFAULT_MAX_CALLS,
                        options->max_bytes ?: DEFAULT_MAX_BYTES);
     list_init(&courier->fresh);
+    list_init(&courier->held);
     list_init(&courier->unsent);
     list_init(&courier->sent);
-    return address_choose(&courier->connection.address, options);
+    return numbering_open(&courier->numbering, options) &&
+           address_choose(&courier->connection.address, options);
 }
 
 void courier_close(struct courier *courier)
@@ -276,17 +372,22 @@ void courier_close(struct courier *courier)
     connection_hang_up(&courier->connection, courier->now_ns);
     withdraw_offer(courier);
     list_splice(&courier->sent, &courier->unsent);
+    list_splice(&courier->sent, &courier->held);
     list_splice(&courier->sent, &courier->fresh);
     fail_all(courier, &courier->sent, "the client was closed");
     pending_table_free(&courier->table);
-    free(courier->connection.address.name);
+    numbering_close(&courier->numbering);
+    buffer_free(&courier->rewritten);
+    address_free(&courier->connection.address);
 }
 
 enum carpool_status courier_add(struct courier *courier, const struct carpool_request *request,
                                 uint32_t timeout_ms, carpool_callback *callback, void *context)
 {
     struct pending *call = NULL;
-    const enum carpool_status status = pending_add(&courier->table, request, timeout_ms, &call);
+    const struct pending_terms terms = {.timeout_ms = timeout_ms,
+                                        .producer = courier->numbering.producer};
+    const enum carpool_status status = pending_add(&courier->table, request, terms, &call);
     if (status == CARPOOL_OK) {
         call->callback = callback;
         call->context = context;
@@ -310,6 +411,7 @@ void courier_turn(struct courier *courier)
         sweep(courier);
     }
     start_deadlines(courier);
+    number_writes(courier);
     if (!list_is_empty(&courier->unsent)) {
         send_calls(courier);
     }
@@ -319,7 +421,8 @@ bool courier_may_sleep(struct courier *courier)
 {
     struct transport *transport = courier->connection.transport;
     if (courier->has_more_answers || !list_is_empty(&courier->fresh) ||
-        is_done_with_server(courier)) {
+        is_done_with_server(courier) ||
+        (!list_is_empty(&courier->held) && !courier->numbering.is_asking)) {
         return false;
     }
     return transport == NULL || transport->ops->may_sleep(transport);

@@ -3,14 +3,17 @@
 #pragma once
 
 #include "client/connection.h"
-#include "client/pending.h"
+#include "client/numbering.h"
 
 struct courier {
     struct connection connection;
     struct pending_table table;
+    struct numbering numbering;
+    struct buffer rewritten; /* the results of an answer that is in doubt */
     /* Each call is in one of these, oldest first. Callbacks can add only to `fresh`, which makes
      * the others safe to walk while callbacks run. */
     struct list fresh; /* its deadline is not set yet */
+    struct list held;  /* writes that wait for numbers, or behind one that does */
     struct list unsent;
     struct list sent;
     size_t pending_count;  /* callbacks yet to run */

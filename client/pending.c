@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "client/encode.h"
 #include "proto/record.h"
-#include "proto/text.h"
 
 #define NEXT_USE (UINT64_C(1) << 32)
 
@@ -42,8 +42,7 @@ static bool double_capacity(struct pending_table *table)
 
 static struct pending *new_entry(struct pending_table *table)
 {
-    if (table->size == table->max_calls ||
-        (table->size == table->capacity && !double_capacity(table))) {
+    if (table->size == table->capacity && !double_capacity(table)) {
         return NULL;
     }
     struct pending *call = calloc(1, sizeof *call);
@@ -72,89 +71,53 @@ static void give_back_entry(struct pending_table *table, struct pending *call)
     if (call->record.failed || table->spare_bytes + call->record.capacity > MAX_SPARE_BYTES) {
         buffer_free(&call->record);
     }
+    if (call->message_ids.data != NULL || call->message_ids.failed) {
+        buffer_free(&call->message_ids);
+    }
     call->record.size = 0;
     call->state = PENDING_FREE;
     table->spare_bytes += call->record.capacity;
     list_insert_after(&table->free, &call->link);
 }
 
-/* Asked before each value is copied, so that refusing a huge request costs little. */
-static enum carpool_status check_value(const struct buffer *out, const struct carpool_value *value)
+enum pending_effect pending_effect_of(const struct carpool_request *request, bool has_producer)
 {
-    if ((unsigned)value->type >= CARPOOL_TYPE_COUNT) {
-        return CARPOOL_INVALID;
+    switch (request->kind) {
+    case CARPOOL_UPDATE:
+        return has_producer ? EFFECT_ONCE : EFFECT_EVERY_TIME;
+    case CARPOOL_SET_MAX_DELAY:
+        return EFFECT_EVERY_TIME;
+    case CARPOOL_SUBMIT_JOB:
+    case CARPOOL_CANCEL_JOB:
+        return EFFECT_ONCE;
+    default:
+        return EFFECT_HARMLESS;
     }
-    const bool has_text = value->type != CARPOOL_NULL && !value_is_integral(value->type);
-    const bool too_large = out->size > CARPOOL_MAX_REQUEST_BYTES ||
-                           (has_text && value->text.size > CARPOOL_MAX_REQUEST_BYTES);
-    return too_large ? CARPOOL_TOO_LARGE : CARPOOL_OK;
-}
-
-static enum carpool_status put_row(struct buffer *out, const struct carpool_item *item)
-{
-    const size_t start = row_begin(out);
-    for (size_t i = 0; i < item->field_count; i++) {
-        const struct carpool_field *field = &item->fields[i];
-        const enum carpool_status status = check_value(out, &field->value);
-        if (status != CARPOOL_OK) {
-            return status;
-        }
-        row_put_field(out, field->name, &field->value);
-    }
-    row_end(out, start);
-    return CARPOOL_OK;
-}
-
-static enum carpool_status put_item(struct buffer *out, const struct carpool_item *item)
-{
-    struct request_item head = {.op = item->op, .return_row = item->return_row};
-    if (item->expected_version != NULL) {
-        const enum carpool_status status = check_value(out, item->expected_version);
-        if (status != CARPOOL_OK) {
-            return status;
-        }
-        head.has_expected = true;
-        head.expected = *item->expected_version;
-    }
-    request_put_item(out, &head);
-    return put_row(out, item);
-}
-
-static struct carpool_text optional_text(const char *string)
-{
-    return text_of(string == NULL ? "" : string);
-}
-
-static enum carpool_status put_request(struct pending *call, const struct carpool_request *request)
-{
-    struct buffer *out = &call->record;
-    const struct request header = {
-        .tag = call->tag,
-        .kind = request->kind,
-        .timeout_ms = call->timeout_ms,
-        .item_count = (uint32_t)request->item_count,
-        .pipeline = optional_text(request->pipeline),
-        .traceparent = optional_text(request->traceparent),
-    };
-    request_put_header(out, &header);
-    for (size_t i = 0; i < request->item_count; i++) {
-        const enum carpool_status status = put_item(out, &request->items[i]);
-        if (status != CARPOOL_OK) {
-            return status;
-        }
-    }
-    return out->size > CARPOOL_MAX_REQUEST_BYTES ? CARPOOL_TOO_LARGE : CARPOOL_OK;
 }
 
 /* A lone call always fits: waiting would never make room for it. */
-static bool fits(const struct pending_table *table, const struct buffer *record)
+static bool fits(const struct pending_table *table, const struct pending *call)
 {
-    return !record->failed &&
-           (table->used_bytes == 0 || table->used_bytes + record->size <= table->max_bytes);
+    return !call->record.failed && !call->message_ids.failed &&
+           (call->is_own || table->used_bytes == 0 ||
+            table->used_bytes + call->record.size <= table->max_bytes);
+}
+
+static void begin_call(struct pending *call, const struct carpool_request *request,
+                       struct pending_terms terms)
+{
+    call->state = PENDING_UNSENT;
+    call->timeout_ms = terms.timeout_ms;
+    call->kind = request->kind;
+    call->effect = pending_effect_of(request, encode_producer(request, terms.producer).size > 0);
+    call->unnumbered_count = 0;
+    call->resends = 0;
+    call->is_in_doubt = false;
+    call->is_own = terms.is_own;
 }
 
 enum carpool_status pending_add(struct pending_table *table, const struct carpool_request *request,
-                                uint32_t timeout_ms, struct pending **added)
+                                struct pending_terms terms, struct pending **added)
 {
     if ((unsigned)request->kind >= CARPOOL_KIND_COUNT) {
         return CARPOOL_INVALID;
@@ -162,20 +125,21 @@ enum carpool_status pending_add(struct pending_table *table, const struct carpoo
     if (request->item_count > CARPOOL_MAX_ITEMS) {
         return CARPOOL_TOO_LARGE;
     }
-    struct pending *call = take_entry(table);
+    const bool has_room = terms.is_own || table->used_count < table->max_calls;
+    struct pending *call = has_room ? take_entry(table) : NULL;
     if (call == NULL) {
         return CARPOOL_OVERLOADED;
     }
-    call->timeout_ms = timeout_ms;
-    const enum carpool_status status = put_request(call, request);
-    if (status != CARPOOL_OK || !fits(table, &call->record)) {
+    begin_call(call, request, terms);
+    const enum carpool_status status = encode_request(call, request, terms.producer);
+    if (status != CARPOOL_OK || !fits(table, call)) {
         give_back_entry(table, call);
         return status == CARPOOL_OK ? CARPOOL_OVERLOADED : status;
     }
-    call->state = PENDING_UNSENT;
-    call->resends = 0;
-    call->is_write = pending_is_write(request);
-    table->used_bytes += call->record.size;
+    if (!call->is_own) {
+        table->used_count++;
+        table->used_bytes += call->record.size;
+    }
     *added = call;
     return CARPOOL_OK;
 }
@@ -205,6 +169,9 @@ void pending_remove(struct pending_table *table, struct pending *call)
 {
     list_remove(&call->link);
     call->tag += NEXT_USE;
-    table->used_bytes -= call->record.size;
+    if (!call->is_own) {
+        table->used_count--;
+        table->used_bytes -= call->record.size;
+    }
     give_back_entry(table, call);
 }

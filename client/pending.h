@@ -14,6 +14,13 @@ enum pending_state {
     PENDING_REFUSED, /* by a server that is leaving; the next one gets it */
 };
 
+/* What it would mean to run a call twice, or unbeknown to its caller. */
+enum pending_effect {
+    EFFECT_HARMLESS,
+    EFFECT_ONCE,       /* it changes something, but a second run does not */
+    EFFECT_EVERY_TIME, /* so it is never sent again */
+};
+
 struct pending {
     struct list link;
     uint64_t tag; /* its place in the table, and above that how often the place was used */
@@ -23,8 +30,13 @@ struct pending {
     int64_t deadline_ns;
     uint32_t timeout_ms; /* as the record has it; 0: none */
     enum pending_state state;
+    enum carpool_kind kind;
+    enum pending_effect effect;
+    uint32_t unnumbered_count; /* of its writes, which the client has yet to number */
+    struct buffer message_ids; /* a name for each of those, or empty if none has an id */
     uint8_t resends;
-    bool is_write;
+    bool is_in_doubt; /* an earlier send may have taken effect */
+    bool is_own;      /* the client's, not its caller's: outside the limits */
 };
 
 struct pending_table {
@@ -32,6 +44,7 @@ struct pending_table {
     uint32_t size;
     uint32_t capacity;
     struct list free;
+    uint32_t used_count;
     uint32_t max_calls;
     size_t max_bytes;
     size_t used_bytes;
@@ -39,19 +52,22 @@ struct pending_table {
     struct buffer scratch;
 };
 
-/* Whether running it twice, or unbeknown to its caller, could matter. */
-static inline bool pending_is_write(const struct carpool_request *request)
-{
-    return request->kind != CARPOOL_QUERY && request->kind != CARPOOL_DESCRIBE;
-}
+enum pending_effect pending_effect_of(const struct carpool_request *request, bool has_producer);
 
 void pending_table_init(struct pending_table *table, uint32_t max_calls, size_t max_bytes);
 void pending_table_free(struct pending_table *table);
 
+/* What a call has besides its request. */
+struct pending_terms {
+    uint32_t timeout_ms;
+    const char *producer; /* the client's, or NULL */
+    bool is_own;
+};
+
 /* Copies `request` into an UNSENT entry that is in no list. Fails as carpool_submit does. */
 [[nodiscard]] enum carpool_status pending_add(struct pending_table *table,
                                               const struct carpool_request *request,
-                                              uint32_t timeout_ms, struct pending **added);
+                                              struct pending_terms terms, struct pending **added);
 
 /* NULL if that call is gone. */
 struct pending *pending_find(const struct pending_table *table, uint64_t tag);

@@ -37,7 +37,8 @@ static const char *explain_refusal(enum carpool_status status)
     case CARPOOL_TOO_LARGE:
         return "a request is at most 16 MiB and 100,000 items";
     case CARPOOL_INVALID:
-        return "the request has an unknown kind, or a value of an unknown type";
+        return "the request has an unknown kind, a value of an unknown type, a negative sequence "
+               "number, or a message id that is empty, too long or outside producer mode";
     case CARPOOL_OVERLOADED:
         return "the client is past max_calls or max_bytes, or out of memory";
     default:
@@ -78,7 +79,8 @@ void reply_keep(struct carpool_reply *reply, const struct carpool_request *reque
     struct carpool_results *results = &reply->answer.results;
     if (!reserve(reply, outcome->message.size + outcome->field.size + outcome->sqlstate.size +
                             results->size)) {
-        reply_fail(reply, pending_is_write(request) ? CARPOOL_UNKNOWN : CARPOOL_OVERLOADED,
+        const bool is_harmless = pending_effect_of(request, false) == EFFECT_HARMLESS;
+        reply_fail(reply, is_harmless ? CARPOOL_OVERLOADED : CARPOOL_UNKNOWN,
                    "no memory for the answer");
         return;
     }

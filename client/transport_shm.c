@@ -25,7 +25,7 @@ struct shm_transport {
     struct channel channel;
     bool wants_room; /* the last `send` was refused */
     bool hung_up;    /* the server has gone, but its last answers may still be in the ring */
-    char path[];
+    const struct endpoint *endpoint;
 };
 
 static struct shm_transport *shm_of(struct transport *transport)
@@ -45,7 +45,8 @@ static bool has_rings(const struct shm_transport *shm)
     va_start(arguments, format);
     (void)vsnprintf(reason, sizeof reason, format, arguments);
     va_end(arguments);
-    (void)snprintf(shm->base.error, sizeof shm->base.error, "%.120s: %s", shm->path, reason);
+    (void)snprintf(shm->base.error, sizeof shm->base.error, "%.120s: %s", shm->endpoint->address,
+                   reason);
     shm->base.state = TRANSPORT_BROKEN;
 }
 
@@ -209,7 +210,7 @@ static const struct transport_ops SHM_OPS = {
 static const char *start_handshake(struct shm_transport *shm)
 {
     struct sockaddr_un address;
-    const char *problem = socket_path_resolve(shm->path, SOCKET_USE_CONNECT, &address);
+    const char *problem = socket_path_resolve(shm->endpoint->address, SOCKET_USE_CONNECT, &address);
     if (problem != NULL) {
         return problem;
     }
@@ -219,19 +220,18 @@ static const char *start_handshake(struct shm_transport *shm)
         return strerror(errno);
     }
     /* A server that refuses us may have hung up already, and its verdict can still be read. */
-    const bool sent = handshake_send(descriptor, VERDICT_WELCOME, -1) || errno == EPIPE;
+    const bool sent = handshake_greet(descriptor, shm->endpoint->token) || errno == EPIPE;
     return sent ? NULL : strerror(errno);
 }
 
-struct transport *transport_shm_open(const char *path)
+struct transport *transport_shm_connect(const struct endpoint *endpoint)
 {
-    const size_t path_size = strlen(path) + 1;
-    struct shm_transport *shm = calloc(1, sizeof *shm + path_size);
+    struct shm_transport *shm = calloc(1, sizeof *shm);
     if (shm == NULL) {
         return NULL;
     }
     shm->base = (struct transport){.ops = &SHM_OPS, .descriptor = -1};
-    memcpy(shm->path, path, path_size);
+    shm->endpoint = endpoint;
     const char *problem = start_handshake(shm);
     if (problem != NULL) {
         fail(shm, "cannot connect: %s", problem);

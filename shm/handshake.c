@@ -14,9 +14,19 @@ struct one_descriptor {
     alignas(struct cmsghdr) char bytes[CMSG_SPACE(sizeof(int))];
 };
 
+bool handshake_greet(int socket, const char *token)
+{
+    const size_t size = token == NULL ? 0 : strlen(token);
+    struct greeting greeting = {MAGIC, LAYOUT_VERSION, {.token_bytes = (uint32_t)size}};
+    struct iovec parts[] = {{&greeting, sizeof greeting}, {(char *)token, size}};
+    const struct msghdr message = {.msg_iov = parts, .msg_iovlen = 2};
+    return sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) ==
+           (ssize_t)(sizeof greeting + size);
+}
+
 bool handshake_send(int socket, enum verdict verdict, int descriptor)
 {
-    struct greeting greeting = {MAGIC, LAYOUT_VERSION, verdict};
+    struct greeting greeting = {MAGIC, LAYOUT_VERSION, {.verdict = verdict}};
     struct iovec body = {&greeting, sizeof greeting};
     struct msghdr message = {.msg_iov = &body, .msg_iovlen = 1};
     struct one_descriptor control = {0};
@@ -65,4 +75,12 @@ enum handshake_result handshake_receive(int socket, struct greeting *greeting, i
     const bool greeted =
         size == sizeof *greeting && memcmp(greeting->magic, MAGIC, sizeof greeting->magic) == 0;
     return greeted ? HANDSHAKE_GREETED : HANDSHAKE_STRANGER;
+}
+
+bool handshake_receive_token(int socket, const struct greeting *greeting,
+                             char token[static HANDSHAKE_MAX_TOKEN_BYTES])
+{
+    const size_t size = greeting->token_bytes;
+    return size == 0 || (size <= HANDSHAKE_MAX_TOKEN_BYTES &&
+                         recv(socket, token, size, MSG_DONTWAIT) == (ssize_t)size);
 }

@@ -1,4 +1,5 @@
 /* Puts the C client within reach of the Python tests: driver --shm PATH | --grpc HOST:PORT.
+ * Further options come from the environment: see `main`.
  *
  * Each line of input is a request, submitted at once and in order. Each line of output is an
  * answer, with its request's tag. A value's member names its type, and those types that are bytes
@@ -7,6 +8,8 @@
  *   {"tag": 1, "kind": 1, "pipeline": "p", "timeout_ms": 0, "traceparent": "", "items": [
  *     {"op": "upsert", "return_row": 1, "expected": {"integer": 3},
  *      "fields": [{"name": "id", "integer": 7}, {"name": "note", "text": "6869"}]}]}
+ *   A request may also have "producer", "job" and "bypass_cache"; an item "sequence" or
+ * "message_id".
  *   {"tag": 1, "status": "OK", "results": [{"status": "OK", "rows": [[{"name": "id", ...}]]}]}
  */
 #include <assert.h>
@@ -109,6 +112,7 @@ struct reading {
     /* Sized up front for the whole line, so that what points into them stays good. */
     char *texts;
     struct carpool_value *expected_versions;
+    int64_t *sequences;
 };
 
 static bool is_at(const struct reading *reading, const char *member)
@@ -149,6 +153,11 @@ static int on_number(void *context, const char *digits, size_t size)
         reading->request.timeout_ms = (uint32_t)integer;
     } else if (is_at(reading, "return_row")) {
         last_item(reading)->return_row = integer != 0;
+    } else if (is_at(reading, "bypass_cache")) {
+        reading->request.bypass_cache = integer != 0;
+    } else if (is_at(reading, "sequence")) {
+        *reading->sequences = integer;
+        last_item(reading)->sequence = reading->sequences++;
     } else {
         reading->field.value.integer = integer;
     }
@@ -163,6 +172,12 @@ static int on_string(void *context, const unsigned char *string, size_t size)
         reading->request.pipeline = text.data;
     } else if (is_at(reading, "traceparent")) {
         reading->request.traceparent = text.data;
+    } else if (is_at(reading, "producer")) {
+        reading->request.producer = text.data;
+    } else if (is_at(reading, "job")) {
+        reading->request.job = text.data;
+    } else if (is_at(reading, "message_id")) {
+        last_item(reading)->message_id = text.data;
     } else if (is_at(reading, "op")) {
         last_item(reading)->op = CARPOOL_OP_COUNT;
         carpool_op_parse(text, &last_item(reading)->op);
@@ -225,8 +240,10 @@ static void submit_line(struct carpool_client *client, struct carpool_text line)
 {
     char *texts = calloc(line.size + 1, 1);
     struct carpool_value *versions = calloc(line.size / sizeof "expected" + 1, sizeof *versions);
-    require(texts != NULL && versions != NULL, "out of memory");
-    struct reading reading = {.texts = texts, .expected_versions = versions};
+    int64_t *sequences = calloc(line.size / sizeof "sequence" + 1, sizeof *sequences);
+    require(texts != NULL && versions != NULL && sequences != NULL, "out of memory");
+    struct reading reading = {
+        .texts = texts, .expected_versions = versions, .sequences = sequences};
     parse(&reading, line);
     void *tag = (void *)reading.tag; // NOLINT(performance-no-int-to-ptr): never followed
     const enum carpool_status status = carpool_submit(client, &reading.request, print_answer, tag);
@@ -236,6 +253,7 @@ static void submit_line(struct carpool_client *client, struct carpool_text line)
         print_answer(tag, &(struct carpool_answer){.outcome = outcome});
     }
     items_free(&reading.items);
+    free(sequences);
     free(versions);
     free(texts);
 }
@@ -248,6 +266,11 @@ int main(int argc, char **argv)
         .shm = is_shm ? argv[2] : NULL,
         .grpc = is_shm ? NULL : argv[2],
         .reconnect_ms = argc == 4 ? (uint32_t)strtoul(argv[3], NULL, 10) : 0,
+        .producer = getenv("DRIVER_PRODUCER"),
+        .token = getenv("DRIVER_TOKEN"),
+        .ca_file = getenv("DRIVER_CA"),
+        .cert_file = getenv("DRIVER_CERT"),
+        .key_file = getenv("DRIVER_KEY"),
     });
     require(client != NULL, "cannot make a client");
     struct lines lines = {.descriptor = STDIN_FILENO, .max_bytes = SIZE_MAX};

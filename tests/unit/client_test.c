@@ -127,8 +127,16 @@ START_TEST(a_request_is_copied_whole)
     char note[] = "before";
     const struct carpool_value version = carpool_integer(3);
     const struct carpool_field field = carpool_named("note", carpool_string(note));
-    const struct carpool_item item = {&field, 1, CARPOOL_MERGE, true, &version};
-    const struct carpool_request request = {CARPOOL_UPDATE, "notes", &item, 1, 0, "00-trace"};
+    const struct carpool_item item = {.fields = &field,
+                                      .field_count = 1,
+                                      .op = CARPOOL_MERGE,
+                                      .return_row = true,
+                                      .expected_version = &version};
+    const struct carpool_request request = {.kind = CARPOOL_UPDATE,
+                                            .pipeline = "notes",
+                                            .items = &item,
+                                            .item_count = 1,
+                                            .traceparent = "00-trace"};
     reopen((struct carpool_options){.timeout_ms = 700});
     ck_assert_int_eq(carpool_submit(client, &request, NULL, NULL), CARPOOL_OK);
     note[0] = 'X';
@@ -463,7 +471,7 @@ START_TEST(a_call_that_no_server_survives_or_takes_is_not_resent_for_ever)
 {
     submit(CARPOOL_QUERY, 1, 0);
     run_ms(0);
-    for (size_t i = 0; i < 10 && outcomes[1].status == UNANSWERED; i++) {
+    for (size_t i = 0; i < 20 && outcomes[1].status == UNANSWERED; i++) {
         if (_i) {
             fake_fail(i, CARPOOL_UNAVAILABLE);
         } else {

@@ -222,7 +222,7 @@ static void close_transport(struct transport *transport)
     fake.transport = NULL;
 }
 
-struct transport *transport_shm_open(const char *path)
+struct transport *transport_shm_connect(const struct endpoint *endpoint)
 {
     static const struct transport_ops ops = {
         .send = send_record,
@@ -232,7 +232,7 @@ struct transport *transport_shm_open(const char *path)
         .wake = wake,
         .close = close_transport,
     };
-    (void)path;
+    (void)endpoint;
     assert(fake.transport == NULL);
     if (!may_allocate()) {
         return NULL;

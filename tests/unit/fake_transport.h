@@ -1,5 +1,5 @@
-/* Stands in for transport_shm_open, so that a test plays the server by hand. It also takes over the
- * client's clock and allocator. */
+/* Stands in for transport_shm_connect, so that a test plays the server by hand. It also takes over
+ * the client's clock and allocator. */
 #pragma once
 
 #include "client/transport.h"

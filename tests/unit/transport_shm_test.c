@@ -33,6 +33,13 @@ static void remove_folder(void)
     rmdir(folder);
 }
 
+static void connect_to(const char *address)
+{
+    static struct endpoint endpoint;
+    endpoint.address = address;
+    transport = transport_shm_connect(&endpoint);
+}
+
 static void connect_and_accept(void)
 {
     struct sockaddr_un address;
@@ -40,7 +47,7 @@ static void connect_and_accept(void)
     const int listener = socket(AF_UNIX, SOCK_STREAM, 0);
     ck_assert_int_eq(bind(listener, (struct sockaddr *)&address, sizeof address), 0);
     ck_assert_int_eq(listen(listener, 1), 0);
-    transport = transport_shm_open(path);
+    connect_to(path);
     ck_assert_int_eq(transport->state, TRANSPORT_CONNECTING);
     peer = accept(listener, NULL, NULL);
     close(listener);
@@ -84,10 +91,10 @@ static const struct {
     struct greeting greeting;
     const char *reason;
 } REFUSALS[] = {
-    {{"CARPOOL", 99, VERDICT_WRONG_VERSION}, "ring layout 99"},
-    {{"CARPOOL", LAYOUT_VERSION, VERDICT_DENIED}, "shm_mode"},
-    {{"CARPOOL", LAYOUT_VERSION, VERDICT_FULL}, "no room"},
-    {{"CARPOOL", LAYOUT_VERSION, VERDICT_WELCOME}, "did not arrive"},
+    {{"CARPOOL", 99, {VERDICT_WRONG_VERSION}}, "ring layout 99"},
+    {{"CARPOOL", LAYOUT_VERSION, {VERDICT_DENIED}}, "shm_mode"},
+    {{"CARPOOL", LAYOUT_VERSION, {VERDICT_FULL}}, "no room"},
+    {{"CARPOOL", LAYOUT_VERSION, {VERDICT_WELCOME}}, "did not arrive"},
     {{"HTTP/1.", 0, 0}, "not carpoold"},
 };
 
@@ -161,7 +168,7 @@ START_TEST(a_corrupt_ring_breaks_the_transport)
 
 START_TEST(a_missing_socket_is_named)
 {
-    transport = transport_shm_open(path);
+    connect_to(path);
     assert_broken(path);
     disconnect();
 }
@@ -170,7 +177,7 @@ START_TEST(a_path_too_long_for_a_socket_is_not_cut)
 {
     char long_path[200];
     (void)snprintf(long_path, sizeof long_path, "%s%0*d", path, 108 - (int)strlen(path), 0);
-    transport = transport_shm_open(long_path);
+    connect_to(long_path);
     assert_broken("107 bytes");
     disconnect();
 }

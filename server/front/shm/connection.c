@@ -102,6 +102,7 @@ static size_t submit(struct shm_connection *connection, struct carpool_text reco
 {
     struct call *call = call_new(record);
     const size_t weight = weight_of(call);
+    call->credential = connection->credential;
     list_append(&connection->calls, &call->door_link);
     connection->unanswered_items += weight;
     connection->unanswered_bytes += call->size_bytes;
@@ -225,6 +226,19 @@ static bool share_segment(struct shm_connection *connection, int socket)
     return shared;
 }
 
+/* Core judges it with each call, so that a token which is withdrawn stops working at once. */
+static bool take_token(struct shm_connection *connection, int socket,
+                       const struct greeting *greeting)
+{
+    char token[HANDSHAKE_MAX_TOKEN_BYTES];
+    const bool has_arrived = handshake_receive_token(socket, greeting, token);
+    if (has_arrived) {
+        connection->credential = credential_of((struct carpool_text){token, greeting->token_bytes});
+    }
+    explicit_bzero(token, sizeof token);
+    return has_arrived;
+}
+
 /* False if the connection is to be closed. */
 static bool answer_greeting(struct shm_connection *connection, int socket)
 {
@@ -239,7 +253,7 @@ static bool answer_greeting(struct shm_connection *connection, int socket)
         handshake_send(socket, VERDICT_WRONG_VERSION, -1);
         return false;
     }
-    if (!share_segment(connection, socket)) {
+    if (!take_token(connection, socket, &greeting) || !share_segment(connection, socket)) {
         return false;
     }
     event_remove_timer(connection->readable);

@@ -30,6 +30,7 @@ struct shm_connection {
 
     struct shm_clients *clients;
     struct origin origin;
+    struct credential credential;
     enum shm_state state;
     struct event *readable;
     struct channel channel;

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import queue
 import subprocess
 import threading
@@ -12,9 +13,10 @@ from typing import Any
 from harness.server import Server
 from harness.support import PATIENCE_S, binary
 
-from doors.door import CallError, Door, Json, Key, Result, Row, Value, Write
+from doors.door import CallError, Door, Json, Key, Result, Row, Ticket, Tls, Value, Write
 
-QUERY, UPDATE, DESCRIBE, SET_MAX_DELAY = range(4)
+QUERY, UPDATE, DESCRIBE, SET_MAX_DELAY, RESERVE_SEQUENCES, EVICT = range(6)
+SUBMIT_JOB, LOOK_AT_JOB, WATCH_JOB, CANCEL_JOB = range(6, 10)
 
 
 def encode_value(value: Value) -> dict[str, object]:
@@ -48,6 +50,8 @@ def encode_write(write: Write, returning: bool) -> dict[str, object]:
     item = {"op": write.op, "return_row": int(returning), "fields": encode_fields(write.fields)}
     if write.expected_version is not None:
         item["expected"] = encode_value(write.expected_version)
+    if write.sequence is not None:
+        item["sequence"] = write.sequence
     return item
 
 
@@ -73,11 +77,26 @@ def decode_row(fields: list[dict[str, Any]]) -> Row:
 
 
 class ClientDoor(Door):
-    """Besides what every door does, `send_*` and `receive` keep many calls in flight."""
+    """Besides what every door does, `send_*` and `receive` keep many calls in flight.
 
-    def __init__(self, *arguments: str) -> None:
+    With `producer`, the client is in producer mode.
+    """
+
+    def __init__(
+        self,
+        *arguments: str,
+        token: str | None = None,
+        tls: Tls | None = None,
+        producer: str | None = None,
+    ) -> None:
+        options = {"TOKEN": token, "PRODUCER": producer}
+        files = {"CA": tls.ca, "CERT": tls.cert, "KEY": tls.key} if tls else {}
+        env = {f"DRIVER_{name}": str(value) for name, value in (options | files).items() if value}
         self.process = subprocess.Popen(
-            [binary("driver"), *arguments], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            [binary("driver"), *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | env,
         )
         self._tags = itertools.count(1)
         self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
@@ -99,6 +118,7 @@ class ClientDoor(Door):
         items: Sequence[object],
         timeout_s: float | None = None,
         traceparent: str = "",
+        **more: str | int | None,
     ) -> int:
         """Returns a tag for `receive`."""
         tag = next(self._tags)
@@ -108,6 +128,7 @@ class ClientDoor(Door):
             "pipeline": pipeline,
             "timeout_ms": round((timeout_s or 0) * 1000),
             "traceparent": traceparent,
+            **{name: value for name, value in more.items() if value is not None},
             "items": items,
         }
         assert self.process.stdin
@@ -124,9 +145,10 @@ class ClientDoor(Door):
         writes: Sequence[Write],
         returning: bool = False,
         timeout_s: float | None = None,
+        producer: str | None = None,
     ) -> int:
         items = [encode_write(write, returning) for write in writes]
-        return self.send(UPDATE, pipeline, items, timeout_s)
+        return self.send(UPDATE, pipeline, items, timeout_s, producer=producer)
 
     def receive(self, tag: int) -> list[Result]:
         while tag not in self._answers:
@@ -144,9 +166,16 @@ class ClientDoor(Door):
         ]
 
     def query(
-        self, pipeline: str, keys: Sequence[Key], timeout_s: float | None = None
+        self,
+        pipeline: str,
+        keys: Sequence[Key],
+        timeout_s: float | None = None,
+        bypass_cache: bool = False,
     ) -> list[Result]:
-        return self.receive(self.send_query(pipeline, keys, timeout_s))
+        items = [encode_key(key) for key in keys]
+        return self.receive(
+            self.send(QUERY, pipeline, items, timeout_s, bypass_cache=int(bypass_cache))
+        )
 
     def update(
         self,
@@ -154,8 +183,43 @@ class ClientDoor(Door):
         writes: Sequence[Write],
         returning: bool = False,
         timeout_s: float | None = None,
+        producer: str | None = None,
     ) -> list[Result]:
-        return self.receive(self.send_update(pipeline, writes, returning, timeout_s))
+        return self.receive(self.send_update(pipeline, writes, returning, timeout_s, producer))
+
+    def _succeed(self, tag: int) -> list[Result]:
+        results = self.receive(tag)
+        for result in results:
+            if result.status != "OK":
+                raise CallError(result.status, result.message)
+        return results
+
+    def reserve(self, producer: str, count: int) -> int:
+        item = encode_key({"count": count})
+        [result] = self._succeed(self.send(RESERVE_SEQUENCES, "", [item], producer=producer))
+        first = result.rows[0]["first"]
+        assert isinstance(first, int)
+        return first
+
+    def evict(self, pipeline: str, keys: Sequence[Key] = ()) -> None:
+        self._succeed(self.send(EVICT, pipeline, [encode_key(key) for key in keys]))
+
+    def _ticket(self, tag: int) -> Ticket:
+        [result] = self.receive(tag)
+        row: dict[str, Any] = result.rows[0] if result.rows else {}
+        return Ticket(result.status, message=result.message, **row)
+
+    def submit_job(self, pipeline: str, job: str, fields: Mapping[str, Value]) -> Ticket:
+        return self._ticket(self.send(SUBMIT_JOB, pipeline, [encode_key(dict(fields))], job=job))
+
+    def look_at_job(self, pipeline: str, job: str) -> Ticket:
+        return self._ticket(self.send(LOOK_AT_JOB, pipeline, [], job=job))
+
+    def watch_job(self, pipeline: str, job: str, timeout_s: float) -> Ticket:
+        return self._ticket(self.send(WATCH_JOB, pipeline, [], timeout_s, job=job))
+
+    def cancel_job(self, pipeline: str, job: str) -> Ticket:
+        return self._ticket(self.send(CANCEL_JOB, pipeline, [], job=job))
 
     def describe(self, pipeline: str = "") -> list[dict[str, Any]]:
         results = self.receive(self.send(DESCRIBE, pipeline, []))
@@ -167,9 +231,7 @@ class ClientDoor(Door):
         fields: Row = {"delay_us": delay_us}
         if partition is not None:
             fields["partition"] = partition
-        [result] = self.receive(self.send(SET_MAX_DELAY, pipeline, [encode_key(fields)]))
-        if result.status != "OK":
-            raise CallError(result.status, result.message)
+        self._succeed(self.send(SET_MAX_DELAY, pipeline, [encode_key(fields)]))
 
     def close(self) -> None:
         assert self.process.stdin
@@ -180,10 +242,23 @@ class ClientDoor(Door):
 
 
 class ShmClientDoor(ClientDoor):
-    def __init__(self, server: Server) -> None:
-        super().__init__("--shm", server.shm)
+    def __init__(
+        self,
+        server: Server,
+        token: str | None = None,
+        tls: Tls | None = None,
+        producer: str | None = None,
+    ) -> None:
+        del tls  # The socket is as it is, whatever guards the other doors.
+        super().__init__("--shm", server.shm, token=token, producer=producer)
 
 
 class GrpcClientDoor(ClientDoor):
-    def __init__(self, server: Server) -> None:
-        super().__init__("--grpc", server.grpc)
+    def __init__(
+        self,
+        server: Server,
+        token: str | None = None,
+        tls: Tls | None = None,
+        producer: str | None = None,
+    ) -> None:
+        super().__init__("--grpc", server.grpc, token=token, tls=tls, producer=producer)

@@ -1,0 +1,52 @@
+#include "client/doubt.h"
+
+#include "proto/record.h"
+#include "proto/text.h"
+
+#define DOUBT_MESSAGE "an earlier send may have taken effect; the latest was "
+
+/* The other failures are the database's verdicts, given once the ledger has been consulted. */
+static bool says_nothing_of_earlier_sends(enum carpool_status status)
+{
+    return status == CARPOOL_OVERLOADED || status == CARPOOL_UNAVAILABLE ||
+           status == CARPOOL_TIMEOUT || status == CARPOOL_DENIED;
+}
+
+/* The outcome then borrows from `message`. */
+static void make_unknown(struct carpool_outcome *outcome, struct buffer *message)
+{
+    buffer_clear(message);
+    buffer_printf(message, DOUBT_MESSAGE "%s: ", carpool_status_name(outcome->status));
+    buffer_append(message, outcome->message.data, outcome->message.size);
+    outcome->status = CARPOOL_UNKNOWN;
+    outcome->message = message->failed ? text_of("") : buffer_text(message);
+}
+
+static void rewrite_results(struct carpool_results results, struct buffer *out)
+{
+    struct buffer message = {0};
+    struct carpool_result result;
+    while (carpool_results_next(&results, &result)) {
+        if (says_nothing_of_earlier_sends(result.outcome.status)) {
+            make_unknown(&result.outcome, &message);
+        }
+        answer_put_result(out, &result);
+    }
+    buffer_free(&message);
+}
+
+void doubt_apply(struct carpool_answer *answer, struct buffer *scratch)
+{
+    if (answer->outcome.status != CARPOOL_OK) {
+        make_unknown(&answer->outcome, scratch);
+        return;
+    }
+    buffer_clear(scratch);
+    rewrite_results(answer->results, scratch);
+    answer->results = (struct carpool_results){scratch->data, scratch->size};
+    if (scratch->failed) {
+        *answer = (struct carpool_answer){
+            .outcome = {.status = CARPOOL_UNKNOWN, .message = text_of("no memory for the answer")},
+        };
+    }
+}

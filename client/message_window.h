@@ -1,0 +1,27 @@
+/* The numbers that the latest message ids were given. An id counts within its pipeline, so that one
+ * message may be written to several. Starts zeroed but for `max_count`. */
+#pragma once
+
+#include "proto/carpool_types.h"
+
+struct message;
+
+struct message_window {
+    uint32_t max_count;
+    struct message *messages; /* a hash table, oldest first */
+};
+
+struct message_name {
+    struct carpool_text pipeline; /* each under 256 bytes */
+    struct carpool_text id;
+};
+
+/* False if the id is new, or forgotten. */
+[[nodiscard]] bool message_window_find(const struct message_window *window,
+                                       struct message_name name, int64_t *sequence);
+
+/* Forgets the oldest if the window is full. False if memory ran out. */
+[[nodiscard]] bool message_window_add(struct message_window *window, struct message_name name,
+                                      int64_t sequence);
+
+void message_window_free(struct message_window *window);

@@ -1,0 +1,47 @@
+#include "client/options.h"
+
+#include "client/encode.h"
+#include "shm/handshake.h"
+
+bool options_want_tls(const struct carpool_options *options)
+{
+    return options->tls || options->ca_file != NULL || options->cert_file != NULL ||
+           options->key_file != NULL || options->server_name != NULL;
+}
+
+bool options_copy(const char **copy, const char *string)
+{
+    *copy = string == NULL ? NULL : strdup(string);
+    return string == NULL || *copy != NULL;
+}
+
+/* It travels in a header, where anything else could start another. */
+static bool is_token(const char *token)
+{
+    size_t size = 0;
+    while (token[size] > ' ' && token[size] <= '~') {
+        size++;
+    }
+    return token[size] == '\0' && size > 0 && size <= HANDSHAKE_MAX_TOKEN_BYTES;
+}
+
+const char *carpool_options_problem(const struct carpool_options *options)
+{
+    if (options->shm != NULL && options->grpc != NULL) {
+        return "give a gRPC address or a shared-memory socket, not both";
+    }
+    if (options->shm != NULL && options_want_tls(options)) {
+        return "TLS is for gRPC, not for shared memory";
+    }
+    if ((options->cert_file == NULL) != (options->key_file == NULL)) {
+        return "a client's certificate and its key go together";
+    }
+    if (options->token != NULL && !is_token(options->token)) {
+        return "a token is 1 to 4,096 visible ASCII characters, with no space or line break";
+    }
+    if (options->producer != NULL &&
+        (options->producer[0] == '\0' || strlen(options->producer) > ENCODE_MAX_NAME_BYTES)) {
+        return "a producer's name is 1 to 200 bytes";
+    }
+    return NULL;
+}
