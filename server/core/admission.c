@@ -1,7 +1,7 @@
 /* Lets calls into a lane, in arrival order and as far as its capacity allows. */
 #include "server/core/bind.h"
+#include "server/core/caching.h"
 #include "server/core/order.h"
-#include "server/core/pipeline.h"
 
 enum {
     /* `capacity`, in bytes. */
@@ -43,7 +43,9 @@ static void route(struct lane *lane, struct item *item)
     struct pipeline *pipeline = lane->pipeline;
     item->key_hash = key_hash(item->cells, item->key_count);
     if (lane->kind == BATCH_READ) {
-        lane_enqueue(lane, item);
+        if (pipeline->cache == NULL || !cache_take_read(pipeline->cache, item)) {
+            lane_enqueue(lane, item);
+        }
     } else if (item->key_count > 0 && !pipeline->schema->exact_key) {
         lane_enqueue(&pipeline->identify, item);
     } else {

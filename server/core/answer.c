@@ -1,9 +1,9 @@
 /* The one way out for items and calls. */
 #include <assert.h>
 
+#include "server/core/caching.h"
 #include "server/core/observer.h"
 #include "server/core/order.h"
-#include "server/core/pipeline.h"
 
 static enum carpool_status worst_status(const struct call *call)
 {
@@ -85,6 +85,9 @@ static void conclude(struct item *item, enum carpool_status status)
     struct call *call = item->call;
     struct lane *lane = call->lane;
     if (item->state != ITEM_NEW) {
+        if (lane->kind == BATCH_WRITE) {
+            cache_note_write(lane->pipeline, item, status);
+        }
         leave_place(lane, item);
     }
     item->state = ITEM_ANSWERED;

@@ -3,9 +3,8 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "server/core/caching.h"
 #include "server/core/memory.h"
-
-#include "server/core/pipeline.h"
 
 enum {
     /* Expiry visits every call, so it runs no more often than this. */
@@ -16,6 +15,7 @@ struct core *core_new(void)
 {
     struct core *core = memory_new(1, sizeof *core);
     list_init(&core->active_lanes);
+    list_init(&core->sharing_caches);
     core->expiry_due_us = CORE_NEVER;
     core->delay_due_us = CORE_NEVER;
     return core;
@@ -155,7 +155,7 @@ void core_dispatch(struct core *core)
     if (core->now_us >= next_expiry_us(core)) {
         expire(core);
     }
-    while (step_lanes(core)) {
+    while (step_lanes(core) || cache_dispatch(core)) {
     }
 }
 
@@ -193,5 +193,8 @@ bool core_shows(const struct core *core, const struct identity *identity, size_t
 
 const struct pipeline_counters *core_counters(const struct core *core, size_t pipeline)
 {
+    if (core->pipelines[pipeline]->cache != NULL) {
+        cache_count(core->pipelines[pipeline]->cache);
+    }
     return &core->pipelines[pipeline]->counters;
 }

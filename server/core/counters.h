@@ -31,9 +31,21 @@ struct lane_counters {
     struct histogram database_us;   /* for each batch */
 };
 
+struct cache_counters {
+    bool is_on;
+    uint64_t live; /* now: 0 or 1 */
+    uint64_t hits;
+    uint64_t misses;
+    uint64_t evictions;   /* entries dropped, for whatever reason */
+    uint64_t entries;     /* now */
+    uint64_t bytes;       /* now */
+    uint64_t feed_lag_us; /* as last measured; while it is not trusted, since it last was current */
+};
+
 struct pipeline_counters {
     const char *name;
     struct lane_counters lanes[DIRECTION_COUNT];
+    struct cache_counters cache;
 };
 
 static inline void histogram_add(struct histogram *histogram, uint64_t value)

@@ -1,7 +1,7 @@
 /* Answers DESCRIBE: for each pipeline a row of its settings, then a row for each field. */
+#include "server/core/caching.h"
 #include "server/core/decimal.h"
 #include "server/core/memory.h"
-#include "server/core/pipeline.h"
 
 static void put_text(struct buffer *out, const char *name, struct carpool_text text)
 {
@@ -36,6 +36,26 @@ static void put_bound(struct buffer *out, const char *name, const struct field *
     row_put_field(out, text_of(name), &value);
 }
 
+static void put_cache(struct buffer *out, struct cache *cache)
+{
+    if (cache == NULL) {
+        put_text(out, "cache", text_of("off"));
+        return;
+    }
+    const struct cache_counters *counters = cache->counters;
+    cache_count(cache);
+    put_text(out, "cache", text_of(cache->shared != NULL ? "redis" : "memory"));
+    put_text(out, "cache_invalidate", text_of(cache->settings->follows_feed ? "wal" : "ttl"));
+    put_flag(out, "cache_live", counters->live);
+    put_integer(out, "cache_ttl_ms", cache->settings->ttl_us / 1000);
+    put_integer(out, "cache_hits", (int64_t)counters->hits);
+    put_integer(out, "cache_misses", (int64_t)counters->misses);
+    put_integer(out, "cache_evictions", (int64_t)counters->evictions);
+    put_integer(out, "cache_entries", (int64_t)counters->entries);
+    put_integer(out, "cache_bytes", (int64_t)counters->bytes);
+    put_integer(out, "feed_lag_us", (int64_t)counters->feed_lag_us);
+}
+
 static void put_settings(struct buffer *out, const struct pipeline *pipeline)
 {
     static const char *const kinds[] = {[SCHEMA_TABLE] = "table",
@@ -60,6 +80,7 @@ static void put_settings(struct buffer *out, const struct pipeline *pipeline)
     put_integer(out, "timeout_ms", settings->timeout_us / 1000);
     put_integer(out, "max_delay_us", pipeline->partitioning.default_delay_us);
     put_integer(out, "partitions", settings->partitions);
+    put_cache(out, pipeline->cache);
     row_end(out, row);
 }
 

@@ -54,6 +54,7 @@ struct item {
     struct partition *partition;
     struct item *next_in_bucket;
     uint64_t key_hash;
+    uint64_t lease; /* of a read that missed a shared cache */
 
     enum carpool_status status;
     const struct carpool_outcome *details; /* or NULL, if the status says it all */

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 void memory_require(bool allocated)
 {
@@ -25,6 +26,18 @@ void *memory_resize(void *memory, size_t size)
     void *resized = realloc(memory, size > 0 ? size : 1);
     memory_require(resized != NULL);
     return resized;
+}
+
+void *memory_map(size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    memory_require(memory != MAP_FAILED);
+    return memory;
+}
+
+void memory_unmap(void *memory, size_t size)
+{
+    memory_require(munmap(memory, size) == 0);
 }
 
 char *memory_string(const char *string)

@@ -3,6 +3,10 @@
 
 #include "proto/carpool_types.h"
 
+enum {
+    MEMORY_PAGE_BYTES = 4096,
+};
+
 /* Zeroed. */
 [[gnu::returns_nonnull]] void *memory_new(size_t count, size_t size);
 
@@ -11,6 +15,10 @@
 [[gnu::returns_nonnull]] char *memory_string(const char *string);
 
 [[gnu::returns_nonnull, gnu::format(printf, 1, 2)]] char *memory_printf(const char *format, ...);
+
+/* Zeroed pages that are resident only once written, and go straight back to the system. */
+[[gnu::returns_nonnull]] void *memory_map(size_t size);
+void memory_unmap(void *memory, size_t size);
 
 /* Ends the process unless `allocated`. For a buffer's `failed`, or a library's result. */
 void memory_require(bool allocated);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "server/core/caching.h"
 #include "server/core/memory.h"
 
 static void lane_init(struct lane *lane, struct pipeline *pipeline, enum batch_kind kind)
@@ -66,6 +67,10 @@ void pipeline_free(struct pipeline *pipeline)
     free_emptied_retries(&pipeline->reads);
     free_emptied_retries(&pipeline->writes);
     free_emptied_retries(&pipeline->identify);
+    if (pipeline->cache != NULL) {
+        cache_free(pipeline->cache);
+    }
+    buffer_free(&pipeline->dependents);
     partitioning_free(&pipeline->partitioning);
     key_index_free(&pipeline->holders);
     free(pipeline->scratch);
@@ -100,6 +105,10 @@ void handler_set_schema(struct handler *handler, const struct schema *schema)
         pipeline->key_generation = pipeline->generation;
     }
     use_schema(pipeline, schema);
+    cache_link_writers(pipeline->core);
+    if (pipeline->cache != NULL) {
+        cache_forget_all(pipeline->cache);
+    }
 }
 
 void handler_verify_soon(struct handler *handler)

@@ -1,10 +1,9 @@
 /* Core's state, and the steps of an item's way through it. Private to core.
  *
  *   routing.c    call -> its caller's rights -> its pipeline
- *   admission.c   waiting call -> checked item -> [identify lane] -> behind its key, or queued
- *   batcher.c    queued -> batch -> handler
- *   verdict.c    handler -> answered, or split, retried or set aside
- *   answer.c     the one way out for items and calls
+ *   admission.c  waiting call -> checked item -> [cache, identify lane] -> behind its key, or
+ * queued batcher.c    queued -> batch -> handler verdict.c    handler -> answered, or split,
+ * retried or set aside answer.c     the one way out for items and calls
  */
 #pragma once
 
@@ -52,6 +51,9 @@ struct pipeline {
     uint64_t checks_finished;
     bool check_wanted;
 
+    struct cache *cache;      /* or NULL */
+    struct buffer dependents; /* struct dependent */
+
     struct partitioning partitioning;
     struct key_index holders;
     struct lane reads;
@@ -66,7 +68,8 @@ struct core {
     size_t pipeline_count;
     struct access access;
     struct observer *observer;
-    struct list active_lanes; /* the one that has waited longest for a slot comes first */
+    struct list active_lanes;   /* the one that has waited longest for a slot comes first */
+    struct list sharing_caches; /* with something to send */
     size_t unanswered_calls;
     size_t batches_in_flight;
     int64_t now_us;
@@ -97,8 +100,7 @@ void lane_activate(struct lane *lane);
 void lane_enqueue(struct lane *lane, struct item *item);
 bool lane_has_work(const struct lane *lane);
 
-/*   routing.c    call -> its caller's rights -> its pipeline
- *   admission.c  */
+/* admission.c */
 
 void admission_submit(struct pipeline *pipeline, struct call *call);
 

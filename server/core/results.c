@@ -1,5 +1,6 @@
 #include "server/core/results.h"
 
+#include "server/core/caching.h"
 #include "server/core/memory.h"
 
 struct entry *batch_find(const struct batch *batch, const struct cell *cells, uint16_t count)
@@ -93,4 +94,8 @@ void results_share_out(struct batch *batch)
         }
     }
     copy_rows(batch);
+    struct cache *cache = batch->lane->pipeline->cache;
+    if (cache != NULL && batch->kind == BATCH_READ) {
+        cache_fill(cache, batch);
+    }
 }

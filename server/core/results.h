@@ -3,5 +3,5 @@
 
 #include "server/core/handler.h"
 
-/* Gives every item its entry's status and rows, without answering any. */
+/* Gives every item its entry's status and rows, without answering any, and fills the cache. */
 void results_share_out(struct batch *batch);

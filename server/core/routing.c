@@ -1,9 +1,9 @@
 /* The first step of every call: who sent it, whether they may, and where it goes. */
 #include <stdlib.h>
 
+#include "server/core/caching.h"
 #include "server/core/memory.h"
 #include "server/core/observer.h"
-#include "server/core/pipeline.h"
 
 enum {
     LONGEST_PRODUCER_BYTES = 200,
@@ -36,12 +36,6 @@ static void submit_to_desk(struct pipeline *pipeline, struct call *call)
     }
 }
 
-static void evict(struct pipeline *pipeline, struct call *call)
-{
-    call_refuse(pipeline->core, call, CARPOOL_INVALID, "pipeline %s has no `cache:`",
-                pipeline->settings->name);
-}
-
 static const struct {
     enum right right;
     void (*submit)(struct pipeline *pipeline, struct call *call);
@@ -50,7 +44,7 @@ static const struct {
     [CARPOOL_UPDATE] = {RIGHT_WRITE, submit_items},
     [CARPOOL_DESCRIBE] = {RIGHT_EITHER, describe_one},
     [CARPOOL_SET_MAX_DELAY] = {RIGHT_WRITE, delay_answer},
-    [CARPOOL_EVICT] = {RIGHT_WRITE, evict},
+    [CARPOOL_EVICT] = {RIGHT_WRITE, cache_answer_evict},
     [CARPOOL_SUBMIT_JOB] = {RIGHT_WRITE, submit_to_desk},
     [CARPOOL_LOOK_AT_JOB] = {RIGHT_EITHER, submit_to_desk},
     [CARPOOL_WATCH_JOB] = {RIGHT_EITHER, submit_to_desk},

@@ -71,8 +71,3 @@ enum metrics_result metrics_show(const struct metrics *metrics, struct handover 
     free(snapshot->pipelines);
     return METRICS_SHOWN;
 }
-
-bool metrics_render(const struct metrics *metrics, struct handover *handover, struct buffer *out)
-{
-    return metrics_show(metrics, handover, &(struct credential){0}, out) == METRICS_SHOWN;
-}

@@ -31,7 +31,3 @@ enum metrics_result {
                                                struct handover *handover,
                                                const struct credential *credential,
                                                struct buffer *out);
-
-/* The same for a caller with no credential. */
-[[nodiscard]] bool metrics_render(const struct metrics *metrics, struct handover *handover,
-                                  struct buffer *out);

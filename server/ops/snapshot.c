@@ -20,11 +20,17 @@ struct shape {
     int last_bucket;
 };
 
+enum scope {
+    SCOPE_SERVER,
+    SCOPE_LANE,
+    SCOPE_CACHE,
+};
+
 struct metric {
     const char *name;
     const struct shape *shape;
-    bool for_each_lane;
-    size_t offset; /* in struct lane_counters, or else in struct snapshot */
+    enum scope scope;
+    size_t offset; /* in the struct of its scope */
     const char *help;
 };
 
@@ -92,6 +98,7 @@ static void put_version(struct buffer *out, const struct metric *metric,
 static const struct shape gauge = {.type = "gauge", .put = put_plain};
 static const struct shape counter = {.type = "counter", .put = put_plain};
 static const struct shape seconds = {.type = "counter", .put = put_plain, .in_seconds = true};
+static const struct shape lag = {.type = "gauge", .put = put_plain, .in_seconds = true};
 static const struct shape by_status = {.type = "counter", .put = put_items};
 static const struct shape version = {.type = "gauge", .put = put_version};
 static const struct shape sizes = {.type = "histogram", .put = put_histogram, .last_bucket = 14};
@@ -103,8 +110,9 @@ static const struct shape durations = {
     .last_bucket = 25, /* 34 s */
 };
 
-#define LANE(member) true, offsetof(struct lane_counters, member)
-#define SERVER(member) false, offsetof(struct snapshot, member)
+#define LANE(member) SCOPE_LANE, offsetof(struct lane_counters, member)
+#define CACHE(member) SCOPE_CACHE, offsetof(struct cache_counters, member)
+#define SERVER(member) SCOPE_SERVER, offsetof(struct snapshot, member)
 
 static const struct metric table[] = {
     {"carpool_items_total", &by_status, LANE(items), "Items answered."},
@@ -119,6 +127,14 @@ static const struct metric table[] = {
     {"carpool_retries_total", &counter, LANE(retries), "Batches run again."},
     {"carpool_rows_set_aside_total", &counter, LANE(set_aside),
      "Times that an item was set aside because its row was locked."},
+    {"carpool_cache_live", &gauge, CACHE(live), "1 while reads use the cache."},
+    {"carpool_cache_hits_total", &counter, CACHE(hits), "Reads that the cache answered."},
+    {"carpool_cache_misses_total", &counter, CACHE(misses), "Reads that it passed on."},
+    {"carpool_cache_evictions_total", &counter, CACHE(evictions), "Entries dropped."},
+    {"carpool_cache_entries", &gauge, CACHE(entries), "Entries in memory."},
+    {"carpool_cache_bytes", &gauge, CACHE(bytes), "Memory that the cache holds."},
+    {"carpool_cache_feed_lag_seconds", &lag, CACHE(feed_lag_us),
+     "How far the change feed is behind."},
     {"carpool_database_up", &gauge, SERVER(pool.database_up), "1 while PostgreSQL is reachable."},
     {"carpool_pool_connections_idle", &gauge, SERVER(pool.connections_idle),
      "Open connections with nothing to do."},
@@ -143,7 +159,7 @@ static const struct metric table[] = {
     {"process_cpu_seconds_total", &seconds, SERVER(process_cpu_us),
      "Processor time of all threads."},
     {"process_resident_memory_bytes", &gauge, SERVER(resident_bytes), "Resident memory."},
-    {"carpool_build_info", &version, false, 0, "Always 1; its label gives the version."},
+    {"carpool_build_info", &version, SCOPE_SERVER, 0, "Always 1; its label gives the version."},
 };
 
 static void put_label_value(struct buffer *out, const char *value)
@@ -156,17 +172,32 @@ static void put_label_value(struct buffer *out, const char *value)
     }
 }
 
-static void put_lanes(struct buffer *out, const struct metric *metric,
-                      const struct pipeline_counters *pipeline)
+/* `direction` may be NULL. */
+static void put_labelled(struct buffer *out, const struct metric *metric, const char *pipeline,
+                         const char *direction, const void *counters)
 {
-    for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++) {
-        struct buffer labels = {0};
-        buffer_append_string(&labels, "pipeline=\"");
-        put_label_value(&labels, pipeline->name);
-        buffer_printf(&labels, "\",direction=\"%s\"", direction_labels[direction]);
-        const char *lane = (const char *)&pipeline->lanes[direction];
-        metric->shape->put(out, metric, buffer_string(&labels), lane + metric->offset);
-        buffer_free(&labels);
+    struct buffer labels = {0};
+    buffer_append_string(&labels, "pipeline=\"");
+    put_label_value(&labels, pipeline);
+    buffer_append_string(&labels, "\"");
+    if (direction != NULL) {
+        buffer_printf(&labels, ",direction=\"%s\"", direction);
+    }
+    metric->shape->put(out, metric, buffer_string(&labels),
+                       (const char *)counters + metric->offset);
+    buffer_free(&labels);
+}
+
+static void put_pipeline(struct buffer *out, const struct metric *metric,
+                         const struct pipeline_counters *pipeline)
+{
+    if (metric->scope == SCOPE_LANE) {
+        for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++) {
+            put_labelled(out, metric, pipeline->name, direction_labels[direction],
+                         &pipeline->lanes[direction]);
+        }
+    } else if (pipeline->cache.is_on) {
+        put_labelled(out, metric, pipeline->name, NULL, &pipeline->cache);
     }
 }
 
@@ -175,12 +206,12 @@ static void put_metric(struct buffer *out, const struct metric *metric,
 {
     buffer_printf(out, "# HELP %s %s\n", metric->name, metric->help);
     buffer_printf(out, "# TYPE %s %s\n", metric->name, metric->shape->type);
-    if (!metric->for_each_lane) {
+    if (metric->scope == SCOPE_SERVER) {
         metric->shape->put(out, metric, "", (const char *)snapshot + metric->offset);
         return;
     }
     for (size_t i = 0; i < snapshot->pipeline_count; i++) {
-        put_lanes(out, metric, &snapshot->pipelines[i]);
+        put_pipeline(out, metric, &snapshot->pipelines[i]);
     }
 }
 
