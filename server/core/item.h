@@ -52,7 +52,6 @@ struct item {
     struct list link;     /* in what its state says */
     struct list same_key; /* a ring with no head: a holder and those behind it, or equal reads */
     struct partition *partition;
-    struct item *next_in_bucket;
     uint64_t key_hash;
     uint64_t lease; /* of a read that missed a shared cache */
 
