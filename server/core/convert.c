@@ -306,36 +306,56 @@ bool convert_value(struct checker *checker, const struct field *field,
     }
 }
 
-/* The sign of `number` less `bound`; 0 if there is no bound. */
-static int compare_with_bound(const struct decimal *number, const char *bound)
+/* Most rules are small whole numbers, and then an integer needs no decimal arithmetic. */
+static bool parse_small(const char *bound, int64_t *integer)
 {
-    struct decimal parsed;
-    if (bound == NULL || !decimal_parse(text_of(bound), &parsed)) {
-        return 0;
+    enum {
+        MOST_DIGITS = 18
+    };
+    int count = 0;
+    for (*integer = 0; count < MOST_DIGITS && isdigit((unsigned char)bound[count]); count++) {
+        *integer = *integer * 10 + (bound[count] - '0');
     }
-    return decimal_compare(number, &parsed);
+    return bound[count] == '\0';
 }
 
-bool convert_check_rules(struct checker *checker, const struct field *field,
-                         const struct cell *cell)
+/* Sets `order` to the sign of `cell` less `bound`. False if the cell is not a finite number. */
+static bool compare_with_bound(const struct cell *cell, const char *bound, int *order)
 {
-    if (cell->form == CELL_NULL || (field->min == NULL && field->max == NULL)) {
+    int64_t small = 0;
+    if (cell->form == CELL_INTEGER && parse_small(bound, &small)) {
+        *order = (cell->integer > small) - (cell->integer < small);
         return true;
     }
     char digits[INTEGER_DIGITS];
     const struct carpool_text text =
         cell->form == CELL_INTEGER ? decimal_spell_integer(cell->integer, digits) : cell_text(cell);
     struct decimal number;
-    if (!decimal_parse(text, &number)) {
+    struct decimal limit;
+    if (!decimal_parse(text, &number) || !decimal_parse(text_of(bound), &limit)) {
+        return false;
+    }
+    *order = decimal_compare(&number, &limit);
+    return true;
+}
+
+/* `side` is the sign of a number beyond the bound. */
+static bool check_bound(struct checker *checker, const struct field *field, const struct cell *cell,
+                        const char *bound, int side)
+{
+    int order = 0;
+    if (!compare_with_bound(cell, bound, &order)) {
         return refuse_text(checker, field, "a finite number");
     }
-    if (compare_with_bound(&number, field->min) < 0) {
-        return checker_refuse(checker, field->name, SQLSTATE_CHECK_VIOLATION, "must be at least %s",
-                              field->min);
-    }
-    if (compare_with_bound(&number, field->max) > 0) {
-        return checker_refuse(checker, field->name, SQLSTATE_CHECK_VIOLATION, "must be at most %s",
-                              field->max);
-    }
-    return true;
+    return order * side <= 0 ||
+           checker_refuse(checker, field->name, SQLSTATE_CHECK_VIOLATION, "must be at %s %s",
+                          side < 0 ? "least" : "most", bound);
+}
+
+bool convert_check_rules(struct checker *checker, const struct field *field,
+                         const struct cell *cell)
+{
+    return cell->form == CELL_NULL ||
+           ((field->min == NULL || check_bound(checker, field, cell, field->min, -1)) &&
+            (field->max == NULL || check_bound(checker, field, cell, field->max, 1)));
 }

@@ -235,9 +235,11 @@ static void land(struct batch *batch, enum verdict verdict)
     if (verdict != VERDICT_DONE) {
         LIST_EACH (link, &batch->items) {
             item_of(link)->state = ITEM_BOARDING;
+            /* Expiry may have passed over it while it was in flight. */
+            if (call_is_over(item_of(link)->call, core->now_us)) {
+                core->expiry_due_us = core->now_us;
+            }
         }
-        /* Expiry passed over these items while they were in flight. */
-        core->expiry_due_us = core->now_us;
     }
 }
 
