@@ -120,7 +120,9 @@ struct postgres *postgres_open(struct engine *engine, const struct config *confi
     memory_require(postgres->heartbeat != NULL);
     *error = own_schema_check(session);
     for (size_t i = 0; i < config->pipeline_count && *error == NULL; i++) {
-        *error = add_route(postgres, session, &config->pipelines[i]);
+        if (config->pipelines[i].plugin.text == NULL) {
+            *error = add_route(postgres, session, &config->pipelines[i]);
+        }
     }
     postgres->backend.pool = pool_new(engine, config, session);
     if (*error != NULL) {
