@@ -12,6 +12,7 @@
 enum {
     MAX_IN_FLIGHT = 1000000,
     MAX_SECONDS = 1000000,
+    MAX_PRODUCER_BYTES = 160, /* `put` adds a digest */
 };
 
 static const struct {
@@ -20,17 +21,22 @@ static const struct {
     size_t max_words;
     const char *usage;
 } commands[] = {
-    [COMMAND_GET] = {"get", 2, SIZE_MAX, "PIPELINE KEY..."},
-    [COMMAND_PUT] = {"put", 1, 2, "PIPELINE [--op OP] [--expect VERSION] [--return] [JSON]"},
+    [COMMAND_GET] = {"get", 2, SIZE_MAX, "PIPELINE KEY... [--bypass-cache]"},
+    [COMMAND_PUT] = {"put", 1, 2,
+                     "PIPELINE [--op OP] [--expect VERSION] [--return] [--producer NAME] [JSON]"},
     [COMMAND_DESCRIBE] = {"describe", 0, 1, "[PIPELINE] [--json]"},
+    [COMMAND_EVICT] = {"evict", 1, SIZE_MAX, "PIPELINE [KEY...]"},
     [COMMAND_DELAY] = {"delay", 2, 2, "PIPELINE DURATION [--partition VALUE]"},
+    [COMMAND_JOB] = {"job", 3, 4, "submit|look|watch|cancel PIPELINE ID [JSON]"},
     [COMMAND_BENCH] = {"bench", 1, 1, "PIPELINE --read|--write [OPTION...]"},
 };
 
 enum {
+    FOR_GET = 1 << COMMAND_GET,
     FOR_PUT = 1 << COMMAND_PUT,
     FOR_DESCRIBE = 1 << COMMAND_DESCRIBE,
     FOR_DELAY = 1 << COMMAND_DELAY,
+    FOR_JOB = 1 << COMMAND_JOB,
     FOR_BENCH = 1 << COMMAND_BENCH,
     FOR_ALL = (1 << COMMAND_COUNT) - 1,
 };
@@ -72,6 +78,11 @@ static bool set_text(void *place, const char *text)
 static bool set_address(void *place, const char *text)
 {
     return text[0] != '\0' && set_text(place, text);
+}
+
+static bool set_producer(void *place, const char *text)
+{
+    return strlen(text) <= MAX_PRODUCER_BYTES && set_address(place, text);
 }
 
 static bool set_timeout(void *place, const char *text)
@@ -130,6 +141,15 @@ static const struct option {
     {"--grpc", FOR_ALL, AT(client.grpc), set_address, "HOST:PORT"},
     {"--shm", FOR_ALL, AT(client.shm), set_address, "the path of carpoold's socket"},
     {"--timeout", FOR_ALL, AT(client.timeout_ms), set_timeout, "a duration, such as 500ms or 2s"},
+    {"--token-file", FOR_ALL, AT(token_file), set_address, "the path of a file with the token"},
+    {"--tls", FOR_ALL, AT(client.tls), NULL, NULL},
+    {"--ca-file", FOR_ALL, AT(client.ca_file), set_address, "the path of a PEM file"},
+    {"--cert-file", FOR_ALL, AT(client.cert_file), set_address, "the path of a PEM file"},
+    {"--key-file", FOR_ALL, AT(client.key_file), set_address, "the path of a PEM file"},
+    {"--server-name", FOR_ALL, AT(client.server_name), set_address, "a host name"},
+    {"--bypass-cache", FOR_GET, AT(bypass_cache), NULL, NULL},
+    {"--producer", FOR_PUT | FOR_BENCH, AT(producer), set_producer, "a name of 1 to 160 bytes"},
+    {"--watch", FOR_JOB, AT(watch), NULL, NULL},
     {"--json", FOR_DESCRIBE | FOR_BENCH, AT(json), NULL, NULL},
     {"--op", FOR_PUT | FOR_BENCH, AT(op), set_op,
      "upsert, upsert_replace, insert, merge, replace or delete"},
@@ -170,6 +190,9 @@ static bool take_option(struct parser *parser, const char *word)
 {
     const struct carpool_text name = {word, strcspn(word, "=")};
     const struct option *option = find_option(name);
+    if (text_is(name, "--token")) {
+        return complain("other users can read a command line: use --token-file or CARPOOL_TOKEN");
+    }
     if (option == NULL) {
         return complain("there is no option %.*s", TEXT_ARGS(name));
     }
@@ -204,10 +227,28 @@ static bool take_options(struct parser *parser, char **words, size_t *word_count
     return true;
 }
 
+static bool take_job_verb(struct arguments *arguments, const char *verb, bool has_input)
+{
+    static const char *const verbs[CARPOOL_KIND_COUNT] = {
+        [CARPOOL_SUBMIT_JOB] = "submit",
+        [CARPOOL_LOOK_AT_JOB] = "look",
+        [CARPOOL_WATCH_JOB] = "watch",
+        [CARPOOL_CANCEL_JOB] = "cancel",
+    };
+    for (enum carpool_kind kind = 0; kind < CARPOOL_KIND_COUNT; kind++) {
+        if (verbs[kind] != NULL && strcmp(verb, verbs[kind]) == 0) {
+            arguments->job_kind = kind;
+            return kind == CARPOOL_SUBMIT_JOB || (!has_input && !arguments->watch) ||
+                   complain("only job submit takes JSON or --watch");
+        }
+    }
+    return complain("usage: carpool job %s", commands[COMMAND_JOB].usage);
+}
+
 static bool take_command(struct arguments *arguments, char **words, size_t word_count)
 {
     if (word_count == 0) {
-        return complain("name a command: get, put, describe, delay or bench");
+        return complain("name a command: get, put, describe, evict, delay, job or bench");
     }
     enum command command = 0;
     while (command < COMMAND_COUNT && strcmp(words[0], commands[command].name) != 0) {
@@ -221,12 +262,13 @@ static bool take_command(struct arguments *arguments, char **words, size_t word_
         return complain("usage: carpool %s %s", words[0], commands[command].usage);
     }
     arguments->command = command;
+    const size_t place = command == COMMAND_JOB ? 2 : 1;
     if (count > 0) {
-        arguments->pipeline = words[1];
-        arguments->operands = words + 2;
-        arguments->operand_count = count - 1;
+        arguments->pipeline = words[place];
+        arguments->operands = words + place + 1;
+        arguments->operand_count = count - place;
     }
-    return true;
+    return command != COMMAND_JOB || take_job_verb(arguments, words[1], count > 3);
 }
 
 static bool check_options(const struct parser *parser)
@@ -243,6 +285,9 @@ static bool check_options(const struct parser *parser)
     }
     if (arguments->command == COMMAND_BENCH && arguments->read == arguments->write) {
         return complain("bench needs either --read or --write");
+    }
+    if (arguments->read && arguments->producer != NULL) {
+        return complain("--producer needs --write");
     }
     return !arguments->read || arguments->op == CARPOOL_UPSERT || complain("--op needs --write");
 }

@@ -7,7 +7,9 @@ enum command {
     COMMAND_GET,
     COMMAND_PUT,
     COMMAND_DESCRIBE,
+    COMMAND_EVICT,
     COMMAND_DELAY,
+    COMMAND_JOB,
     COMMAND_BENCH,
     COMMAND_COUNT,
 };
@@ -18,15 +20,22 @@ struct arguments {
     char **operands;      /* what follows the pipeline */
     size_t operand_count;
     struct carpool_options client;
+    const char *token_file;
     bool help;
     bool version;
     bool json;
 
+    bool bypass_cache;
+
+    const char *producer;
     enum carpool_op op;
     bool return_row;
     struct carpool_value expected; /* NULL: none */
 
     const char *partition;
+
+    enum carpool_kind job_kind;
+    bool watch;
 
     bool read;
     bool write;

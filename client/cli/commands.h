@@ -7,5 +7,7 @@
 enum exit_code get_run(struct carpool_client *client, const struct arguments *arguments);
 enum exit_code put_run(struct carpool_client *client, const struct arguments *arguments);
 enum exit_code describe_run(struct carpool_client *client, const struct arguments *arguments);
+enum exit_code evict_run(struct carpool_client *client, const struct arguments *arguments);
+enum exit_code job_run(struct carpool_client *client, const struct arguments *arguments);
 enum exit_code delay_run(struct carpool_client *client, const struct arguments *arguments);
 enum exit_code bench_run(struct carpool_client *client, const struct arguments *arguments);

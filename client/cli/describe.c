@@ -12,23 +12,53 @@ static struct carpool_text text_in(struct carpool_row row, const char *name)
     return text.size > 0 ? text : text_of("");
 }
 
+static const char *use_of(struct carpool_row settings)
+{
+    if (description_says(settings, "jobs")) {
+        return "jobs";
+    }
+    if (!description_says(settings, "writable")) {
+        return "reads";
+    }
+    return description_says(settings, "readable") ? "reads and writes" : "writes";
+}
+
 static void put_settings(struct buffer *out, struct carpool_row settings)
 {
     static const char *const numbers[] = {
         "batch_size", "max_concurrency", "capacity", "timeout_ms", "max_delay_us", "partitions",
     };
     const struct carpool_text source = text_in(settings, "source");
-    const bool reads = description_says(settings, "readable");
-    const bool writes = description_says(settings, "writable");
-    buffer_printf(out, "%.*s: %.*s%s%.*s, for %s%s%s\n  ", TEXT_ARGS(text_in(settings, "name")),
+    buffer_printf(out, "%.*s: %.*s%s%.*s, for %s\n  ", TEXT_ARGS(text_in(settings, "name")),
                   TEXT_ARGS(text_in(settings, "kind")), source.size > 0 ? " " : "",
-                  TEXT_ARGS(source), reads ? "reads" : "", reads && writes ? " and " : "",
-                  writes ? "writes" : "");
+                  TEXT_ARGS(source), use_of(settings));
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
         buffer_printf(out, "%s %" PRId64 ", ", numbers[i],
                       description_member(settings, numbers[i]).integer);
     }
     buffer_printf(out, "when_full %.*s\n", TEXT_ARGS(text_in(settings, "when_full")));
+}
+
+static void put_cache(struct buffer *out, struct carpool_row settings)
+{
+    static const char *const numbers[] = {
+        "cache_ttl_ms",  "cache_hits",  "cache_misses", "cache_evictions",
+        "cache_entries", "cache_bytes", "feed_lag_us",
+    };
+    const struct carpool_text cache = text_in(settings, "cache");
+    if (cache.size == 0 || text_is(cache, "off")) {
+        return;
+    }
+    buffer_printf(out, "  cache %.*s, invalidate %.*s, %s", TEXT_ARGS(cache),
+                  TEXT_ARGS(text_in(settings, "cache_invalidate")),
+                  description_says(settings, "cache_live") ? "live" : "not live");
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        const struct carpool_value value = description_member(settings, numbers[i]);
+        if (value.type == CARPOOL_INTEGER) {
+            buffer_printf(out, ", %s %" PRId64, numbers[i], value.integer);
+        }
+    }
+    buffer_append_string(out, "\n");
 }
 
 static int widest(struct carpool_rows fields, const char *member)
@@ -66,6 +96,7 @@ static void put_table(struct buffer *out, struct carpool_rows rows)
     struct carpool_row row;
     if (carpool_rows_next(&rows, &row)) {
         put_settings(out, row);
+        put_cache(out, row);
     }
     const int name_width = widest(rows, "name");
     const int type_width = widest(rows, "sql_type");

@@ -38,9 +38,20 @@ void items_add_flat(struct items *items, struct carpool_item item, struct carpoo
     }
 }
 
+void items_number(struct items *items, int64_t *next)
+{
+    const size_t count = item_count(items);
+    int64_t *sequences = (int64_t *)buffer_extend(&items->sequences, count * sizeof *sequences);
+    for (size_t i = 0; sequences != NULL && i < count; i++) {
+        sequences[i] = (*next)++;
+        first_item(items)[i].sequence = &sequences[i];
+    }
+}
+
 bool items_finish(struct items *items, struct carpool_request *request)
 {
-    if (!buffer_grow(&items->fields, 0) || items->fields.failed || items->items.failed) {
+    if (!buffer_grow(&items->fields, 0) || items->fields.failed || items->items.failed ||
+        items->sequences.failed) {
         return false;
     }
     const struct carpool_field *fields = (const struct carpool_field *)items->fields.data;
@@ -57,10 +68,12 @@ void items_clear(struct items *items)
 {
     buffer_clear(&items->items);
     buffer_clear(&items->fields);
+    buffer_clear(&items->sequences);
 }
 
 void items_free(struct items *items)
 {
     buffer_free(&items->items);
     buffer_free(&items->fields);
+    buffer_free(&items->sequences);
 }

@@ -27,7 +27,11 @@ enum line_result {
 /* The line comes without its newline, and lasts until lines_await. */
 enum line_result lines_take(struct lines *lines, struct carpool_text *line);
 
-/* Waits until there is input or `client` has work, and sees to both. False with errno set. */
+/* Waits until there is input or `client`, which may be NULL, has work, and sees to both. False with
+ * errno set. */
 [[nodiscard]] bool lines_await(struct lines *lines, struct carpool_client *client);
+
+/* Without the BOM, which files that were joined have on later lines too, and the outer spaces. */
+struct carpool_text lines_trim(struct carpool_text line);
 
 void lines_free(struct lines *lines);

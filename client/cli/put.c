@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "client/cli/commands.h"
+#include "client/cli/import.h"
 #include "client/cli/items.h"
 #include "client/cli/lines.h"
 #include "client/cli/tally.h"
@@ -26,6 +27,8 @@ struct put {
     struct items items;
     enum layout layout;
     struct buffer document;
+    struct import import; /* unnamed without --producer */
+    int64_t next_sequence;
 };
 
 static void await_answers(struct put *put)
@@ -51,9 +54,13 @@ static enum carpool_status submit_flat(struct put *put, struct tally_entry *entr
         .return_row = arguments->return_row,
         .expected_version = expects ? &arguments->expected : NULL,
     };
-    struct carpool_request request = {.kind = CARPOOL_UPDATE, .pipeline = arguments->pipeline};
+    struct carpool_request request = {
+        .kind = CARPOOL_UPDATE, .pipeline = arguments->pipeline, .producer = put->import.name};
     items_clear(&put->items);
     items_add_flat(&put->items, like, buffer_text(&put->flat));
+    if (arguments->producer != NULL) {
+        items_number(&put->items, &put->next_sequence);
+    }
     if (!items_finish(&put->items, &request)) {
         return CARPOOL_OVERLOADED;
     }
@@ -99,26 +106,6 @@ static void write_json(struct put *put, uint64_t line, struct carpool_text json)
     }
 }
 
-static bool is_space(char character)
-{
-    return character == ' ' || character == '\t' || character == '\r';
-}
-
-/* Without the BOM, which files that were joined have on later lines too, and the spaces. */
-static struct carpool_text trimmed(struct carpool_text line)
-{
-    if (line.size >= 3 && memcmp(line.data, "\xEF\xBB\xBF", 3) == 0) {
-        line = (struct carpool_text){line.data + 3, line.size - 3};
-    }
-    while (line.size > 0 && is_space(line.data[0])) {
-        line = (struct carpool_text){line.data + 1, line.size - 1};
-    }
-    while (line.size > 0 && is_space(line.data[line.size - 1])) {
-        line.size--;
-    }
-    return line;
-}
-
 /* A first line that is a lone brace, or an array left open, cannot start JSON Lines. */
 static enum layout layout_of(struct carpool_text first)
 {
@@ -129,7 +116,7 @@ static enum layout layout_of(struct carpool_text first)
 /* False if there is no point in reading on. */
 static bool take_line(struct put *put, uint64_t number, struct carpool_text line)
 {
-    const struct carpool_text content = trimmed(line);
+    const struct carpool_text content = lines_trim(line);
     if (put->layout == LAYOUT_UNSEEN && memchr(line.data, '\0', line.size) != NULL) {
         return complain("the input has NUL bytes, as UTF-16 does: save it as UTF-8");
     }
@@ -194,12 +181,9 @@ static void await_all(struct put *put)
     }
 }
 
-static bool write_input(struct put *put)
+static bool write_lines(struct put *put, int descriptor)
 {
-    if (isatty(STDIN_FILENO)) {
-        complain("type one JSON object a line, then Ctrl-D");
-    }
-    struct lines lines = {.descriptor = STDIN_FILENO, .max_bytes = CARPOOL_MAX_REQUEST_BYTES};
+    struct lines lines = {.descriptor = descriptor, .max_bytes = CARPOOL_MAX_REQUEST_BYTES};
     const bool has_all = take_lines(put, &lines);
     lines_free(&lines);
     if (put->document.failed) {
@@ -213,6 +197,32 @@ static bool write_input(struct put *put)
         complain("stopped: nothing after line %" PRIu64 " was sent", lines.number);
     }
     return has_all;
+}
+
+static bool write_input(struct put *put)
+{
+    if (isatty(STDIN_FILENO)) {
+        complain("type one JSON object a line, then Ctrl-D");
+    }
+    if (put->arguments->producer == NULL) {
+        return write_lines(put, STDIN_FILENO);
+    }
+    FILE *copy = import_name_input(&put->import, put->arguments);
+    if (copy == NULL) {
+        return false;
+    }
+    const bool has_all = write_lines(put, fileno(copy));
+    (void)fclose(copy);
+    return has_all;
+}
+
+static void write_argument(struct put *put, struct carpool_text json)
+{
+    if (put->arguments->producer != NULL) {
+        import_name_text(&put->import, put->arguments, json);
+    }
+    write_json(put, 0, json);
+    await_all(put);
 }
 
 enum exit_code put_run(struct carpool_client *client, const struct arguments *arguments)
@@ -229,8 +239,7 @@ enum exit_code put_run(struct carpool_client *client, const struct arguments *ar
     }
     bool has_all = true;
     if (has_json) {
-        write_json(&put, 0, text_of(arguments->operands[0]));
-        await_all(&put);
+        write_argument(&put, text_of(arguments->operands[0]));
     } else {
         has_all = write_input(&put);
     }

@@ -95,7 +95,7 @@ static const struct {
     {{"CARPOOL", LAYOUT_VERSION, {VERDICT_DENIED}}, "shm_mode"},
     {{"CARPOOL", LAYOUT_VERSION, {VERDICT_FULL}}, "no room"},
     {{"CARPOOL", LAYOUT_VERSION, {VERDICT_WELCOME}}, "did not arrive"},
-    {{"HTTP/1.", 0, 0}, "not carpoold"},
+    {{"HTTP/1.", 0, {0}}, "not carpoold"},
 };
 
 START_TEST(a_refusal_says_why_even_if_our_greeting_went_unread)

@@ -1,4 +1,4 @@
-/* carpool get */
+/* carpool get and carpool evict: the commands that take keys. */
 #include <stdlib.h>
 
 #include "client/cli/commands.h"
@@ -15,8 +15,9 @@ enum key_form {
     KEY_PARTS,
 };
 
-struct get {
+struct keys {
     const struct arguments *arguments;
+    enum carpool_kind kind;
     enum key_form form;
     struct items items;
     struct buffer *parts; /* for each key, what its fields borrow */
@@ -41,14 +42,14 @@ static enum key_form form_of(struct carpool_rows fields)
 }
 
 /* Asks the server only if some key leaves room for doubt. */
-static bool learn_form(struct get *get, struct carpool_client *client)
+static bool learn_form(struct keys *keys, struct carpool_client *client)
 {
-    const struct arguments *arguments = get->arguments;
+    const struct arguments *arguments = keys->arguments;
     for (size_t i = 0; i < arguments->operand_count; i++) {
         if (looks_like_json(arguments->operands[i])) {
             struct description description = {0};
             const bool is_known = description_fetch(&description, client, arguments->pipeline);
-            get->form = form_of(description.fields);
+            keys->form = form_of(description.fields);
             carpool_reply_free(&description.reply);
             return is_known;
         }
@@ -56,12 +57,12 @@ static bool learn_form(struct get *get, struct carpool_client *client)
     return true;
 }
 
-static bool add_key(struct get *get, const char *key, struct buffer *parts)
+static bool add_key(struct keys *keys, const char *key, struct buffer *parts)
 {
-    const enum key_form form = looks_like_json(key) ? get->form : KEY_TEXT;
+    const enum key_form form = looks_like_json(key) ? keys->form : KEY_TEXT;
     if (form != KEY_PARTS) {
-        items_begin(&get->items, (struct carpool_item){0});
-        items_add_field(&get->items,
+        items_begin(&keys->items, (struct carpool_item){0});
+        items_add_field(&keys->items,
                         carpool_key(form == KEY_TEXT ? carpool_string(key) : carpool_json(key)));
         return true;
     }
@@ -69,7 +70,7 @@ static bool add_key(struct get *get, const char *key, struct buffer *parts)
     if (!json_read_items(&reading, text_of(key), parts)) {
         return complain("%s: %s", key, reading.message);
     }
-    items_add_flat(&get->items, (struct carpool_item){0}, buffer_text(parts));
+    items_add_flat(&keys->items, (struct carpool_item){0}, buffer_text(parts));
     return true;
 }
 
@@ -91,51 +92,72 @@ static bool print_result(const char *key, const struct carpool_answer *answer,
     return is_read;
 }
 
-static bool read_keys(struct get *get, struct carpool_client *client)
+static bool send_keys(struct keys *keys, struct carpool_client *client)
 {
-    struct carpool_request request = {.kind = CARPOOL_QUERY, .pipeline = get->arguments->pipeline};
-    if (!items_finish(&get->items, &request)) {
+    struct carpool_request request = {
+        .kind = keys->kind,
+        .pipeline = keys->arguments->pipeline,
+        .bypass_cache = keys->arguments->bypass_cache,
+    };
+    if (!items_finish(&keys->items, &request)) {
         return complain("out of memory");
     }
     struct carpool_reply reply = {0};
-    bool are_all_read = output_call(client, &request, &reply);
+    bool succeeded = output_call(client, &request, &reply);
     struct carpool_results results = reply.answer.results;
     struct carpool_result result;
-    for (size_t i = 0; i < request.item_count && carpool_results_next(&results, &result); i++) {
-        are_all_read &= print_result(get->arguments->operands[i], &reply.answer, &result);
+    for (size_t i = 0; carpool_results_next(&results, &result); i++) {
+        const char *key = i < request.item_count ? keys->arguments->operands[i] : NULL;
+        if (keys->kind == CARPOOL_QUERY) {
+            succeeded &= print_result(key, &reply.answer, &result);
+        } else if (result.outcome.status != CARPOOL_OK) {
+            succeeded = output_complain_of(key, &result.outcome);
+        }
     }
     carpool_reply_free(&reply);
-    return are_all_read;
+    return succeeded;
 }
 
-static enum exit_code run(struct get *get, struct carpool_client *client)
+static enum exit_code run(struct keys *keys, struct carpool_client *client)
 {
-    if (!learn_form(get, client)) {
+    if (!learn_form(keys, client)) {
         return EXIT_FAILED;
     }
-    for (size_t i = 0; i < get->arguments->operand_count; i++) {
-        if (!add_key(get, get->arguments->operands[i], &get->parts[i])) {
+    for (size_t i = 0; i < keys->arguments->operand_count; i++) {
+        if (!add_key(keys, keys->arguments->operands[i], &keys->parts[i])) {
             return EXIT_USAGE;
         }
     }
-    return read_keys(get, client) ? EXIT_DONE : EXIT_FAILED;
+    return send_keys(keys, client) ? EXIT_DONE : EXIT_FAILED;
+}
+
+static enum exit_code run_with_keys(struct carpool_client *client,
+                                    const struct arguments *arguments, enum carpool_kind kind)
+{
+    struct keys keys = {
+        .arguments = arguments,
+        .kind = kind,
+        .parts = calloc(arguments->operand_count + 1, sizeof *keys.parts),
+    };
+    if (keys.parts == NULL) {
+        complain("out of memory");
+        return EXIT_FAILED;
+    }
+    const enum exit_code code = run(&keys, client);
+    for (size_t i = 0; i < arguments->operand_count; i++) {
+        buffer_free(&keys.parts[i]);
+    }
+    free(keys.parts);
+    items_free(&keys.items);
+    return code;
 }
 
 enum exit_code get_run(struct carpool_client *client, const struct arguments *arguments)
 {
-    struct get get = {
-        .arguments = arguments,
-        .parts = calloc(arguments->operand_count, sizeof *get.parts),
-    };
-    if (get.parts == NULL) {
-        complain("out of memory");
-        return EXIT_FAILED;
-    }
-    const enum exit_code code = run(&get, client);
-    for (size_t i = 0; i < arguments->operand_count; i++) {
-        buffer_free(&get.parts[i]);
-    }
-    free(get.parts);
-    items_free(&get.items);
-    return code;
+    return run_with_keys(client, arguments, CARPOOL_QUERY);
+}
+
+enum exit_code evict_run(struct carpool_client *client, const struct arguments *arguments)
+{
+    return run_with_keys(client, arguments, CARPOOL_EVICT);
 }
