@@ -22,8 +22,6 @@ enum {
     LONGEST_STATE_BYTES = 32,
 };
 
-static const char NO_VALUE[] = "a field has no value: set one, or set is_null to true";
-
 static void *unpack(struct protobuf_arena *arena, const ProtobufCMessageDescriptor *descriptor,
                     struct carpool_text message, size_t limit_bytes,
                     struct carpool_outcome *outcome)
@@ -262,7 +260,7 @@ struct carpool_outcome protobuf_read_request(struct protobuf_arena *arena, enum 
     const void *request =
         unpack(arena, request_descriptor(kind), message, CARPOOL_MAX_REQUEST_BYTES, &outcome);
     if (request != NULL && !FORMS[kind].put(&to, request)) {
-        outcome = outcome_of(CARPOOL_INVALID, NO_VALUE);
+        outcome = outcome_of(CARPOOL_INVALID, PROTOBUF_NO_VALUE);
     }
     protobuf_arena_clear(arena);
     return outcome;
@@ -280,7 +278,7 @@ static void put_in_run(struct destination *to, enum carpool_kind kind, const voi
     }
     to->out->size = size_before;
     const size_t refusal = wire_begin_text(refusals);
-    answer_put_failure(refusals, to->tag, CARPOOL_INVALID, NO_VALUE);
+    request_put_header(refusals, &(struct request){.tag = to->tag, .kind = kind});
     wire_end_text(refusals, refusal);
 }
 

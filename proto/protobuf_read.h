@@ -9,6 +9,8 @@
 #include "proto/record.h"
 #include "proto/text.h"
 
+#define PROTOBUF_NO_VALUE "a field has no value: set one, or set is_null to true"
+
 static inline struct carpool_outcome outcome_of(enum carpool_status status, const char *message)
 {
     return (struct carpool_outcome){.status = status, .message = text_of(message)};
@@ -28,7 +30,8 @@ struct protobuf_envelope {
                                                            struct buffer *record);
 
 /* A StreamRequest into a run of request records. A request that no record can express adds its
- * answer to the run `refusals` instead. */
+ * header, with no items, to the run `refusals` instead: answer it INVALID with PROTOBUF_NO_VALUE.
+ */
 [[nodiscard]] struct carpool_outcome
 protobuf_read_stream_request(struct protobuf_arena *arena, struct carpool_text message,
                              const struct protobuf_envelope *envelope, struct buffer *records,

@@ -61,6 +61,9 @@ static void put_header(enum carpool_kind kind, uint32_t item_count)
         .item_count = item_count,
         .pipeline = text_of("prices"),
         .traceparent = text_of("00-trace"),
+        .producer = text_of(kind == CARPOOL_UPDATE ? "outbox" : ""),
+        .job = text_of(kind >= CARPOOL_SUBMIT_JOB ? "report 7" : ""),
+        .bypass_cache = kind == CARPOOL_QUERY,
     };
     request_put_header(&record, &request);
 }
@@ -113,6 +116,8 @@ START_TEST(a_write_keeps_its_op_and_options)
     const struct carpool_value time = {.type = CARPOOL_TEXT, .text = text_of("2020-01-01")};
     const struct request_item items[] = {
         {.op = _i},
+        {.op = _i, .has_sequence = true},
+        {.op = _i, .has_sequence = true, .sequence = CARPOOL_MAX_SEQUENCE},
         {.op = _i, .return_row = true, .has_expected = true, .expected = VALUES[1]},
         {.op = _i, .has_expected = true, .expected = time},
     };
@@ -137,10 +142,62 @@ START_TEST(a_delay_keeps_zero_null_and_the_empty_partition_apart)
     assert_request_survives();
 }
 
-START_TEST(a_describe_request_survives)
+static const struct {
+    enum carpool_kind kind;
+    uint32_t item_count;
+} SHAPES[] = {
+    {CARPOOL_DESCRIBE, 0},   {CARPOOL_EVICT, 0},       {CARPOOL_EVICT, 2},
+    {CARPOOL_SUBMIT_JOB, 1}, {CARPOOL_LOOK_AT_JOB, 0}, {CARPOOL_WATCH_JOB, 0},
+    {CARPOOL_CANCEL_JOB, 0},
+};
+
+START_TEST(the_other_kinds_survive)
 {
-    put_header(CARPOOL_DESCRIBE, 0);
+    put_header(SHAPES[_i].kind, SHAPES[_i].item_count);
+    for (uint32_t i = 0; i < SHAPES[_i].item_count; i++) {
+        request_put_item(&record, &(struct request_item){0});
+        put_row("id", &ONE);
+    }
     assert_request_survives();
+}
+
+START_TEST(a_reservation_survives)
+{
+    const struct request request = {
+        .kind = CARPOOL_RESERVE_SEQUENCES, .item_count = 1, .producer = TEXT("outbox")};
+    request_put_header(&record, &request);
+    request_put_item(&record, &(struct request_item){0});
+    put_row("count", &ONE);
+    assert_request_survives();
+}
+
+static const struct {
+    const char *state;
+    struct carpool_value position;
+    struct carpool_value result;
+    struct carpool_value error;
+} TICKETS[] = {
+    {"queued", .position = {.type = CARPOOL_INTEGER}},
+    {.state = "running"},
+    {"done", .result = {CARPOOL_JSON, .text = TEXT("null")}},
+    {"failed", .error = {CARPOOL_TEXT, .text = TEXT("")}},
+    {.state = "cancelled"},
+    {.state = "abandoned"},
+};
+
+START_TEST(a_ticket_keeps_zero_and_nothing_apart)
+{
+    answer_put_header(&record, 7, &(struct carpool_answer){.result_count = 1});
+    const size_t start = answer_begin_result(&record, &FINE);
+    const size_t row = row_begin(&record);
+    row_put_field(&record, text_of("state"),
+                  &(struct carpool_value){CARPOOL_TEXT, .text = text_of(TICKETS[_i].state)});
+    row_put_field(&record, text_of("position"), &TICKETS[_i].position);
+    row_put_field(&record, text_of("result"), &TICKETS[_i].result);
+    row_put_field(&record, text_of("error"), &TICKETS[_i].error);
+    row_end(&record, row);
+    answer_end_result(&record, start);
+    assert_answer_survives(CARPOOL_LOOK_AT_JOB);
 }
 
 /* At each of these a size needs one more byte; nesting brings four sizes across it in turn. */
@@ -176,14 +233,40 @@ START_TEST(results_keep_their_outcome_and_rows)
 
 START_TEST(a_failed_call_keeps_its_status)
 {
-    answer_put_failure(&record, 7, CARPOOL_NOT_FOUND, "no such pipeline");
-    assert_answer_survives(CARPOOL_QUERY);
+    const struct carpool_answer denied = {
+        .outcome = {CARPOOL_DENIED, TEXT("no token"), .sqlstate = TEXT("28000")},
+        .many = _i == CARPOOL_DESCRIBE,
+    };
+    answer_put_header(&record, 7, &denied);
+    assert_answer_survives(_i);
 }
 
 static const char *const PIPELINE_NAMES[] = {
-    "name",       "kind",         "source",     "readable",        "writable",
-    "bare",       "many",         "batch_size", "max_concurrency", "capacity",
-    "timeout_ms", "max_delay_us", "partitions", "when_full",
+    "name",
+    "kind",
+    "source",
+    "readable",
+    "writable",
+    "bare",
+    "many",
+    "batch_size",
+    "max_concurrency",
+    "capacity",
+    "timeout_ms",
+    "max_delay_us",
+    "partitions",
+    "when_full",
+    "jobs",
+    "cache",
+    "cache_invalidate",
+    "cache_live",
+    "cache_ttl_ms",
+    "cache_hits",
+    "cache_misses",
+    "cache_evictions",
+    "cache_entries",
+    "cache_bytes",
+    "feed_lag_us",
 };
 static const char *const FIELD_NAMES[] = {
     "name",  "type",   "sql_type", "key",         "version", "partition",
@@ -210,7 +293,7 @@ START_TEST(a_description_survives)
 {
     answer_put_header(&record, 7, &(struct carpool_answer){.many = true, .result_count = 1});
     const size_t start = answer_begin_result(&record, &FINE);
-    put_properties(PIPELINE_NAMES, "tttbbbbiiiiiit");
+    put_properties(PIPELINE_NAMES, "tttbbbbiiiiiitbttbiiiiiii");
     put_properties(FIELD_NAMES, "tttbbbbbbbdn");
     put_properties(FIELD_NAMES, "tttbbbbbbbnd");
     answer_end_result(&record, start);
@@ -257,11 +340,10 @@ START_TEST(a_field_with_no_value_fails_only_its_request)
     struct carpool_text rest = buffer_text(&refusals);
     for (int i = 0; i < 2; i++) {
         struct carpool_text refusal;
-        uint64_t tag = 0;
-        struct carpool_answer answer;
-        ck_assert(wire_take_text(&rest, &refusal) && answer_read(refusal, &tag, &answer));
-        ck_assert_uint_eq(tag, 9);
-        ck_assert_int_eq(answer.outcome.status, CARPOOL_INVALID);
+        struct request request;
+        ck_assert(wire_take_text(&rest, &refusal) && request_read(refusal, &request));
+        ck_assert_uint_eq(request.tag, 9);
+        ck_assert_int_eq(request.kind, CARPOOL_QUERY);
     }
 }
 
@@ -319,10 +401,12 @@ Suite *test_suite(void)
     tcase_add_loop_test(cases, a_key_keeps_its_value, 0, COUNT_OF(VALUES));
     tcase_add_loop_test(cases, a_write_keeps_its_op_and_options, 0, CARPOOL_OP_COUNT);
     tcase_add_loop_test(cases, a_delay_keeps_zero_null_and_the_empty_partition_apart, 0, 4);
-    tcase_add_test(cases, a_describe_request_survives);
+    tcase_add_loop_test(cases, the_other_kinds_survive, 0, COUNT_OF(SHAPES));
+    tcase_add_test(cases, a_reservation_survives);
+    tcase_add_loop_test(cases, a_ticket_keeps_zero_and_nothing_apart, 0, COUNT_OF(TICKETS));
     tcase_add_loop_test(cases, sizes_grow_their_prefix, 0, COUNT_OF(SIZE_STEPS));
     tcase_add_loop_test(cases, results_keep_their_outcome_and_rows, 0, CARPOOL_STATUS_COUNT);
-    tcase_add_test(cases, a_failed_call_keeps_its_status);
+    tcase_add_loop_test(cases, a_failed_call_keeps_its_status, 0, CARPOOL_KIND_COUNT);
     tcase_add_test(cases, a_description_survives);
     tcase_add_test(cases, closing_is_heard);
     tcase_add_loop_test(cases, the_envelope_fills_in_and_the_shorter_timeout_counts, 0,

@@ -1,19 +1,25 @@
 #include "server/front/grpc/door.h"
 
 #include <event2/event.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
 #include "server/core/memory.h"
 #include "server/front/grpc/duplex.h"
+#include "server/front/grpc/security.h"
+#include "server/front/grpc/sockets.h"
 #include "server/front/grpc/unary.h"
 #include "server/ops/log.h"
 
 enum {
     MAX_EVENTS_PER_TURN = 256,
-    /* For gRPC's own buffers and calls. Past it, gRPC resets streams until it is below again. */
+    /* The last resort, behind budget.h and sockets.h: past it, gRPC resets its oldest calls. */
     QUOTA_BYTES = 1 << 30,
+    /* What a caller may send ahead on a stream that is not being read. */
+    WINDOW_BYTES = 128 << 10,
+    HANDSHAKE_MS = 10 * 1000,
     /* After the last call, how long clients have to read its end and hang up by themselves. */
     LINGER_US = 500 * 1000,
     STOPPING_TURN_US = 20 * 1000,
@@ -22,6 +28,7 @@ enum {
 struct grpc_door {
     struct loop loop;
     struct unary_methods methods;
+    struct security *security;
     struct event *starter;
     pthread_t thread;
     bool has_thread;
@@ -137,6 +144,8 @@ static void turn(struct grpc_door *door)
         begin_stopping(door);
     }
     unary_watch_slow_calls(loop);
+    budget_drop_stalled_readers(&loop->budget, loop->now_us);
+    loop_set_alarm(loop, sockets_review(loop->now_us));
     duplex_advance_all(loop);
     handover_flush(loop->handover);
     if (loop->stopping) {
@@ -173,7 +182,14 @@ static void start_thread(evutil_socket_t descriptor, short what, void *context)
     door->has_thread = true;
 }
 
-static grpc_server *new_server(void)
+/* gRPC takes INT_MAX for never. */
+static int age_option(int64_t age_us)
+{
+    const int64_t age_ms = (age_us + 999) / 1000;
+    return age_ms > 0 && age_ms < INT_MAX ? (int)age_ms : INT_MAX;
+}
+
+static grpc_server *new_server(int64_t max_age_us)
 {
     grpc_resource_quota *quota = grpc_resource_quota_create("carpool");
     grpc_resource_quota_resize(quota, QUOTA_BYTES);
@@ -184,6 +200,12 @@ static grpc_server *new_server(void)
             .value.pointer = {quota, grpc_resource_quota_arg_vtable()},
         },
         LINK_OPTION(GRPC_ARG_MAX_CONCURRENT_STREAMS, 4096),
+        /* Or gRPC widens every stream's window to megabytes, which it then has to hold. */
+        LINK_OPTION(GRPC_ARG_HTTP2_BDP_PROBE, 0),
+        LINK_OPTION(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, WINDOW_BYTES),
+        LINK_OPTION(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, HANDSHAKE_MS),
+        /* Calls in progress go on for as long as they like; stream.c asks a stream to leave. */
+        LINK_OPTION(GRPC_ARG_MAX_CONNECTION_AGE_MS, age_option(max_age_us)),
         /* Or a second server would bind the same port and silently take half the callers. */
         LINK_OPTION(GRPC_ARG_ALLOW_REUSEPORT, 0),
         /* message.c checks the size and decompresses. */
@@ -204,24 +226,26 @@ static grpc_server *new_server(void)
 }
 
 /* The port, or 0. */
-static int listen_on(grpc_server *server, const char *address)
+static int listen_on(struct grpc_door *door, const char *address)
 {
-    grpc_server_credentials *plain = grpc_insecure_server_credentials_create();
-    const int port = grpc_server_add_http2_port(server, address, plain);
-    grpc_server_credentials_release(plain);
+    grpc_server_credentials *credentials = security_new_credentials(door->security);
+    const int port = grpc_server_add_http2_port(door->loop.server, address, credentials);
+    grpc_server_credentials_release(credentials);
     return port;
 }
 
-static void init_loop(struct loop *loop, struct engine *engine)
+static void init_loop(struct loop *loop, struct engine *engine, int64_t max_age_us)
 {
     loop->engine = engine;
-    loop->server = new_server();
+    loop->max_age_us = max_age_us;
+    loop->server = new_server(max_age_us);
     loop->queue = grpc_completion_queue_create_for_next(NULL);
     grpc_server_register_completion_queue(loop->server, loop->queue, NULL);
     list_init(&loop->unwatched);
     list_init(&loop->duplexes);
     list_init(&loop->touched);
     list_init(&loop->timed);
+    list_init(&loop->budget.writes);
 }
 
 static void free_door(struct grpc_door *door)
@@ -232,8 +256,10 @@ static void free_door(struct grpc_door *door)
     protobuf_arena_free(&loop->arena);
     buffer_free(&loop->joined);
     buffer_free(&loop->inflated);
+    buffer_free(&loop->requests);
     buffer_free(&loop->record);
     buffer_free(&loop->encoded);
+    security_close(door->security);
     free(door);
     grpc_shutdown();
 }
@@ -254,18 +280,23 @@ static void join_engine(struct grpc_door *door)
     event_active(door->starter, 0, 0);
 }
 
-struct grpc_door *grpc_door_open(struct engine *engine, const char *address, char **error)
+struct grpc_door *grpc_door_open(struct engine *engine, const struct config *config, char **error)
 {
-    /* Unless the operator asks for it: gRPC's own log is in another format, and has no rate limit.
-     */
+    struct security *security = security_open(config, error);
+    if (security == NULL) {
+        return NULL;
+    }
+    /* gRPC's own log is in another format, and has no rate limit. The operator may ask for it. */
     setenv("GRPC_VERBOSITY", "NONE", false);
     grpc_init();
 
     struct grpc_door *door = memory_new(1, sizeof *door);
-    init_loop(&door->loop, engine);
+    door->security = security;
+    init_loop(&door->loop, engine, config->listen.max_connection_age_us);
     unary_register(door->loop.server, &door->methods);
+    const char *address = config->listen.grpc;
     const char *colon = strrchr(address, ':');
-    const int port = colon != NULL ? listen_on(door->loop.server, address) : 0;
+    const int port = colon != NULL ? listen_on(door, address) : 0;
     if (port == 0) {
         *error = memory_printf("gRPC cannot listen on %s: the port is in use, or this is not a "
                                "HOST:PORT of this machine; set listen.grpc to another",
@@ -273,6 +304,7 @@ struct grpc_door *grpc_door_open(struct engine *engine, const char *address, cha
         free_door(door);
         return NULL;
     }
+    sockets_open(port);
     grpc_server_start(door->loop.server);
     join_engine(door);
     log_info("gRPC listens on %.*s:%d", (int)(colon - address), address, port);
@@ -292,5 +324,6 @@ void grpc_door_close(struct grpc_door *door)
     handover_close(door->loop.handover);
     grpc_call_unref(door->bell);
     grpc_channel_destroy(door->bell_channel);
+    sockets_close();
     free_door(door);
 }

@@ -1,13 +1,14 @@
 /* The gRPC door: carpool.v1.Carpool, health and reflection, served from a thread of its own. */
 #pragma once
 
+#include "server/config/config.h"
 #include "server/engine/engine.h"
 
 struct grpc_door;
 
-/* Listens on `address`, HOST:PORT; port 0 picks a free one. Call it before engine_run. NULL on
- * failure, with a message in `*error` for the caller to free. */
-[[nodiscard]] struct grpc_door *grpc_door_open(struct engine *engine, const char *address,
+/* Listens on `listen.grpc`; port 0 picks a free one. Call it before engine_run. Borrows `config`.
+ * NULL on failure, with a message in `*error` for the caller to free. */
+[[nodiscard]] struct grpc_door *grpc_door_open(struct engine *engine, const struct config *config,
                                                char **error);
 
 /* After engine_run has returned, or if it never ran. Ends the calls that are still open. */

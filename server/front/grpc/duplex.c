@@ -4,10 +4,12 @@
 #include <stdlib.h>
 
 #include "server/core/memory.h"
+#include "server/front/grpc/sockets.h"
 
 enum {
     AWAITED_COUNT = 64,
     PAUSE_AT_UNSENT_BYTES = 4 << 20,
+    TIGHT_UNSENT_BYTES = 16 << 10,
     SMALL_MESSAGE_BYTES = 16 << 10,
     SMALL_UNPACKED_BYTES = 4 << 20,
 };
@@ -42,6 +44,21 @@ void duplex_touch_at(struct duplex *duplex, int64_t due_us)
     }
     list_insert_after(place, &duplex->timed_link);
     loop_set_alarm(duplex->loop, due_us);
+}
+
+void duplex_recount(struct duplex *duplex)
+{
+    const size_t sending_bytes =
+        duplex->sending != NULL ? grpc_byte_buffer_length(duplex->sending) : 0;
+    budget_set(&duplex->loop->budget, &duplex->held_bytes,
+               BUDGET_CALL_BYTES + duplex->kept_bytes + duplex->outbox.size_bytes + sending_bytes);
+}
+
+void duplex_drop(struct duplex *duplex)
+{
+    duplex->gone = true;
+    outbox_clear(&duplex->outbox);
+    budget_drop_reader(duplex->rpc);
 }
 
 void duplex_send(struct duplex *duplex, const ProtobufCMessage *message)
@@ -92,6 +109,7 @@ static void take_message(struct duplex *duplex)
 static void on_received(struct step *step, bool ok)
 {
     struct duplex *duplex = CONTAINER_OF(step, struct duplex, received);
+    sockets_credit(duplex->account, duplex->receiving, NULL);
     if (!ok || duplex->receiving == NULL) {
         duplex->reads_done = true;
     } else if (!duplex->reads_done && !duplex->gone) {
@@ -110,6 +128,7 @@ static void on_sent(struct step *step, bool ok)
     grpc_byte_buffer_destroy(duplex->sending);
     duplex->sending = NULL;
     duplex->is_sending = false;
+    budget_end_write(&duplex->write);
     duplex_touch(duplex);
 }
 
@@ -118,12 +137,14 @@ static void on_closed(struct step *step, bool ok)
     (void)ok;
     struct duplex *duplex = CONTAINER_OF(step, struct duplex, closed);
     duplex->gone = true;
+    duplex->is_closed = true;
     duplex_touch(duplex);
 }
 
 static void start_sending(struct duplex *duplex, grpc_op op)
 {
     duplex->is_sending = true;
+    budget_start_write(&duplex->loop->budget, &duplex->write, duplex->rpc, duplex->loop->now_us);
     link_start(duplex->rpc, &op, 1, &duplex->sent);
 }
 
@@ -179,7 +200,12 @@ static void on_arrived(struct step *step, bool ok)
     list_init(&duplex->touched_link);
     list_init(&duplex->timed_link);
     list_append(&loop->duplexes, &duplex->link);
+    duplex->account = sockets_account_of(duplex->rpc);
+    sockets_credit(duplex->account, NULL, &duplex->headers);
     choose_method(duplex);
+    if (budget_is_spent(&loop->budget)) {
+        duplex_end(duplex, budget_refusal());
+    }
     greet(duplex);
     duplex_touch(duplex);
 }
@@ -212,6 +238,7 @@ static void free_duplex(struct duplex *duplex)
         duplex->method->release(duplex);
     }
     duplex->loop->open_count--;
+    budget_set(&duplex->loop->budget, &duplex->held_bytes, 0);
     list_remove(&duplex->link);
     list_remove(&duplex->timed_link);
     ending_free(&duplex->ending);
@@ -236,7 +263,8 @@ static void send_next(struct duplex *duplex)
 
 bool duplex_is_congested(const struct duplex *duplex)
 {
-    return duplex->outbox.size_bytes >= PAUSE_AT_UNSENT_BYTES;
+    const bool is_tight = budget_is_tight(&duplex->loop->budget);
+    return duplex->outbox.size_bytes >= (is_tight ? TIGHT_UNSENT_BYTES : PAUSE_AT_UNSENT_BYTES);
 }
 
 static void advance(struct duplex *duplex)
@@ -246,7 +274,8 @@ static void advance(struct duplex *duplex)
     }
     if (duplex->gone) {
         outbox_clear(&duplex->outbox);
-        if (!duplex->busy && !duplex->is_receiving && !duplex->is_sending) {
+        duplex_recount(duplex);
+        if (duplex->is_closed && !duplex->busy && !duplex->is_receiving && !duplex->is_sending) {
             free_duplex(duplex);
         }
         return;
@@ -254,6 +283,7 @@ static void advance(struct duplex *duplex)
     if (!duplex->is_sending) {
         send_next(duplex);
     }
+    duplex_recount(duplex);
     if (!duplex->is_receiving && !duplex->reads_done && !duplex->paused &&
         !duplex_is_congested(duplex)) {
         duplex->is_receiving = true;

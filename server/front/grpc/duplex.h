@@ -26,12 +26,14 @@ struct duplex {
     struct outbox outbox;
 
     /* The method sets these. */
-    bool paused; /* read no further message for now */
-    bool busy;   /* more will be written, so neither end nor free the call */
+    bool paused;       /* read no further message for now */
+    bool busy;         /* more will be written, so neither end nor free the call */
+    size_t kept_bytes; /* what it holds besides the outbox */
 
     /* The method reads these. */
-    bool reads_done; /* after a half-close, a bad message or duplex_end */
-    bool gone;       /* nothing reaches the caller any more */
+    bool reads_done;   /* after a half-close, a bad message or duplex_end */
+    bool gone;         /* nothing reaches the caller any more */
+    size_t held_bytes; /* its part of the budget, as of duplex_recount */
 
     /* The rest is duplex.c's own. */
     const struct duplex_method *method;
@@ -45,10 +47,13 @@ struct duplex {
     grpc_byte_buffer *receiving;
     grpc_byte_buffer *sending;
     struct ending ending;
+    struct budget_write write;
+    uint16_t account;
     int cancelled;
     bool is_receiving;
     bool is_sending;
     bool has_ended;
+    bool is_closed;
     struct list link;
     struct list touched_link;
     struct list timed_link;
@@ -68,6 +73,12 @@ void duplex_touch_all(struct loop *loop);
 
 /* Has the call advanced again at that time. */
 void duplex_touch_at(struct duplex *duplex, int64_t due_us);
+
+/* Brings the budget up to date with the outbox and `kept_bytes`. Each advance ends with it. */
+void duplex_recount(struct duplex *duplex);
+
+/* Ends the call at once, and drops what is unsent. */
+void duplex_drop(struct duplex *duplex);
 
 /* Whether so much is unsent that the caller should be given no more to read. */
 bool duplex_is_congested(const struct duplex *duplex);

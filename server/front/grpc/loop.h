@@ -7,12 +7,18 @@
 #include "proto/grpc_link.h"
 #include "proto/protobuf_read.h"
 #include "server/engine/handover.h"
+#include "server/front/grpc/budget.h"
+
+enum {
+    PIPELINE_BUCKET_COUNT = 64,
+};
 
 struct loop {
     struct engine *engine;
     struct handover *handover;
     grpc_server *server;
     grpc_completion_queue *queue;
+    int64_t max_age_us; /* of a stream; 0: none */
 
     int64_t now_us;       /* gRPC's monotonic clock, as of this turn */
     int64_t alarm_us;     /* when the next turn must come at the latest */
@@ -22,15 +28,18 @@ struct loop {
     size_t open_count;    /* gRPC calls that have arrived and are not freed */
 
     struct list unwatched; /* unary calls not yet watched for cancellation, oldest first */
-    size_t unary_bytes;    /* what unary calls and their replies hold */
     struct list duplexes;  /* all that are open */
     struct list touched;   /* duplexes to advance this turn */
     struct list timed;     /* duplexes to advance every so often */
+
+    struct budget budget;
+    size_t unary_bytes[PIPELINE_BUCKET_COUNT]; /* unary calls' part, by a hash of the pipeline */
 
     /* For the one message or answer at hand. */
     struct protobuf_arena arena;
     struct buffer joined;
     struct buffer inflated;
+    struct buffer requests;
     struct buffer record;
     struct buffer encoded;
 };

@@ -1,5 +1,7 @@
 /* Carpool/Stream. A message's requests wait in a backlog and go to the engine as far as the
  * stream's allowance reaches; the next message is read only when the backlog is empty. */
+#include <sodium/randombytes.h>
+
 #include "proto/protobuf_write.h"
 #include "server/core/memory.h"
 #include "server/front/grpc/duplex.h"
@@ -7,6 +9,9 @@
 enum {
     MAX_UNANSWERED_ITEMS = 16384,
     MAX_UNANSWERED_BYTES = 32 << 20,
+    TIGHT_UNANSWERED_BYTES = 16 << 10,
+    /* What a stream may hold even when the budget is full. */
+    SHARE_BYTES = 128 << 10,
     /* Reads admitted before the caller stopped reading may have large answers. */
     MAX_UNSENT_BYTES = 128 << 20,
     /* How long a caller has, once told of the shutdown, to half-close. */
@@ -18,34 +23,60 @@ struct stream {
     struct asker asker;
     struct credential credential;
 
-    struct buffer records;       /* the last message's requests, as a run */
+    struct buffer records;       /* the last message's requests that had to wait, as a run */
     struct carpool_text backlog; /* what is left of them */
 
     struct list calls; /* with the engine */
     size_t unanswered_items;
     size_t unanswered_bytes;
+    int64_t aged_us; /* when it is asked to move on; 0: never */
     bool said_closing;
     bool cancelled;
 };
 
+static void recount(struct stream *stream)
+{
+    stream->duplex->kept_bytes = stream->unanswered_bytes + stream->records.size;
+    duplex_recount(stream->duplex);
+}
+
+static bool has_room(const struct duplex *duplex, size_t size_bytes)
+{
+    return budget_admits(&duplex->loop->budget, size_bytes, duplex->held_bytes, SHARE_BYTES);
+}
+
+/* Queues `loop->encoded`. */
 static void post(struct duplex *duplex)
 {
     struct buffer *encoded = &duplex->loop->encoded;
-    memory_require(!encoded->failed && outbox_add(&duplex->outbox, buffer_text(encoded)));
+    const bool is_hopeless = budget_is_spent(&duplex->loop->budget) &&
+                             duplex->outbox.size_bytes + encoded->size > SHARE_BYTES;
+    if (!duplex->gone && is_hopeless) {
+        duplex_drop(duplex);
+    } else if (!duplex->gone) {
+        memory_require(!encoded->failed && outbox_add(&duplex->outbox, buffer_text(encoded)));
+    }
     buffer_clear(encoded);
+    duplex_recount(duplex);
+}
+
+static void refuse(struct duplex *duplex, const struct request *request,
+                   struct carpool_outcome outcome)
+{
+    protobuf_write_stream_answer(&duplex->loop->encoded, request->kind, request->tag,
+                                 &(struct carpool_answer){.outcome = outcome});
+    post(duplex);
 }
 
 static void post_answer(struct duplex *duplex, const struct call *call)
 {
     struct loop *loop = duplex->loop;
-    struct carpool_answer answer;
-    if (call->request.kind == CARPOOL_QUERY && duplex->outbox.size_bytes > MAX_UNSENT_BYTES) {
-        answer = (struct carpool_answer){
-            .outcome = outcome_of(CARPOOL_OVERLOADED, "too many answers are unread on this stream"),
-        };
-    } else {
-        answer = message_answer(loop, call);
+    if (budget_may_refuse_answer(call->request.kind) &&
+        (duplex->outbox.size_bytes > MAX_UNSENT_BYTES || !has_room(duplex, call->answer_bytes))) {
+        refuse(duplex, &call->request, budget_refusal());
+        return;
     }
+    const struct carpool_answer answer = message_answer(loop, call);
     protobuf_write_stream_answer(&loop->encoded, call->request.kind, call->request.tag, &answer);
     buffer_clear(&loop->record);
     post(duplex);
@@ -63,6 +94,7 @@ static void on_answered(struct asker *asker, struct call *call)
     list_remove(&call->door_link);
     stream->unanswered_items -= weight_of(call);
     stream->unanswered_bytes -= call->size_bytes;
+    recount(stream);
     if (!stream->duplex->gone) {
         post_answer(stream->duplex, call);
     }
@@ -72,36 +104,60 @@ static void on_answered(struct asker *asker, struct call *call)
 
 static bool has_allowance(const struct stream *stream)
 {
+    const struct duplex *duplex = stream->duplex;
+    const size_t max_bytes =
+        budget_is_tight(&duplex->loop->budget) ? TIGHT_UNANSWERED_BYTES : MAX_UNANSWERED_BYTES;
     return stream->unanswered_items < MAX_UNANSWERED_ITEMS &&
-           stream->unanswered_bytes < MAX_UNANSWERED_BYTES && !duplex_is_congested(stream->duplex);
+           stream->unanswered_bytes < max_bytes && !duplex_is_congested(duplex) && !duplex->gone;
 }
 
-static void submit_backlog(struct stream *stream)
+static void submit(struct stream *stream, struct call *call)
+{
+    call->context = &stream->asker;
+    call->credential = stream->credential;
+    list_append(&stream->calls, &call->door_link);
+    stream->unanswered_items += weight_of(call);
+    stream->unanswered_bytes += call->size_bytes;
+    recount(stream);
+    handover_submit(stream->duplex->loop->handover, call);
+}
+
+/* Takes from the front of `run` as far as the allowance reaches. */
+static void submit_run(struct stream *stream, struct carpool_text *run)
 {
     struct carpool_text record;
-    while (has_allowance(stream) && wire_take_text(&stream->backlog, &record)) {
+    while (has_allowance(stream) && wire_take_text(run, &record)) {
         struct call *call = call_new(record);
-        call->context = &stream->asker;
-        call->credential = stream->credential;
-        list_append(&stream->calls, &call->door_link);
-        stream->unanswered_items += weight_of(call);
-        stream->unanswered_bytes += call->size_bytes;
-        handover_submit(stream->duplex->loop->handover, call);
-    }
-    if (stream->backlog.size == 0) {
-        buffer_clear(&stream->records);
+        if (has_room(stream->duplex, call->size_bytes) ||
+            call->size_bytes < TIGHT_UNANSWERED_BYTES) {
+            submit(stream, call);
+        } else {
+            refuse(stream->duplex, &call->request, budget_refusal());
+            call_free(call);
+        }
     }
 }
 
-static void post_refusals(struct duplex *duplex, const struct buffer *refusals)
+static void refuse_run(struct duplex *duplex, struct carpool_text run,
+                       struct carpool_outcome outcome)
 {
-    struct carpool_text run = buffer_text(refusals);
     struct carpool_text record;
-    uint64_t tag = 0;
-    struct carpool_answer answer;
-    while (wire_take_text(&run, &record) && answer_read(record, &tag, &answer)) {
-        protobuf_write_stream_answer(&duplex->loop->encoded, CARPOOL_UPDATE, tag, &answer);
-        post(duplex);
+    struct request request;
+    while (!duplex->gone && wire_take_text(&run, &record) && request_read(record, &request)) {
+        refuse(duplex, &request, outcome);
+    }
+}
+
+static void take_run(struct stream *stream, struct carpool_text run)
+{
+    submit_run(stream, &run);
+    if (run.size > 0 && has_room(stream->duplex, run.size)) {
+        buffer_append(&stream->records, run.data, run.size);
+        memory_require(!stream->records.failed);
+        stream->backlog = buffer_text(&stream->records);
+        recount(stream);
+    } else {
+        refuse_run(stream->duplex, run, budget_refusal());
     }
 }
 
@@ -113,10 +169,11 @@ static struct carpool_outcome take(struct duplex *duplex, struct carpool_text me
         message_envelope(loop, duplex->deadline, &duplex->headers);
     struct buffer refusals = {0};
     const struct carpool_outcome outcome =
-        protobuf_read_stream_request(&loop->arena, message, &envelope, &stream->records, &refusals);
-    memory_require(!stream->records.failed && !refusals.failed);
-    stream->backlog = buffer_text(&stream->records);
-    post_refusals(duplex, &refusals);
+        protobuf_read_stream_request(&loop->arena, message, &envelope, &loop->requests, &refusals);
+    memory_require(!loop->requests.failed && !refusals.failed);
+    refuse_run(duplex, buffer_text(&refusals), outcome_of(CARPOOL_INVALID, PROTOBUF_NO_VALUE));
+    take_run(stream, buffer_text(&loop->requests));
+    buffer_clear(&loop->requests);
     buffer_free(&refusals);
     return outcome;
 }
@@ -133,20 +190,40 @@ static void cancel(struct stream *stream)
     }
 }
 
+static void say_closing(struct stream *stream)
+{
+    if (!stream->said_closing) {
+        stream->said_closing = true;
+        protobuf_write_stream_closing(&stream->duplex->loop->encoded);
+        post(stream->duplex);
+    }
+}
+
 /* Reading goes on for a moment, so that requests already on their way are refused in words and
  * not left in doubt. */
 static void wind_down(struct stream *stream)
 {
     struct duplex *duplex = stream->duplex;
     const int64_t last_us = duplex->loop->stopped_us + CLOSING_GRACE_US;
-    if (!stream->said_closing) {
-        stream->said_closing = true;
-        protobuf_write_stream_closing(&duplex->loop->encoded);
-        post(duplex);
-        duplex_touch_at(duplex, last_us);
-    }
+    say_closing(stream);
     if (duplex->reads_done || duplex->loop->now_us >= last_us) {
         duplex_end_unavailable(duplex);
+    } else {
+        duplex_touch_at(duplex, last_us);
+    }
+}
+
+static void begin(struct stream *stream, struct duplex *duplex)
+{
+    const struct loop *loop = duplex->loop;
+    stream->duplex = duplex;
+    stream->asker.answered = on_answered;
+    stream->credential = message_credential(&duplex->headers);
+    list_init(&stream->calls);
+    if (loop->max_age_us > 0) {
+        /* Within a tenth either way, so that streams that came together do not leave together. */
+        stream->aged_us = loop->now_us + loop->max_age_us / 1000 * (900 + randombytes_uniform(200));
+        duplex_touch_at(duplex, stream->aged_us);
     }
 }
 
@@ -154,17 +231,20 @@ static void advance(struct duplex *duplex)
 {
     struct stream *stream = duplex->state;
     if (stream->duplex == NULL) {
-        stream->duplex = duplex;
-        stream->asker.answered = on_answered;
-        stream->credential = message_credential(&duplex->headers);
-        list_init(&stream->calls);
+        begin(stream, duplex);
     }
     if (duplex->gone) {
         cancel(stream);
     } else if (duplex->loop->stopping) {
         wind_down(stream);
+    } else if (stream->aged_us > 0 && duplex->loop->now_us >= stream->aged_us) {
+        say_closing(stream);
     }
-    submit_backlog(stream);
+    submit_run(stream, &stream->backlog);
+    if (stream->backlog.size == 0) {
+        buffer_free(&stream->records);
+    }
+    recount(stream);
     duplex->paused = stream->backlog.size > 0 || !has_allowance(stream);
     duplex->busy = stream->backlog.size > 0 || !list_is_empty(&stream->calls);
 }

@@ -2,19 +2,21 @@
 
 #include <assert.h>
 #include <stdlib.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 #include "proto/protobuf_kinds.h"
 #include "proto/protobuf_write.h"
 #include "server/core/memory.h"
 #include "server/front/grpc/message.h"
+#include "server/front/grpc/sockets.h"
 
 enum {
     /* Watching takes a batch of its own, and most calls are answered long before this. */
     WATCH_AFTER_US = 10 * 1000,
-    /* Past this, large calls and large answers to reads are OVERLOADED. Small ones go on, so that
-     * one greedy caller does not stop the rest; gRPC's own quota bounds their number. */
-    MAX_HELD_BYTES = 512 << 20,
-    LARGE_BYTES = 32 << 10,
+    /* What one pipeline's calls may hold even when the budget is full. */
+    PIPELINE_SHARE_BYTES = 2 << 20,
+    SMALL_ANSWER_BYTES = 32 << 10,
     /* Calls posted ahead for each method. Further ones wait inside gRPC. */
     AWAITED_BUSY_COUNT = 512,
     AWAITED_COUNT = 32,
@@ -47,17 +49,20 @@ struct unary {
     struct list unwatched_link;
     int64_t arrived_us;
     size_t held_bytes;
+    size_t *pipeline_bytes; /* which includes that */
+    struct budget_write write;
 };
 
-static bool try_hold(struct unary *unary, size_t size_bytes, bool may_refuse)
+static void hold(struct unary *unary, size_t size_bytes)
 {
-    struct loop *loop = unary->loop;
-    loop->unary_bytes -= unary->held_bytes;
-    const bool fits =
-        !may_refuse || size_bytes < LARGE_BYTES || loop->unary_bytes + size_bytes <= MAX_HELD_BYTES;
-    unary->held_bytes = fits ? size_bytes : 0;
-    loop->unary_bytes += unary->held_bytes;
-    return fits;
+    *unary->pipeline_bytes += size_bytes - unary->held_bytes;
+    budget_set(&unary->loop->budget, &unary->held_bytes, size_bytes);
+}
+
+static bool has_room(const struct unary *unary, size_t size_bytes)
+{
+    return budget_admits(&unary->loop->budget, size_bytes, *unary->pipeline_bytes,
+                         PIPELINE_SHARE_BYTES);
 }
 
 static void end_batch(struct unary *unary)
@@ -67,7 +72,7 @@ static void end_batch(struct unary *unary)
         return;
     }
     unary->loop->open_count--;
-    unary->loop->unary_bytes -= unary->held_bytes;
+    hold(unary, 0);
     grpc_byte_buffer_destroy(unary->payload);
     grpc_metadata_array_destroy(&unary->headers);
     ending_free(&unary->ending);
@@ -78,7 +83,9 @@ static void end_batch(struct unary *unary)
 static void on_replied(struct step *step, bool ok)
 {
     (void)ok;
-    end_batch(CONTAINER_OF(step, struct unary, replied));
+    struct unary *unary = CONTAINER_OF(step, struct unary, replied);
+    budget_end_write(&unary->write);
+    end_batch(unary);
 }
 
 static void on_closed(struct step *step, bool ok)
@@ -112,12 +119,22 @@ static void reply(struct unary *unary, struct carpool_outcome outcome)
         ops[count++] = watch_op(unary);
     }
     unary->batch_count++;
+    budget_start_write(&unary->loop->budget, &unary->write, unary->rpc, unary->loop->now_us);
     link_start(unary->rpc, ops, count, &unary->replied);
 }
 
-static struct carpool_outcome overloaded(void)
+/* OK, or what to say in place of an answer of that size. */
+static struct carpool_outcome judge_answer(const struct unary *unary, size_t size_bytes)
 {
-    return outcome_of(CARPOOL_OVERLOADED, "too many large gRPC calls are in progress");
+    if (size_bytes <= SMALL_ANSWER_BYTES || has_room(unary, size_bytes)) {
+        return outcome_of(CARPOOL_OK, "");
+    }
+    if (budget_may_refuse_answer(unary->kind)) {
+        return budget_refusal();
+    }
+    return budget_is_spent(&unary->loop->budget)
+               ? outcome_of(CARPOOL_UNKNOWN, "the call ran, but there is no room for its answer")
+               : outcome_of(CARPOOL_OK, "");
 }
 
 static struct carpool_outcome encode(struct unary *unary, uint64_t tag,
@@ -126,14 +143,15 @@ static struct carpool_outcome encode(struct unary *unary, uint64_t tag,
     struct buffer *encoded = &unary->loop->encoded;
     protobuf_write_answer(encoded, unary->kind, tag, answer);
     memory_require(!encoded->failed);
-    const bool fits = try_hold(unary, encoded->size, unary->kind == CARPOOL_QUERY);
-    if (fits) {
+    const struct carpool_outcome outcome = judge_answer(unary, encoded->size);
+    if (outcome.status == CARPOOL_OK) {
+        hold(unary, BUDGET_CALL_BYTES + encoded->size);
         grpc_slice slice = grpc_slice_from_copied_buffer(encoded->data, encoded->size);
         unary->payload = grpc_raw_byte_buffer_create(&slice, 1);
         grpc_slice_unref(slice);
     }
     buffer_clear(encoded);
-    return fits ? answer->outcome : overloaded();
+    return outcome;
 }
 
 static void on_answered(struct asker *asker, struct call *call)
@@ -142,6 +160,7 @@ static void on_answered(struct asker *asker, struct call *call)
     struct loop *loop = unary->loop;
     const struct carpool_answer answer = message_answer(loop, call);
     unary->call = NULL;
+    hold(unary, BUDGET_CALL_BYTES);
     list_remove(&unary->unwatched_link);
     reply(unary, answer.outcome.status == CARPOOL_OK ? encode(unary, call->request.tag, &answer)
                                                      : answer.outcome);
@@ -170,11 +189,15 @@ static struct carpool_outcome translate(struct unary *unary)
 static void submit(struct unary *unary, struct call *call)
 {
     struct loop *loop = unary->loop;
-    if (!try_hold(unary, call->size_bytes, true)) {
+    const struct carpool_text name = call->request.pipeline;
+    unary->pipeline_bytes =
+        &loop->unary_bytes[XXH3_64bits(name.data, name.size) % PIPELINE_BUCKET_COUNT];
+    if (!has_room(unary, BUDGET_CALL_BYTES + call->size_bytes)) {
         call_free(call);
-        reply(unary, overloaded());
+        reply(unary, budget_refusal());
         return;
     }
+    hold(unary, BUDGET_CALL_BYTES + call->size_bytes);
     call->context = &unary->asker;
     call->credential = message_credential(&unary->headers);
     unary->call = call;
@@ -198,6 +221,7 @@ static void on_arrived(struct step *step, bool ok)
     if (!loop->stopping) {
         await_call(loop, unary->kind, unary->method);
     }
+    sockets_credit(sockets_account_of(unary->rpc), unary->payload, &unary->headers);
     const struct carpool_outcome outcome = translate(unary);
     if (outcome.status == CARPOOL_OK) {
         submit(unary, call_new(buffer_text(&loop->record)));
@@ -214,6 +238,7 @@ static void await_call(struct loop *loop, enum carpool_kind kind, void *method)
         .loop = loop,
         .method = method,
         .kind = kind,
+        .pipeline_bytes = loop->unary_bytes,
         .arrived = {on_arrived},
         .closed = {on_closed},
         .replied = {on_replied},
