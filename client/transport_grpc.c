@@ -583,8 +583,3 @@ struct transport *transport_grpc_connect(const struct endpoint *endpoint)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return &self->transport;
 }
-
-struct transport *transport_grpc_open(const char *address)
-{
-    return transport_grpc_connect(&(struct endpoint){.address = address});
-}

@@ -280,6 +280,7 @@ static void join_engine(struct grpc_door *door)
     event_active(door->starter, 0, 0);
 }
 
+#undef grpc_door_open
 struct grpc_door *grpc_door_open(struct engine *engine, const struct config *config, char **error)
 {
     struct security *security = security_open(config, error);

@@ -1,0 +1,177 @@
+"""The gRPC door's bounds, against callers that speak HTTP/2 by hand and never read."""
+
+import contextlib
+import os
+import resource
+import socket
+import time
+
+import grpc
+import pytest
+from doors.door import CallError, Write
+from doors.python_grpc import open_channel
+from harness.stubs import pb, pb_grpc
+from harness.support import PATIENCE_S, wait_until
+
+SCHEMA = """
+CREATE TABLE notes (id bigint PRIMARY KEY, body text);
+INSERT INTO notes VALUES (1, 'one'), (2, repeat('x', 100000));
+CREATE TABLE stuck (id bigint PRIMARY KEY, body text);
+"""
+CONFIG = """
+pipelines:
+  notes: {table: notes, returns: body}
+  other: {table: notes, returns: body}
+  stuck: {table: stuck, timeout: 60s}
+"""
+SMALL, LARGE = 1, 2
+MIB = 1 << 20
+# Under AddressSanitizer, freed memory would otherwise stay resident.
+LEAN = {"ASAN_OPTIONS": "quarantine_size_mb=1:malloc_context_size=0"}
+CONNECTION_COUNT = 1000
+READS_EACH = int(os.environ.get("CARPOOL_OVERLOAD_READS", "30"))
+DATA, HEADERS, SETTINGS = 0, 1, 4
+END_STREAM, END_HEADERS = 1, 4
+
+
+def frame(kind, flags, stream, payload=b""):
+    head = len(payload).to_bytes(3, "big") + bytes([kind, flags]) + stream.to_bytes(4, "big")
+    return head + payload
+
+
+def call(number, method, message, flags=0):
+    """The frames of a connection's call. The message must be small."""
+    headers = {
+        ":method": "POST",
+        ":scheme": "http",
+        ":path": f"/carpool.v1.Carpool/{method}",
+        ":authority": "localhost",
+        "content-type": "application/grpc",
+        "te": "trailers",
+    }
+    block = "".join(f"\0{chr(len(name))}{name}{chr(len(x))}{x}" for name, x in headers.items())
+    body = b"\0" + message.ByteSize().to_bytes(4, "big") + message.SerializeToString()
+    stream = 2 * number + 1
+    return frame(HEADERS, END_HEADERS, stream, block.encode()) + frame(DATA, flags, stream, body)
+
+
+def dial(server, stack, frames=b""):
+    host, port = server.grpc.split(":")
+    connection = stack.enter_context(socket.create_connection((host, int(port)), PATIENCE_S))
+    with contextlib.suppress(ConnectionError):
+        connection.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(SETTINGS, 0, 0) + frames)
+
+
+def peak_mib(server):
+    with open(f"/proc/{server.process.pid}/status") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) >> 10
+
+
+def status_of(door, pipeline, keys):
+    try:
+        return door.query(pipeline, keys)[0].status
+    except CallError as error:
+        return error.status
+
+
+@pytest.fixture
+def many_descriptors():
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (limits[1], limits[1]))
+    yield
+    resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+@pytest.mark.usefixtures("many_descriptors")
+@pytest.mark.parametrize("name", ["stream", "unary"])
+def test_a_thousand_callers_that_do_not_read_stay_within_the_bound(start_server, connect, name):
+    server = start_server(CONFIG, env=LEAN)
+    door = connect(server, name)
+    read = pb.QueryRequest(pipeline="notes", keys=[{"fields": [{"integer": LARGE}]}])
+    if name == "stream":
+        frames = call(0, "Stream", pb.StreamRequest(queries=[read] * READS_EACH))
+    else:
+        frames = b"".join(call(i, "Query", read, END_STREAM) for i in range(READS_EACH))
+    with contextlib.ExitStack() as crowd:
+        for _ in range(CONNECTION_COUNT):
+            dial(server, crowd, frames)
+        wait_until(lambda: status_of(door, "notes", [LARGE] * 400) == "OVERLOADED", "a refusal")
+        assert door.get("other", SMALL) == {"body": "one"}
+    wait_until(lambda: status_of(door, "notes", [LARGE] * 400) == "OK", "room")
+    print(f"peak: {peak_mib(server)} MiB")
+    assert peak_mib(server) < 1024
+
+
+def test_stalled_readers_are_dropped_when_room_is_short(start_server, connect, cleanup):
+    server = start_server(CONFIG, env=LEAN)
+    read = pb.QueryRequest(pipeline="notes", keys=[{"fields": [{"integer": LARGE}]}] * 100)
+    for _ in range(30):
+        dial(server, cleanup, call(0, "Stream", pb.StreamRequest(queries=[read])))
+    wait_until(lambda: "answers are not being read" in server.log, "a reader to be dropped")
+    door = connect(server)
+    wait_until(lambda: status_of(door, "notes", [LARGE] * 500) == "OK", "room")
+
+
+def test_calls_that_wait_fill_the_budget_and_spare_other_pipelines(start_server, connect, db):
+    server = start_server(CONFIG, env=LEAN)
+    door = connect(server)
+    fields = [{"integer": 1}, {"name": "body", "text": "x" * 15 * MIB}]
+    request = pb.UpdateRequest(pipeline="stuck", writes=[{"fields": fields}])
+    stub = pb_grpc.CarpoolStub(door.channel)
+    with db.holding("LOCK stuck"):
+        calls = []
+        while not any(one.done() for one in calls):
+            assert len(calls) < 40
+            calls.append(stub.Update.future(request, PATIENCE_S))
+            time.sleep(0.03)
+            assert door.get("other", SMALL) == {"body": "one"}
+        refused = next(one for one in calls if one.done())
+        assert dict(refused.trailing_metadata())["carpool-status"] == "OVERLOADED"
+        for one in calls:
+            one.cancel()
+        server.kill()
+
+
+def test_a_huge_message_costs_only_its_own_connection(start_server, connect, new_id):
+    server = start_server(CONFIG, env=LEAN)
+    bystander = connect(server, "stream")
+    assert bystander.get("notes", SMALL) == {"body": "one"}
+    with open_channel(server.grpc, None, ("grpc.use_local_subchannel_pool", 1)) as channel:
+        huge = channel.unary_unary("/carpool.v1.Carpool/Update").future(bytes(700 * MIB))
+        while not huge.done():
+            assert bystander.update("notes", [Write({"id": new_id()})])[0].status == "OK"
+    assert huge.code() == grpc.StatusCode.UNAVAILABLE
+    wait_until(lambda: "unfinished messages" in server.log, "the log to say why")
+    assert bystander.get("notes", SMALL) == {"body": "one"}
+    print(f"peak: {peak_mib(server)} MiB")
+    assert peak_mib(server) < 600
+
+
+def test_finished_messages_are_not_held_against_a_connection(start_server, connect):
+    server = start_server(CONFIG, env=LEAN)
+    for name in ("unary", "stream"):
+        door = connect(server, name)
+        for _ in range(20):
+            assert status_of(door, "nowhere", [bytes(15 * MIB)]) == "NOT_FOUND"
+    assert "unfinished messages" not in server.log
+
+
+@pytest.mark.parametrize("room", [100, -8], ids=["through this door", "through something else"])
+def test_running_out_of_descriptors_is_survived(start_server, connect, room):
+    server = start_server(CONFIG)
+    early = connect(server, "stream")
+    assert early.get("notes", SMALL) == {"body": "one"}
+    pid = server.process.pid
+    limits = resource.prlimit(pid, resource.RLIMIT_NOFILE)
+    limit = len(os.listdir(f"/proc/{pid}/fd")) + room
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, (limit, limits[1]))
+    with contextlib.ExitStack() as crowd:
+        for _ in range(150):
+            dial(server, crowd)
+        if room > 0:
+            wait_until(lambda: "short of file descriptors" in server.log, "a refusal")
+        assert early.get("notes", SMALL) == {"body": "one"}
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
+    with open_channel(server.grpc, None, ("grpc.use_local_subchannel_pool", 1)) as channel:
+        describe = pb_grpc.CarpoolStub(channel).Describe
+        assert describe(pb.DescribeRequest(), PATIENCE_S, wait_for_ready=True).pipelines
