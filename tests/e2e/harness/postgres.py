@@ -47,8 +47,17 @@ def private_folder(prefix: str) -> Path:
 
 
 def program(name: str) -> Path:
+    """From $CARPOOL_POSTGRES_BIN, or else from the newest of Debian's packages."""
+    if folder := os.environ.get("CARPOOL_POSTGRES_BIN"):
+        return Path(folder) / name
     installed = Path("/usr/lib/postgresql").glob(f"*/bin/{name}")
     return max(installed, key=lambda path: float(path.parts[-3]))
+
+
+def signal_each(processes: list[str], number: int) -> None:
+    for process in processes:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(int(process), number)
 
 
 class Database:
@@ -155,6 +164,18 @@ class Postgres:
             yield
         finally:
             self.start()
+
+    @contextlib.contextmanager
+    def frozen(self) -> Iterator[None]:
+        """Its connections stay open, but none of its processes runs until the block ends."""
+        parent = self._process.pid
+        os.kill(parent, signal.SIGSTOP)
+        children = Path(f"/proc/{parent}/task/{parent}/children").read_text().split()
+        try:
+            signal_each(children, signal.SIGSTOP)
+            yield
+        finally:
+            signal_each([*children, str(parent)], signal.SIGCONT)
 
     @contextlib.contextmanager
     def database(self, schema: str = "", encoding: str = "UTF8") -> Iterator[Database]:
