@@ -59,7 +59,7 @@ static const char *cache_mistake(const struct pipeline_config *pipeline)
     if (pipeline->jobs.is_on) {
         return "a job always runs, and its ticket keeps the result; remove `cache`, or `jobs`";
     }
-    if (pipeline->plugin.text == NULL && !pipeline->settings.deduplicate) {
+    if (!pipeline->settings.deduplicate) {
         return "a cache gives equal requests one answer; remove `cache`, or `deduplicate`";
     }
     if (pipeline->table.text != NULL && cache->tables.count > 0) {

@@ -95,7 +95,7 @@ static const struct key keys[] = {
     {"max", SECTION_FIELD, value_read_decimal, FIELD(max)},
 
     {"ttl", SECTION_CACHE, value_read_duration, CACHE(ttl_us), 1000, YEAR_US},
-    {"max_size", SECTION_CACHE, value_read_size, CACHE(max_size_bytes), 1 << 10, INT64_C(1) << 40},
+    {"max_size", SECTION_CACHE, value_read_size, CACHE(max_size_bytes), 64 << 10, INT64_C(1) << 40},
     {"invalidate", SECTION_CACHE, value_read_invalidation, CACHE(invalidate)},
     {"redis", SECTION_CACHE, value_read_setting, CACHE(redis)},
     {"tables", SECTION_CACHE, value_read_names, CACHE(tables)},

@@ -282,13 +282,14 @@ static char *settle_command_key(const struct value *value)
 static char *settle_deduplicate(const struct value *value)
 {
     struct pipeline_config *pipeline = value->place;
-    if (pipeline->command.text == NULL && pipeline->plugin.text == NULL && !pipeline->jobs.is_on) {
+    const bool is_uncached_plugin = pipeline->plugin.text != NULL && !pipeline->cache.is_on;
+    if (pipeline->command.text == NULL && !is_uncached_plugin && !pipeline->jobs.is_on) {
         return NULL;
     }
     if (pipeline->settings.deduplicate && node_find(value->node, "deduplicate") != NULL) {
         return config_message(
             value->config, line_of(value, "deduplicate"),
-            "commands, plug-ins and jobs run every request; remove `deduplicate`");
+            "commands, jobs and uncached plug-ins run every request; remove `deduplicate`");
     }
     pipeline->settings.deduplicate = false;
     return NULL;

@@ -12,6 +12,9 @@
 #define TABLE "pipelines:\n  p:\n    table: t\n    "
 #define QUERY "pipelines:\n  p:\n    query: SELECT 1\n    params: {a: int, b: text}\n    "
 #define COMMAND "pipelines:\n  p:\n    command: DELETE\n    params: {a: int, b: text}\n    "
+#define PLUGIN "pipelines:\n  p:\n    plugin: p.so\n    "
+#define TLS "tls: {cert: c, key: k}\n"
+#define ACCESS "access: [{name: a, token_file: t}]\n"
 #define SECRET "hunter2"
 
 static struct config config;
@@ -139,6 +142,90 @@ START_TEST(an_alias_shares_settings)
     ck_assert_uint_eq(config.pipelines[1].settings.capacity, 3);
 }
 
+START_TEST(caches_and_jobs_have_defaults)
+{
+    const struct pipeline_config *all =
+        load("pipelines:\n  a: {table: t, cache: }\n  b: {plugin: p.so, jobs: true}\n"
+             "  c: {plugin: p.so, cache: {}}\n  d: {plugin: p.so, cache: off, jobs: off}\n");
+    ck_assert(all[0].cache.is_on && all[0].cache.invalidate == INVALIDATE_WAL);
+    ck_assert_int_eq(all[0].cache.ttl_us, 1800000000);
+    ck_assert_int_eq(all[0].cache.max_size_bytes, 64 << 20);
+    ck_assert(all[1].jobs.is_on && all[1].jobs.max_running == 1 && all[1].jobs.max_attempts == 3);
+    ck_assert(all[1].jobs.abandon_after_us == 0 && all[1].jobs.keep_for_us == 3600000000);
+    ck_assert(all[2].cache.invalidate == INVALIDATE_TTL && all[2].settings.deduplicate);
+    ck_assert(!all[3].cache.is_on && !all[3].jobs.is_on && !all[3].settings.deduplicate);
+}
+
+static const char *const job_limits[] = {
+    COMMAND "jobs: {max_running: 3, capacity: 7, time_limit: 2s}",
+    COMMAND "jobs:\n    max_concurrency: 3\n    capacity: 7\n    timeout: 2s",
+};
+
+START_TEST(the_limits_of_jobs_are_the_pipelines)
+{
+    const struct pipeline_config *pipeline = load(job_limits[_i]);
+    ck_assert(pipeline->jobs.max_running == 3 && pipeline->settings.max_concurrency == 3);
+    ck_assert(pipeline->jobs.time_limit_us == 2000000 && pipeline->settings.timeout_us == 2000000);
+    ck_assert(pipeline->jobs.capacity == 7 && pipeline->settings.batch_size == 1);
+}
+
+static const struct {
+    const char *text;
+    int64_t bytes;
+} sizes[] = {{"256MiB", 268435456}, {"1.5 GiB", 1610612736}, {"100kB", 100000}, {"65536B", 65536}};
+
+START_TEST(a_size_has_a_unit)
+{
+    char *yaml = memory_printf(TABLE "cache: {max_size: %s}", sizes[_i].text);
+    ck_assert_int_eq(load(yaml)->cache.max_size_bytes, sizes[_i].bytes);
+    free(yaml);
+}
+
+START_TEST(a_path_starts_at_the_file_and_a_flags_at_the_working_folder)
+{
+    config.path = "etc/c.yaml";
+    load("tls: {cert: ../c, key: /k}\nlisten: {shm: s}\n" ACCESS);
+    ck_assert_str_eq(config.tls.cert, "etc/../c");
+    ck_assert_str_eq(config.tls.key, "/k");
+    ck_assert_str_eq(config.identities[0].token_file, "etc/t");
+    ck_assert_str_eq(config.listen.shm, "etc/s");
+    expect_no_mistake(config_add_flag(&config, "--shm", "s"));
+    ck_assert_str_eq(config.listen.shm, "s");
+}
+
+#define EXPOSED(door) \
+    "1: `" door "` listens beyond loopback, where others could read and write your tables; add "
+
+/* Each config, and its mistake or NULL. */
+static const char *const wholes[][2] = {
+    {"listen: {http: '127.8.9.1:80', grpc: 'localhost:81'}\n" TABLE, NULL},
+    {"listen: {http: '0.0.0.0:80'}\n" TABLE, EXPOSED("http") "`access` and `tls`,"},
+    {"listen: {grpc: '[::]:80'}\n" TLS TABLE, EXPOSED("grpc") "`access`,"},
+    {"listen: {grpc: '10.0.0.1:80'}\n" ACCESS TABLE, EXPOSED("grpc") "`tls`,"},
+    {"listen: {http: '127.0.0.1.invalid:80'}\n" TABLE, EXPOSED("http")},
+    {"listen: {http: '0.0.0.0:80'}\ntls: off\n" ACCESS TABLE, EXPOSED("http") "`tls`,"},
+    {"listen: {http: '0.0.0.0:80'}\n" TLS ACCESS TABLE, NULL},
+    {"listen: {http: '0.0.0.0:80', trusted_network: true}\n" TABLE, NULL},
+    {"access: [{name: a, token_file: t, read: '*', write: [p]}]\n" TABLE, NULL},
+    {"access: [{name: a, token_file: t, read: [], write: [q]}]\n" TABLE,
+     "1: no pipeline is named `q`"},
+    {"access: [{name: a, token_file: t, read: ['*p']}]\n" TABLE, "1: no pipeline is named `*p`"},
+    {TABLE "cache: {}\npooler: true", "4: the change feed cannot pass through a pooler"},
+    {TABLE "cache: {invalidate: ttl}\npooler: true", NULL},
+};
+
+START_TEST(rules_that_span_keys_are_checked_last)
+{
+    load(wholes[_i][0]);
+    if (wholes[_i][1] == NULL) {
+        expect_no_mistake(config_check(&config));
+    } else {
+        char *expected = memory_printf("c.yaml:%s", wholes[_i][1]);
+        expect_mistake(config_check(&config), expected);
+        free(expected);
+    }
+}
+
 START_TEST(the_examples_load)
 {
     expect_no_mistake(dev_add_examples(&config));
@@ -150,7 +237,8 @@ static const struct {
     const char *text;
     int64_t us;
 } durations[] = {
-    {"1500us", 1500}, {"1.1ms", 1100}, {"0.29 s", 290000}, {"2m", 120000000}, {"24h", 86400000000},
+    {"1500us", 1500},  {"1.1ms", 1100},      {"0.29 s", 290000},
+    {"2m", 120000000}, {"24h", 86400000000}, {"0.5d", 43200000000},
 };
 
 START_TEST(a_duration_has_a_unit)
@@ -204,7 +292,7 @@ static const char *const mistakes[][2] = {
     {"a: &a [*a]", "1: this is nested too deeply"},
     {"pooler: true\n\npooler: true", "3: duplicate key `pooler`, first given on line 1"},
     {"databse: x", "1: unknown key `databse`; did you mean `database`?"},
-    {"tls: {}", "1: unknown key `tls`; the keys here are database, max_connections,"},
+    {"colour: red", "1: unknown key `colour`; the keys here are database, max_connections,"},
     {"grpc: off", "1: `grpc` belongs under `listen`"},
     {"database: ${UNSET}", "1: the variable UNSET is not set"},
     {"database: password=${" SECRET, "1: write a variable as ${NAME}"},
@@ -218,10 +306,7 @@ static const char *const mistakes[][2] = {
     {"traces: localhost:4318", "1: `traces` must be a URL"},
     {"listen: {grpc: 5051}", "1: `grpc` must be HOST:PORT"},
     {"listen: {grpc: 'localhost:65536'}", "1: `grpc` must be HOST:PORT"},
-    {"listen: {http: '0.0.0.0:80'}", "1: `http` must be a loopback address"},
-    {"listen: {http: ':80'}", "1: `http` must be a loopback address"},
-    {"listen: {http: '[::]:80'}", "1: `http` must be a loopback address"},
-    {"listen: {http: '127.0.0.1.example.com:80'}", "1: `http` must be a loopback address"},
+    {"listen: {http: ':80'}", "1: `http` must be HOST:PORT"},
     {"listen: {shm_mode: 0680}", "1: `shm_mode` must be octal"},
     {"pipelines: []", "1: `pipelines` must be a map"},
     {"pipelines: {a/b: {table: t}}", "1: rename the pipeline `a/b`"},
@@ -233,16 +318,44 @@ static const char *const mistakes[][2] = {
     {"pipelines:\n  p: {query: x, params: {n: int}}", "2: a param needs a name other than `n`"},
     {"pipelines:\n  p: {query: x, params: {a: numeric(9,2)}}", "2: give the param `2)` an SQL"},
     {TABLE "query: SELECT 1", "2: the pipeline `p` needs exactly one of"},
-    {TABLE "cache: {}", "4: unknown key `cache`"},
+    {"tls: {cert: c}", "1: `tls` needs both `cert` and `key`"},
+    {"tls: {client_ca: c}", "1: `tls` needs both"},
+    {"tls:", "1: `tls` needs both"},
+    {"tls: true", "1: `tls` must be a map"},
+    {"tls: {key: '-----BEGIN " SECRET "'}", "1: `key` must be the path of a file"},
+    {"access:", "1: `access` must be a list of 1 to"},
+    {"access: []", "1: `access` must be a list of 1 to"},
+    {"access: [" SECRET "]", "1: `access` must be a map"},
+    {"access:\n- {name: a}", "2: each entry of `access` needs `name` and `token_file`"},
+    {"access:\n- {name: a, token: " SECRET "}", "2: unknown key `token`; the keys here are name,"},
+    {"access:\n- {name: a b, token_file: t}", "2: `name` must be up to 64 letters"},
+    {"access:\n- {name: a, token_file: t}\n- {name: a, token_file: u}", "3: two entries of"},
+    {TABLE "ttl: 1m", "4: `ttl` belongs under a pipeline's `cache`"},
+    {TABLE "cache: 15m", "4: `cache` must be a map of settings, true or false"},
+    {TABLE "cache: {max_size: 256}", "4: `max_size` must be a size from 64KiB to 1024GiB"},
+    {TABLE "cache: {max_size: 1KiB}", "4: `max_size` must be a size"},
+    {TABLE "cache: {ttl: 0}", "4: `ttl` must be a duration from 1ms to 365d"},
+    {TABLE "cache: {invalidate: never}", "4: `invalidate` must be wal or ttl"},
+    {TABLE "cache: {tables: [u]}", "4: a table's cache follows that table alone"},
+    {TABLE "cache:\n    deduplicate: false", "4: a cache gives equal requests one answer"},
+    {TABLE "jobs: {}", "4: `jobs` belongs in a pipeline that has a `query`, a `command` or"},
+    {QUERY "cache: {}", "5: a query's cache must know which changes evict it"},
+    {QUERY "cache: {invalidate: ttl}\n    jobs:", "5: a job always runs"},
+    {QUERY "jobs: {max_running: 0}", "5: `max_running` must be a whole number from 1"},
+    {QUERY "jobs: {time_limit: 1s}\n    timeout: 1s", "6: `timeout` sets the same limit as"},
+    {QUERY "jobs:\n    when_full: wait", "6: jobs wait in one line"},
+    {COMMAND "cache: {}", "5: `cache` belongs in a pipeline that reads"},
+    {PLUGIN "cache: {invalidate: wal}", "4: a plug-in's answers come from no table"},
+    {PLUGIN "key: a", "4: `key` belongs in a pipeline that has a `table`, a `query` or"},
     {TABLE "many: true", "4: `many` belongs in a pipeline that has a `query` or a `command`"},
     {TABLE "version: \"a\\0b\"", "4: remove the NUL"},
     {TABLE "version: [a]", "4: `version` must be a single text"},
     {TABLE "batch_size: 0", "4: `batch_size` must be a whole number from 1 to 100000"},
     {TABLE "capacity: 4294967297", "4: `capacity` must be a whole number"},
     {TABLE "when_full: drop", "4: `when_full` must be wait or fail"},
-    {TABLE "timeout: 30", "4: `timeout` must be a duration from 1ms to 24h"},
+    {TABLE "timeout: 30", "4: `timeout` must be a duration from 1ms to 1d"},
     {TABLE "timeout: 0", "4: `timeout` must be a duration"},
-    {TABLE "max_delay: -1s", "4: `max_delay` must be a duration from 0 to 24h"},
+    {TABLE "max_delay: -1s", "4: `max_delay` must be a duration from 0 to 1d"},
     {TABLE "max_delay: 30s", "4: `max_delay` must be below the pipeline's `timeout`"},
     {TABLE "partitions: 4", "4: `partitions` needs `partition_by`"},
     {TABLE "partition_by: a\n    partition_delays: {old: 1m}", "5: `old` must be below"},
@@ -256,7 +369,7 @@ static const char *const mistakes[][2] = {
     {QUERY "key: [b]", "5: a query's key is all its params"},
     {COMMAND, "3: a command needs `key`"},
     {COMMAND "key: [c]", "5: `key` names `c`, which is not among `params`"},
-    {COMMAND "key: a\n    deduplicate: true", "6: a command runs every request"},
+    {COMMAND "key: a\n    deduplicate: true", "6: commands, jobs and uncached plug-ins run every"},
 };
 
 START_TEST(a_mistake_gives_its_line_and_the_fix)
@@ -341,7 +454,7 @@ static const struct {
     {{"--table=t", "--data-dir=d"}, "--data-dir is for --dev"},
     {{"--table=a.t", "--table=b.t"}, "two pipelines are named `t`"},
     {{"--table=healthz"}, "the pipeline `healthz` collides"},
-    {{"--table=t", "--http=0.0.0.0:80"}, "`--http` must be a loopback address"},
+    {{"--table=t", "--http=0.0.0.0:80"}, "`http` listens beyond loopback"},
     {{"--table=t", "--http=127.0.0.1:5051"}, "`grpc` and `http` both listen"},
     {{"--table=t", "--grpc=off", "--http=off", "--shm=off"}, "every door is off"},
     {{"--config=/dev/null"}, "/dev/null has nothing to serve"},
@@ -367,6 +480,11 @@ Suite *test_suite(void)
     tcase_add_test(cases, a_list_of_one_is_not_a_bare_value);
     tcase_add_test(cases, a_command_may_have_no_key);
     tcase_add_test(cases, an_alias_shares_settings);
+    tcase_add_test(cases, caches_and_jobs_have_defaults);
+    tcase_add_loop_test(cases, the_limits_of_jobs_are_the_pipelines, 0, COUNT_OF(job_limits));
+    tcase_add_loop_test(cases, a_size_has_a_unit, 0, COUNT_OF(sizes));
+    tcase_add_test(cases, a_path_starts_at_the_file_and_a_flags_at_the_working_folder);
+    tcase_add_loop_test(cases, rules_that_span_keys_are_checked_last, 0, COUNT_OF(wholes));
     tcase_add_test(cases, the_examples_load);
     tcase_add_loop_test(cases, a_duration_has_a_unit, 0, COUNT_OF(durations));
     tcase_add_loop_test(cases, variables_expand_once_and_leave_sql_alone, 0, COUNT_OF(expansions));
