@@ -51,6 +51,7 @@ struct jobs_config {
     int64_t time_limit_us;
     int64_t abandon_after_us; /* 0: never */
     int64_t keep_for_us;
+    int64_t lease_us; /* how long a replica may be silent before another takes up its jobs */
 };
 
 struct pipeline_config {

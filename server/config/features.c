@@ -36,6 +36,7 @@ char *features_read_jobs(const struct value *value)
         .max_attempts = 3,
         .time_limit_us = 10 * MINUTE_US,
         .keep_for_us = HOUR_US,
+        .lease_us = 10 * SECOND_US,
     };
     return read_feature(value, &pipeline->jobs.is_on, SECTION_JOBS, &pipeline->jobs);
 }

@@ -105,6 +105,7 @@ static const struct key keys[] = {
     {"max_attempts", SECTION_JOBS, value_read_count, JOBS(max_attempts), 1, 100},
     {"time_limit", SECTION_JOBS, value_read_duration, JOBS(time_limit_us), 1000, MAX_DURATION_US},
     {"abandon_after", SECTION_JOBS, value_read_duration, JOBS(abandon_after_us), 0, YEAR_US},
+    {"lease", SECTION_JOBS, value_read_duration, JOBS(lease_us), SECOND_US, HOUR_US},
     {"keep_for", SECTION_JOBS, value_read_duration, JOBS(keep_for_us), 1000, YEAR_US},
 
     {"cert", SECTION_TLS, value_read_path, TLS(cert)},
