@@ -8,24 +8,26 @@ usage="usage: deploy/install-deps.sh [--tests] [--bench]
   --bench       also what tests/bench/run needs"
 
 build_packages=(
-    cmake curl gcc libc6-dev libcurl4-openssl-dev libevent-dev libgrpc-dev liblapacke-dev
-    libmicrohttpd-dev
-    libpq-dev libprotobuf-c-dev libsodium-dev libunistring-dev libxxhash-dev libyajl-dev
-    libyaml-dev make pkgconf postgresql protobuf-c-compiler protobuf-compiler uthash-dev zlib1g-dev
+    cmake curl gcc libc6-dev libcurl4-openssl-dev libevent-dev libgnutls28-dev libgrpc-dev
+    libhiredis-dev libjs-dygraphs liblapacke-dev libmicrohttpd-dev libpq-dev libprotobuf-c-dev
+    libsodium-dev libunistring-dev libxxhash-dev libyajl-dev libyaml-dev make pkgconf postgresql
+    protobuf-c-compiler protobuf-compiler uthash-dev zlib1g-dev
 )
 go_packages=(golang-github-jackc-pgx-v4-dev golang-go golang-google-grpc-dev)
 test_packages=(
-    check clang clang-format clang-tidy mypy ninja-build pgbouncer prometheus
-    protobuf-compiler-grpc python3-grpc-tools python3-grpcio python3-protobuf python3-psycopg2
-    python3-pytest shellcheck nghttp2-client "${go_packages[@]}"
+    check chromium chromium-driver clang clang-format clang-tidy eslint golang-google-protobuf-dev
+    libclang-rt-dev mypy nghttp2-client ninja-build node-typescript openssl pgbouncer prometheus
+    protobuf-compiler-grpc protoc-gen-go protoc-gen-go-grpc python3-cryptography python3-grpc-tools
+    python3-grpcio python3-protobuf python3-psycopg2 python3-pytest python3-pytest-xdist
+    python3-selenium redis-server shellcheck "${go_packages[@]}"
 )
 bench_packages=(check nghttp2-client ninja-build python3 wrk "${go_packages[@]}")
 
 # These packages bring a system service of the same name, which Carpool has no use for.
-services=(pgbouncer postgresql prometheus)
+services=(pgbouncer postgresql prometheus redis-server)
 service_policy=/usr/sbin/policy-rc.d
 
-ruff_folder=$(dirname "$(dirname "$(realpath "$0")")")/build-tools
+tools_folder=$(dirname "$(dirname "$(realpath "$0")")")/build-tools
 
 die() {
     echo "install-deps: $*" >&2
@@ -79,16 +81,22 @@ install_missing() {
     keep_services_from_booting "${missing[@]}"
 }
 
-# Debian 12 has no ruff.
-install_ruff() {
-    if command -v ruff >/dev/null || [[ -x $ruff_folder/bin/ruff ]]; then
+# For programs that Debian 12 lacks. Each argument is NAME or NAME=VERSION, as on conda-forge.
+install_tools() {
+    local tool verb=create missing=()
+    for tool in "$@"; do
+        PATH=$PATH:$tools_folder/bin command -v "${tool%=*}" >/dev/null || missing+=("$tool")
+    done
+    if ((${#missing[@]} == 0)); then
         return
     elif command -v micromamba >/dev/null; then
-        echo "Installing ruff in $ruff_folder"
-        micromamba create --yes --quiet --prefix "$ruff_folder" --channel conda-forge 'ruff=0.16'
+        echo "Installing ${missing[*]} in $tools_folder"
+        [[ ! -d $tools_folder/conda-meta ]] || verb=install
+        micromamba "$verb" --yes --quiet --prefix "$tools_folder" --channel conda-forge \
+            "${missing[@]}"
     else
-        echo "install-deps: Debian has no ruff, so tests/run will skip that check; to run it," \
-            "put ruff or micromamba on the PATH" >&2
+        echo "install-deps: Debian has no ${missing[*]}, so tests/run will skip those checks; to" \
+            "run them, put the programs or micromamba on the PATH" >&2
     fi
 }
 
@@ -104,7 +112,10 @@ for argument in "$@"; do
 done
 
 command -v apt-get >/dev/null || die "this needs Debian's apt; install the like of: ${packages[*]}"
+if $for_tests && ! command -v npm >/dev/null; then
+    packages+=(npm)
+fi
 install_missing "${packages[@]}"
 if $for_tests; then
-    install_ruff
+    install_tools ruff=0.16 grpcurl
 fi
