@@ -248,7 +248,8 @@ static char *run_server(struct cluster *cluster)
     char *postgres = memory_printf("%spostgres", cluster->programs);
     const char *const arguments[] = {
         postgres,     "-D",          CHILD_FOLDER,          "-k",
-        CHILD_FOLDER, "--port=5432", "--listen-addresses=", NULL,
+        CHILD_FOLDER, "--port=5432", "--listen-addresses=", "--wal-level=logical",
+        NULL,
     };
     cluster->server = child_start(&cluster->setup, arguments);
     free(postgres);

@@ -67,7 +67,7 @@ static char *make_tables(const char *conninfo)
     bool made = PQstatus(connection) == CONNECTION_OK &&
                 run_sql(connection, "SET client_min_messages = warning");
     for (size_t i = 0; i < example_count && made; i++) {
-        made = run_sql(connection, examples[i].sql);
+        made = examples[i].sql == NULL || run_sql(connection, examples[i].sql);
     }
     char *error =
         made ? NULL

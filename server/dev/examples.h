@@ -5,7 +5,7 @@
 
 struct example {
     const char *yaml;
-    const char *sql; /* safe to run again */
+    const char *sql; /* safe to run again; NULL if it needs no table */
 };
 
 extern const struct example examples[];

@@ -229,7 +229,7 @@ START_TEST(rules_that_span_keys_are_checked_last)
 START_TEST(the_examples_load)
 {
     expect_no_mistake(dev_add_examples(&config));
-    ck_assert_uint_eq(config.pipeline_count, 6);
+    ck_assert_uint_eq(config.pipeline_count, 8);
     ck_assert_str_eq(config.pipelines[0].table.text, "product_prices");
 }
 
