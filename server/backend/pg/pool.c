@@ -181,7 +181,10 @@ void pool_free(struct pool *pool)
 
 static bool is_within_share(const struct pool *pool, enum pool_use use)
 {
-    const uint32_t total = pool->config->max_connections;
+    const uint32_t total = pool->config->max_connections - pool->in_use[POOL_JOB];
+    if (use == POOL_JOB || total == 1) {
+        return true;
+    }
     const uint32_t share = total > SHARE ? total / SHARE : 1;
     if (use == POOL_READ) {
         return pool->in_use[POOL_READ] < total - 1;

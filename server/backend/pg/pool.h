@@ -10,6 +10,7 @@ enum pool_use {
     POOL_READ,
     POOL_WRITE,
     POOL_LOCKED_WRITE,
+    POOL_JOB, /* a running job; its runners take at most half, and the others share the rest */
     POOL_USE_COUNT,
 };
 

@@ -52,10 +52,10 @@ static void on_source_loaded(struct trip *trip)
     retry_under_new_source(trip);
 }
 
-/* A route with a first step of its own has a source that was not read from the catalog. */
+/* A hidden pipeline has a source that was not read from the catalog. */
 static void reload(struct trip *trip)
 {
-    if (trip->source != trip->route->source || trip->route->run != NULL) {
+    if (trip->source != trip->route->source || trip->route->config->settings.is_hidden) {
         retry_under_new_source(trip);
     } else {
         trip_offload(trip, load_source, on_source_loaded);
@@ -168,7 +168,7 @@ static bool send_inquiry(struct trip *trip)
         return false;
     }
     const bool looks = ledger_send_second_look(trip);
-    const bool tries = is_about_a_value(trip->cause) && trip->route->run == NULL;
+    const bool tries = is_about_a_value(trip->cause);
     if (is_table) {
         trip_send_fingerprint(trip);
     }

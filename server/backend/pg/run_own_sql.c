@@ -35,25 +35,31 @@ static void read_rows(struct listener *listener, uint32_t subject, const PGresul
     }
 }
 
-void run_own_sql(struct trip *trip)
+void own_sql_send(struct trip *trip)
 {
     const struct source *source = trip->source;
-    struct batch *batch = trip->batch;
-    const bool is_command = batch->kind == BATCH_WRITE;
     const bool returns_rows = source->number_column >= 0;
-    if (is_command) {
-        trip_send_begin(trip);
-        for (uint32_t i = 0; i < trip->count && returns_rows; i++) {
+    if (source->schema.kind == SCHEMA_COMMAND && returns_rows) {
+        for (uint32_t i = 0; i < trip->count; i++) {
             trip->entries[i]->status = CARPOOL_NOT_FOUND;
         }
-    } else {
-        trip_send_settings(trip);
     }
     const struct statement own = {
         .sql = source->statement,
         .read = returns_rows ? read_rows : NULL,
         .streams = !source->outputs_bounded,
     };
-    trip_send_batch(trip, own, shape_of_item(batch->entries[0].item), trip_riders(trip));
+    trip_send_batch(trip, own, shape_of_item(trip->entries[0]->item), trip_riders(trip));
+}
+
+void run_own_sql(struct trip *trip)
+{
+    const bool is_command = trip->batch->kind == BATCH_WRITE;
+    if (is_command) {
+        trip_send_begin(trip);
+    } else {
+        trip_send_settings(trip);
+    }
+    own_sql_send(trip);
     trip_end_round(trip, is_command ? trip_commit : trip_succeed);
 }

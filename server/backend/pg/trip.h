@@ -95,6 +95,9 @@ struct params *trip_new_params(struct trip *trip);
 void trip_send_batch(struct trip *trip, struct statement statement, struct shape shape,
                      struct riders riders);
 
+/* Sends the user's own statement, and nothing around it. */
+void own_sql_send(struct trip *trip);
+
 /* Settings for the transaction that follows; a plain table read needs them only behind a pooler. */
 void trip_send_settings(struct trip *trip);
 

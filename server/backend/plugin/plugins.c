@@ -77,7 +77,8 @@ static void on_work_done(void *argument)
     worker_free(worker);
 }
 
-/* Once nobody waits for any of its items, the batch ends, whether or not the plug-in has. */
+/* Once nobody waits for any of its items, the batch ends, whether or not the plug-in has. But a
+ * job's batch is what holds its place among those running. */
 static void on_watch(evutil_socket_t descriptor, short what, void *argument)
 {
     (void)descriptor;
@@ -93,7 +94,7 @@ static void on_watch(evutil_socket_t descriptor, short what, void *argument)
             is_wanted = true;
         }
     }
-    if (!is_wanted) {
+    if (!is_wanted && !worker->host->config->jobs.is_on) {
         event_del(worker->watch);
         worker->batch = NULL;
         refuse(batch, CARPOOL_TIMEOUT, "the plug-in did not answer in time");
