@@ -113,29 +113,29 @@ class Door(abc.ABC):
     ) -> list[Result]:
         """One result for each write, or CallError."""
 
+    @abc.abstractmethod
     def reserve(self, producer: str, count: int) -> int:
         """The first of `count` sequence numbers, or CallError."""
-        raise NotImplementedError
 
+    @abc.abstractmethod
     def evict(self, pipeline: str, keys: Sequence[Key] = ()) -> None:
         """Those keys or, with none, all. CallError unless it was done."""
-        raise NotImplementedError
 
+    @abc.abstractmethod
     def submit_job(self, pipeline: str, job: str, fields: Mapping[str, Value]) -> Ticket:
         """The job's ticket, new or not."""
-        raise NotImplementedError
 
+    @abc.abstractmethod
     def look_at_job(self, pipeline: str, job: str) -> Ticket:
         """The ticket as it is now."""
-        raise NotImplementedError
 
+    @abc.abstractmethod
     def watch_job(self, pipeline: str, job: str, timeout_s: float) -> Ticket:
         """The ticket once the job has ended, or as it is when the time is up."""
-        raise NotImplementedError
 
+    @abc.abstractmethod
     def cancel_job(self, pipeline: str, job: str) -> Ticket:
         """The ticket after the attempt."""
-        raise NotImplementedError
 
     @abc.abstractmethod
     def describe(self, pipeline: str = "") -> list[dict[str, Any]]:

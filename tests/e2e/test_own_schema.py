@@ -1,0 +1,84 @@
+"""The schema `carpool` is made when first needed, once, and only by a role that may."""
+
+import re
+
+import pytest
+from doors import Write
+from harness.server import startup_error
+from harness.support import wait_until
+
+SCHEMA = "CREATE TABLE rows (id bigint PRIMARY KEY); GRANT ALL ON rows TO PUBLIC"
+CONFIG = "pipelines: {rows: {table: rows}}"
+
+
+@pytest.fixture
+def db(postgres):
+    with postgres.database(SCHEMA) as database:
+        yield database
+
+
+@pytest.fixture
+def role(db, new_id):
+    """One that may use the table and nothing else. Its name needs quotes."""
+    name = f"App-{new_id()}"
+    db.sql(f'CREATE ROLE "{name}" LOGIN')
+    return name
+
+
+def produce(door, number):
+    [result] = door.update("rows", [Write({"id": number}, sequence=number)], producer="feed")
+    return result
+
+
+def test_plain_writes_make_no_schema(db, start_server, connect):
+    assert connect(start_server(CONFIG)).put("rows", {"id": 1}).status == "OK"
+    assert db.value("SELECT to_regnamespace('carpool')") is None
+
+
+def test_replicas_that_need_it_together_make_it_once(db, start_server, connect, background):
+    doors = [connect(start_server(CONFIG)) for _ in range(3)]
+    with db.holding("LOCK pg_namespace IN SHARE MODE"):
+        sends = [background(produce, door, 1) for door in doors]
+        waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted"
+        wait_until(lambda: db.value(waiting) == len(doors), "all to be migrating")
+    assert sorted(send.result().status for send in sends) == ["DUPLICATE", "DUPLICATE", "OK"]
+    assert db.value("SELECT version FROM carpool.version") > 0
+
+
+def test_a_newer_schema_is_refused(db, start_server, connect):
+    running = connect(start_server(CONFIG))
+    assert produce(connect(start_server(CONFIG)), 1).status == "OK"
+    db.sql("UPDATE carpool.version SET version = 999")
+    assert re.search("version 999.*newer carpoold", startup_error(CONFIG, db.conninfo))
+    refusal = produce(running, 2)
+    assert refusal.status == "UNAVAILABLE" and "version 999" in refusal.message
+    assert db.sql("SELECT id FROM rows") == [(1,)]
+
+
+def test_a_role_that_may_not_make_it_is_given_the_sql(db, role, start_server, connect):
+    door = connect(start_server(CONFIG, db.conninfo_with(user=role)))
+    refusal = produce(door, 1)
+    assert refusal.status == "DENIED"
+    assert door.put("rows", {"id": 2}).status == "OK"
+    assert db.sql("SELECT id FROM rows") == [(2,)]
+    db.sql(re.search("CREATE SCHEMA[^;]*;", refusal.message)[0])
+    wait_until(lambda: produce(door, 1).status == "OK", "the schema to be made")
+    assert produce(door, 1).status == "DUPLICATE"
+
+
+def test_a_role_that_may_not_use_it_is_told_what_to_grant(db, role, start_server, connect):
+    db.sql(f'CREATE ROLE "{role}-first" LOGIN; CREATE SCHEMA carpool AUTHORIZATION "{role}-first"')
+    first = connect(start_server(CONFIG, db.conninfo_with(user=f"{role}-first")))
+    assert produce(first, 1).status == "OK"
+    door = connect(start_server(CONFIG, db.conninfo_with(user=role)))
+    refusal = produce(door, 1)
+    assert refusal.status == "DENIED" and "GRANT" in refusal.message
+    db.sql(f'GRANT "{role}-first" TO "{role}"')
+    wait_until(lambda: produce(door, 1).status == "DUPLICATE", "the grant to be noticed")
+
+
+def test_a_schema_that_was_dropped_is_made_again(db, start_server, connect):
+    door = connect(start_server(CONFIG))
+    assert produce(door, 1).status == "OK"
+    db.sql("DROP SCHEMA carpool CASCADE")
+    assert [produce(door, 2).status for _ in range(2)] == ["OK", "DUPLICATE"]
