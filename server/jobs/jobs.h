@@ -1,8 +1,9 @@
 /* Pipelines with `jobs:`. Callers get a ticket for a request, and it runs when its turn comes.
  *
  *   desk.c     a caller's submit, look, watch or cancel -> the store -> its answer
- *   runner.c   claims jobs from the store, runs them on their pipeline, reports how they ended
- *   run.c      what becomes of one run, whatever happens to it; no I/O
+ *   runner.c   claims jobs from the store, keeps their leases, gives their slots back
+ *   run.c      runs one claimed job on its pipeline, and reports how it ended
+ *   fate.c     what becomes of a run, whatever happens to it; no I/O
  *
  * The store is backend/pg/job_store.h. Engine thread only. */
 #pragma once

@@ -2,7 +2,7 @@ pkg_check_modules(LIBPQ REQUIRED IMPORTED_TARGET GLOBAL libpq)
 
 # The migrations become string literals, and editing one configures again.
 set(MIGRATIONS "")
-foreach(version 1)
+foreach(version 1 2)
   set(path ${CMAKE_CURRENT_SOURCE_DIR}/migration_${version}.sql)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
   file(READ ${path} bytes HEX)
@@ -11,8 +11,9 @@ foreach(version 1)
 endforeach()
 configure_file(migrations.c.in migrations.c @ONLY)
 
-add_library(backend_pg STATIC ${CMAKE_CURRENT_BINARY_DIR}/migrations.c ledger.c own_schema.c sequences.c
-  catalog.c catalog_own_sql.c catalog_table.c connection.c errors.c params.c pool.c postgres.c
-  recovery.c rows.c run_own_sql.c run_read.c run_write.c session.c source.c sql.c sql_table.c
-  trip.c)
-target_link_libraries(backend_pg PUBLIC server_engine PRIVATE server_config PkgConfig::LIBPQ)
+add_library(backend_pg STATIC ${CMAKE_CURRENT_BINARY_DIR}/migrations.c
+  catalog.c catalog_own_sql.c catalog_table.c connection.c errors.c job_sql.c job_store.c
+  job_trips.c ledger.c own_schema.c params.c pool.c postgres.c recovery.c rows.c run_own_sql.c
+  run_read.c run_write.c sequences.c session.c source.c sql.c sql_table.c trip.c)
+target_link_libraries(backend_pg PUBLIC server_engine
+                                 PRIVATE proto_json server_config PkgConfig::LIBPQ)

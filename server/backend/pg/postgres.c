@@ -139,6 +139,21 @@ struct pool_counters postgres_counters(const struct postgres *postgres)
     return pool_counters(postgres->backend.pool);
 }
 
+struct backend *postgres_backend(struct postgres *postgres)
+{
+    return &postgres->backend;
+}
+
+struct route *postgres_route(struct postgres *postgres, const struct pipeline_config *config)
+{
+    for (size_t i = 0; i < postgres->route_count; i++) {
+        if (postgres->routes[i].config == config) {
+            return &postgres->routes[i];
+        }
+    }
+    return NULL;
+}
+
 void postgres_close(struct postgres *postgres)
 {
     event_free(postgres->heartbeat);

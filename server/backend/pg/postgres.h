@@ -3,8 +3,10 @@
 
 #include "server/config/config.h"
 
+struct backend;
 struct engine;
 struct postgres;
+struct route;
 
 struct pool_counters {
     uint64_t connections_idle; /* now */
@@ -24,6 +26,10 @@ struct pool_counters {
 
 /* Engine thread only. */
 struct pool_counters postgres_counters(const struct postgres *postgres);
+
+/* For the job store. A plug-in pipeline has no route. */
+struct backend *postgres_backend(struct postgres *postgres);
+struct route *postgres_route(struct postgres *postgres, const struct pipeline_config *config);
 
 /* After engine_run has returned, or without it; before engine_free. */
 void postgres_close(struct postgres *postgres);
