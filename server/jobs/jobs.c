@@ -22,7 +22,7 @@ void jobs_set_timer(struct jobs *jobs, struct event *timer, int64_t due_us)
 {
     const int64_t wait_us = due_us - engine_now_us(jobs->engine);
     if (wait_us <= 0) {
-        event_active(timer, EV_TIMEOUT, 0);
+        event_active(timer, 0, 0); /* with EV_TIMEOUT, setting it again would undo this */
     } else {
         const struct timeval wait = {wait_us / 1000000, wait_us % 1000000};
         memory_require(evtimer_add(timer, &wait) == 0);

@@ -19,7 +19,7 @@ struct postgres {
     /* Each second one pipeline is verified, so that even an idle server notices a changed table
      * or a hung database. */
     struct event *heartbeat;
-    size_t beat_count;
+    size_t next_verified;
 };
 
 static enum pool_use use_of(enum batch_kind kind, bool aside)
@@ -47,7 +47,10 @@ static void on_heartbeat(evutil_socket_t descriptor, short what, void *argument)
     (void)descriptor;
     (void)what;
     struct postgres *postgres = argument;
-    handler_verify_soon(&postgres->routes[postgres->beat_count++ % postgres->route_count].handler);
+    handler_verify_soon(&postgres->routes[postgres->next_verified].handler);
+    if (++postgres->next_verified == postgres->route_count) {
+        postgres->next_verified = 0;
+    }
 }
 
 static void announce(const struct route *route)
