@@ -15,7 +15,8 @@ enum run_event run_event_of(enum carpool_status status, bool commits)
     }
 }
 
-/* The first event that decides a run's fate stands: what a stopped run then answers means nothing. */
+/* The first event that decides a run's fate stands: what a stopped run then answers means nothing.
+ */
 static const struct {
     enum run_fate decides;
     bool ends_work;

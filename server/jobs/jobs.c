@@ -11,7 +11,8 @@
 #include "server/jobs/line.h"
 #include "server/ops/log.h"
 
-struct event *jobs_new_timer(struct jobs *jobs, void (*callback)(int, short, void *), void *argument)
+struct event *jobs_new_timer(struct jobs *jobs, void (*callback)(int, short, void *),
+                             void *argument)
 {
     struct event *timer = evtimer_new(engine_events(jobs->engine), callback, argument);
     memory_require(timer != NULL);
@@ -35,7 +36,8 @@ struct carpool_outcome jobs_outcome_of(const struct call *call)
         return call->outcome;
     }
     const struct item *item = &call->items[0];
-    return item->details != NULL ? *item->details : (struct carpool_outcome){.status = item->status};
+    return item->details != NULL ? *item->details
+                                 : (struct carpool_outcome){.status = item->status};
 }
 
 static void stop(struct door *door)
@@ -63,7 +65,8 @@ static void choose_name(struct jobs *jobs)
 {
     uint64_t halves[2];
     memory_require(getentropy(halves, sizeof halves) == 0);
-    (void)snprintf(jobs->name, sizeof jobs->name, "%016" PRIx64 "%016" PRIx64, halves[0], halves[1]);
+    (void)snprintf(jobs->name, sizeof jobs->name, "%016" PRIx64 "%016" PRIx64, halves[0],
+                   halves[1]);
 }
 
 static void add_line(struct jobs *jobs, const struct pipeline_config *config,

@@ -47,7 +47,8 @@ struct jobs {
 
 /* jobs.c */
 
-struct event *jobs_new_timer(struct jobs *jobs, void (*callback)(int, short, void *), void *argument);
+struct event *jobs_new_timer(struct jobs *jobs, void (*callback)(int, short, void *),
+                             void *argument);
 void jobs_set_timer(struct jobs *jobs, struct event *timer, int64_t due_us);
 
 /* OK, or why a call of one item failed as a whole or in that item. */

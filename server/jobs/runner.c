@@ -1,6 +1,7 @@
 /* Tends a line. Each time it tells the store which runs this replica has and how many more it can
  * take, and hears which it should have. That one exchange claims jobs, renews leases, gives slots
- * back and brings word of cancellations; and if its answer is lost, the next one puts that right. */
+ * back and brings word of cancellations; and if its answer is lost, the next one puts that right.
+ */
 #include <event2/event.h>
 
 #include "server/core/core.h"
@@ -156,7 +157,8 @@ static int64_t sooner(int64_t a_us, int64_t b_us)
     return a_us < b_us ? a_us : b_us;
 }
 
-/* A run stays while the store is being asked about it, or the answer would look like a new claim. */
+/* A run stays while the store is being asked about it, or the answer would look like a new claim.
+ */
 static int64_t advance_runs(struct line *line)
 {
     int64_t due_us = CORE_NEVER;
@@ -191,7 +193,8 @@ static void on_timer(evutil_socket_t descriptor, short what, void *argument)
         tend(line);
     }
     const int64_t tend_us = runner->is_tending ? now_us + IDLE_POLL_US : runner->tend_due_us;
-    jobs_set_timer(line->jobs, runner->timer, sooner(sooner(due_us, tend_us), runner->lease_ends_us));
+    jobs_set_timer(line->jobs, runner->timer,
+                   sooner(sooner(due_us, tend_us), runner->lease_ends_us));
 }
 
 void runner_open(struct line *line)

@@ -112,7 +112,9 @@ def test_a_plug_ins_refusal_fails_its_job(one_door, job):
         ("determinant", {"matrix": Json("[[1")}),
     ],
 )
-def test_a_value_that_only_the_database_can_judge_is_refused_at_once(one_door, job, pipeline, fields):
+def test_a_value_that_only_the_database_can_judge_is_refused_at_once(
+    one_door, job, pipeline, fields
+):
     assert one_door.submit_job(pipeline, job, fields).status == "INVALID"
     assert one_door.look_at_job(pipeline, job).status == "NOT_FOUND"
 
@@ -199,7 +201,9 @@ def test_jobs_start_in_the_order_of_their_places(one_door, db, new_id, backgroun
     with closed_gate(db, new_id()) as gate:
         submit(one_door, "order", "first", gate)
         wait_at_gate(db, gate)
-        sent = [(job, background(submit, one_door, "order", job)) for job in map(str, [*range(20)] * 2)]
+        sent = [
+            (job, background(submit, one_door, "order", job)) for job in map(str, [*range(20)] * 2)
+        ]
         line = sorted({(ticket.result().position, job) for job, ticket in sent})
     assert [position for position, _ in line] == list(range(20))
     ending(one_door, "order", line[-1][1])
@@ -241,7 +245,9 @@ def test_a_job_past_its_time_limit_fails_and_its_statement_ends(one_door, db, jo
         submit(one_door, "hasty", job, gate)
         one_door.submit_job("stuck", job, {"gate": gate})
         for pipeline in ("hasty", "stuck"):
-            assert ending(one_door, pipeline, job).error == "TIMEOUT: the job ran past its time limit"
+            assert (
+                ending(one_door, pipeline, job).error == "TIMEOUT: the job ran past its time limit"
+            )
         wait_at_gate(db, gate, 0)
     assert effects(db, "hasty") == []
 

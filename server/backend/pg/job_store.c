@@ -20,8 +20,10 @@ struct output {
     enum field_type type;
 };
 
-static const struct output ticket[MOST_OUTPUTS] = {
-    {"state", FIELD_TEXT}, {"position", FIELD_INTEGER}, {"result", FIELD_JSON}, {"error", FIELD_TEXT}};
+static const struct output ticket[MOST_OUTPUTS] = {{"state", FIELD_TEXT},
+                                                   {"position", FIELD_INTEGER},
+                                                   {"result", FIELD_JSON},
+                                                   {"error", FIELD_TEXT}};
 
 static const struct output runs[MOST_OUTPUTS] = {
     {"run", FIELD_TEXT}, {"id", FIELD_TEXT}, {"field", FIELD_TEXT}, {"value", FIELD_TEXT}};
@@ -65,13 +67,14 @@ static struct column plain_column(struct source *source, enum field_type type)
         [CARPOOL_TEXT] = "text",      [CARPOOL_BYTES] = "bytea",     [CARPOOL_JSON] = "json",
     };
     const char *name = names[field_type_in_answers(type)];
+    const char *numbered = arena_printf(&source->arena, "c%u", source->schema.field_count).data;
     return (struct column){
         .type = {.field_type = type == FIELD_ARRAY ? FIELD_JSON : type,
                  .declared = name,
                  .base = name,
                  .rounded = name},
-        .name = "",
-        .quoted = arena_printf(&source->arena, "c%u", source->schema.field_count).data,
+        .name = numbered,
+        .quoted = numbered,
     };
 }
 
@@ -87,7 +90,8 @@ static void add_job_inputs(struct source *source, const struct schema *schema,
 {
     for (uint16_t i = 0; i < schema->field_count && schema->fields[i].input; i++) {
         const struct field *field = &schema->fields[i];
-        const struct column column = columns != NULL ? columns[i] : plain_column(source, field->type);
+        const struct column column =
+            columns != NULL ? columns[i] : plain_column(source, field->type);
         source->fields[source_add_field(source, "", &column)] = *field;
     }
 }

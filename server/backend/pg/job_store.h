@@ -12,7 +12,8 @@ enum job_operation {
     JOB_LOOK,   /* owner, id -> a ticket */
     JOB_CANCEL, /* owner, id -> a ticket */
     /* runner (a uuid), held (its runs, as an SQL array), room (how many more it can take) -> the
-     * runs that it should have: `run`, `id`, and for a new one a row for each `field` and `value` */
+     * runs that it should have: `run`, `id`, and for a new one a row for each `field` and `value`
+     */
     JOB_TEND,
     JOB_REPORT, /* run, ending (done, failed or lost), detail (the result, or why) -> nothing */
     JOB_OPERATION_COUNT,

@@ -48,7 +48,8 @@ static struct params *params_of_items(struct trip *trip)
     return params;
 }
 
-static void send_with(struct trip *trip, const char *sql, struct params *params, result_reader *read)
+static void send_with(struct trip *trip, const char *sql, struct params *params,
+                      result_reader *read)
 {
     connection_send(trip->connection,
                     &(struct statement){.sql = sql, .params = params, .read = read});
@@ -78,7 +79,8 @@ static void read_rows(struct listener *listener, uint32_t subject, const PGresul
 
 static void commit_with_tickets(struct trip *trip, struct params *params)
 {
-    send_with(trip, "SELECT * FROM carpool.tickets(" TICKET_ARGUMENTS ", false)", params, read_rows);
+    send_with(trip, "SELECT * FROM carpool.tickets(" TICKET_ARGUMENTS ", false)", params,
+              read_rows);
     trip_commit(trip);
 }
 
@@ -95,9 +97,9 @@ void run_look(struct trip *trip)
     connection_send(trip->connection, &look);
     if (store_of(trip)->config->jobs.abandon_after_us > 0) {
         send_with(trip,
-             "SELECT set_config('synchronous_commit', 'off', true), "
-             "carpool.keep_wanted($2, $3, " RULES ")" IGNORING_NUMBERS,
-             look.params, NULL);
+                  "SELECT set_config('synchronous_commit', 'off', true), "
+                  "carpool.keep_wanted($2, $3, " RULES ")" IGNORING_NUMBERS,
+                  look.params, NULL);
     }
     trip_end_round(trip, trip_succeed);
 }
@@ -229,8 +231,8 @@ void run_submit(struct trip *trip)
     }
     add_json_fields(trip, params);
     send_with(trip,
-         "SELECT * FROM carpool.submit_jobs(" TICKET_ARGUMENTS ", $5::text[]::jsonb[], $6)", params,
-         read_refusals);
+              "SELECT * FROM carpool.submit_jobs(" TICKET_ARGUMENTS ", $5::text[]::jsonb[], $6)",
+              params, read_refusals);
     commit_with_tickets(trip, params_of_calls(trip));
 }
 
@@ -244,22 +246,24 @@ void run_tend(struct trip *trip)
     send_begin(trip);
     struct params *params = params_of_items(trip);
     send_with(trip,
-         "SELECT carpool.tend_line(first::uuid, second::uuid[], third::integer, " RUNNER_RULES
-         ")" RUNNER_ITEMS,
-         params, NULL);
+              "SELECT carpool.tend_line(first::uuid, second::uuid[], third::integer, " RUNNER_RULES
+              ")" RUNNER_ITEMS,
+              params, NULL);
     send_plain(trip, "COMMIT");
     send_settings(trip);
     send_with(trip,
-         "SELECT n, runs.*" RUNNER_ITEMS
-         ", carpool.runs_of(first::uuid, second::uuid[], " RUNNER_RULES ") AS runs",
-         params, read_rows);
+              "SELECT n, runs.*" RUNNER_ITEMS
+              ", carpool.runs_of(first::uuid, second::uuid[], " RUNNER_RULES ") AS runs",
+              params, read_rows);
     trip_end_round(trip, trip_succeed);
 }
 
 void run_report(struct trip *trip)
 {
     send_begin(trip);
-    send_with(trip, "SELECT carpool.report_run(first::uuid, second, third, " RUNNER_RULES ")" RUNNER_ITEMS,
-         params_of_items(trip), NULL);
+    send_with(trip,
+              "SELECT carpool.report_run(first::uuid, second, third, " RUNNER_RULES
+              ")" RUNNER_ITEMS,
+              params_of_items(trip), NULL);
     trip_commit(trip);
 }
