@@ -1,10 +1,10 @@
 // Writes and reads prices on `carpoold --dev`, first a call at a time and then on the stream.
 //
-//	protoc -I../../../proto --go_out=. --go-grpc_out=. '--go_opt=Mcarpool.proto=./;main' \
-//		'--go-grpc_opt=Mcarpool.proto=./;main' carpool.proto
+//	protoc -I../../../proto --go_out=plugins=grpc,import_path=main:. carpool.proto
 //	GO111MODULE=off GOPATH=/usr/share/gocode go run . [HOST:PORT]
 //
-// Those two variables select Debian's packages. CARPOOL_TOKEN holds the token, if one is wanted.
+// That is with Debian's protoc-gen-go-1-3 and golang-google-grpc-dev.
+// CARPOOL_TOKEN holds the token, if the server wants one.
 package main
 
 import (

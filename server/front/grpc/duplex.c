@@ -48,10 +48,9 @@ void duplex_touch_at(struct duplex *duplex, int64_t due_us)
 
 void duplex_recount(struct duplex *duplex)
 {
-    const size_t sending_bytes =
-        duplex->sending != NULL ? grpc_byte_buffer_length(duplex->sending) : 0;
     budget_set(&duplex->loop->budget, &duplex->held_bytes,
-               BUDGET_CALL_BYTES + duplex->kept_bytes + duplex->outbox.size_bytes + sending_bytes);
+               BUDGET_CALL_BYTES + duplex->kept_bytes + duplex->outbox.size_bytes +
+                   duplex->sending_bytes);
 }
 
 void duplex_drop(struct duplex *duplex)
@@ -127,6 +126,7 @@ static void on_sent(struct step *step, bool ok)
     struct duplex *duplex = CONTAINER_OF(step, struct duplex, sent);
     grpc_byte_buffer_destroy(duplex->sending);
     duplex->sending = NULL;
+    duplex->sending_bytes = 0;
     duplex->is_sending = false;
     budget_end_write(&duplex->write);
     duplex_touch(duplex);
@@ -253,6 +253,7 @@ static void send_next(struct duplex *duplex)
 {
     duplex->sending = outbox_take(&duplex->outbox);
     if (duplex->sending != NULL) {
+        duplex->sending_bytes = grpc_byte_buffer_length(duplex->sending);
         start_sending(
             duplex, (grpc_op){.op = GRPC_OP_SEND_MESSAGE, .data.send_message = {duplex->sending}});
     } else if (duplex->reads_done && !duplex->busy && !duplex->has_ended) {

@@ -46,6 +46,7 @@ struct duplex {
     grpc_metadata greeting;
     grpc_byte_buffer *receiving;
     grpc_byte_buffer *sending;
+    size_t sending_bytes; /* gRPC empties `sending` as the write starts */
     struct ending ending;
     struct budget_write write;
     uint16_t account;

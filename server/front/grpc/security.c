@@ -23,7 +23,9 @@ static grpc_ssl_certificate_config_reload_status fetch(void *context,
         const struct pem_texts *texts = certificates_texts(security->certificates);
         const grpc_ssl_pem_key_cert_pair pair = {.private_key = texts->key,
                                                  .cert_chain = texts->cert};
-        *config = grpc_ssl_server_certificate_config_create(texts->client_ca, &pair, 1);
+        /* gRPC 1.51 aborts without authorities, even if it asks no client for a certificate. */
+        const char *authorities = texts->client_ca != NULL ? texts->client_ca : texts->cert;
+        *config = grpc_ssl_server_certificate_config_create(authorities, &pair, 1);
         security->has_given = true;
     }
     pthread_mutex_unlock(&security->lock);
