@@ -134,7 +134,7 @@ static char *open_doors(struct server *server)
     const struct listen_config *listen = &server->config.listen;
     char *error = NULL;
     if (listen->grpc != NULL) {
-        server->grpc = grpc_door_open(server->engine, listen->grpc, &error);
+        server->grpc = grpc_door_open(server->engine, &server->config, &error);
     }
     if (listen->shm != NULL && error == NULL) {
         server->shm = shm_door_open(server->engine, listen->shm, listen->shm_mode, &error);
