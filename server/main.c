@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
-#include "proto/text.h"
 #include "server/backend/pg/postgres.h"
 #include "server/backend/plugin/plugins.h"
 #include "server/config/options.h"
@@ -15,6 +14,7 @@
 #include "server/front/grpc/door.h"
 #include "server/front/http/door.h"
 #include "server/front/shm/door.h"
+#include "server/jobs/jobs.h"
 #include "server/ops/log.h"
 #include "server/ops/metrics.h"
 #include "server/ops/traces.h"
@@ -34,11 +34,24 @@ struct server {
     struct tokens *tokens;
     struct plugins *plugins;
     struct postgres *postgres;
+    struct jobs *jobs;
     struct metrics metrics;
     struct shm_door *shm;
     struct grpc_door *grpc;
     struct http_door *http;
 };
+
+/* A part of start-up. NULL, or why it cannot go on. */
+typedef char *step(struct server *server);
+
+static char *take_steps(struct server *server, step *const *steps)
+{
+    char *error = NULL;
+    for (; *steps != NULL && error == NULL; steps++) {
+        error = (*steps)(server);
+    }
+    return error;
+}
 
 /* Blocked whenever a thread may start, so that all inherit that and only the engine takes them. */
 static void mask_stop_signals(int how)
@@ -145,9 +158,18 @@ static char *open_doors(struct server *server)
     return error;
 }
 
+static char *open_jobs(struct server *server)
+{
+    char *error = NULL;
+    server->jobs =
+        jobs_open(server->engine, &server->config, server->postgres, server->plugins, &error);
+    return error;
+}
+
 static char *serve(struct server *server)
 {
-    char *error = open_doors(server);
+    static step *const steps[] = {open_jobs, open_doors, NULL};
+    char *error = take_steps(server, steps);
     if (error != NULL) {
         engine_halt(server->engine);
         return error;
@@ -174,6 +196,9 @@ static void close_doors(struct server *server)
 static void close_server(struct server *server)
 {
     close_doors(server);
+    if (server->jobs != NULL) {
+        jobs_close(server->jobs);
+    }
     if (server->postgres != NULL) {
         postgres_close(server->postgres);
     }
@@ -192,14 +217,14 @@ static void close_server(struct server *server)
 
 static int run(const struct options *options)
 {
-    static char *(*const steps[])(struct server *) = {check_tls, open_engine, open_plugins,
-                                                      open_database, open_ops};
+    static step *const steps[] = {check_tls,     open_engine, open_plugins,
+                                  open_database, open_ops,    NULL};
     (void)signal(SIGPIPE, SIG_IGN);
     raise_descriptor_limit();
     struct server server = {0};
     char *error = configure(&server, options);
-    for (size_t i = 0; i < COUNT_OF(steps) && error == NULL; i++) {
-        error = steps[i](&server);
+    if (error == NULL) {
+        error = take_steps(&server, steps);
     }
     if (error == NULL && !options->check) {
         error = serve(&server);

@@ -16,3 +16,4 @@ add_check_suite(record SOURCES record_test.c LIBRARIES proto_record -Wl,--wrap=r
 add_check_suite(config SOURCES config_test.c LIBRARIES server_config server_dev)
 add_check_suite(trace_settings SOURCES trace_settings_test.c LIBRARIES server_ops)
 add_check_suite(http_guard SOURCES http_guard_test.c LIBRARIES front_http)
+add_check_suite(job_run SOURCES job_run_test.c LIBRARIES server_jobs)
