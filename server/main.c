@@ -196,9 +196,7 @@ static void close_doors(struct server *server)
 static void close_server(struct server *server)
 {
     close_doors(server);
-    if (server->jobs != NULL) {
-        jobs_close(server->jobs);
-    }
+    jobs_close(server->jobs);
     if (server->postgres != NULL) {
         postgres_close(server->postgres);
     }
