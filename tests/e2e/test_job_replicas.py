@@ -14,8 +14,9 @@ from harness.support import ROOT, wait_until
 
 # Counting running jobs must not depend on the database's default.
 SCHEMA = f"""{EFFECTS}
-DO $$ BEGIN EXECUTE format(
-    'ALTER DATABASE %I SET default_transaction_isolation = ''repeatable read''', current_database());
+DO $$ BEGIN
+    EXECUTE format('ALTER DATABASE %I SET default_transaction_isolation = %L',
+                   current_database(), 'repeatable read');
 END $$;
 """
 

@@ -29,7 +29,8 @@ pipelines:
   bump:
     params: {{id: numeric}}
     key: [id]
-    command: UPDATE counters c SET count = count + 1 FROM batch b WHERE c.id = b.id RETURNING n, count
+    command: >
+      UPDATE counters c SET count = count + 1 FROM batch b WHERE c.id = b.id RETURNING n, count
     jobs: {{}}
   impatient:
     params: {{id: int}}

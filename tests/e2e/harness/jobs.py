@@ -12,7 +12,7 @@ EFFECTS = "CREATE TABLE effects (serial bigserial PRIMARY KEY, tag text CHECK (t
 
 
 def work(name: str, jobs: str = "") -> str:
-    """One entry of `pipelines`. Its job adds a row to `effects`, then waits until its gate opens."""
+    """One entry of `pipelines`. Its job adds a row to `effects`, then waits at its gate."""
     return f"""
   {name}:
     params: {{tag: text, gate: bigint}}
