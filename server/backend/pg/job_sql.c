@@ -3,6 +3,11 @@
 #include "server/backend/pg/job_trips.h"
 #include "server/core/memory.h"
 
+enum {
+    /* The runner keeps the time limit. The trip's own deadline is for a COMMIT that hangs. */
+    DEADLINE_SLACK_US = 1000 * 1000,
+};
+
 bool job_put_result(struct buffer *out, struct carpool_rows rows, bool many)
 {
     json_put_rows(out, &(struct carpool_answer){.many = many}, rows);
@@ -101,6 +106,7 @@ static void start(struct handler *handler, struct batch *batch)
         return;
     }
     batch->lock_wait_us = 0;
+    batch->timeout_us += DEADLINE_SLACK_US;
     trip_start(CONTAINER_OF(handler, struct route, handler), batch, use_of(batch->kind));
 }
 
