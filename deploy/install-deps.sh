@@ -8,18 +8,18 @@ usage="usage: deploy/install-deps.sh [--tests] [--bench]
   --bench       also what tests/bench/run needs"
 
 build_packages=(
-    cmake curl gcc libc6-dev libcurl4-openssl-dev libevent-dev libgnutls28-dev libgrpc-dev
-    libhiredis-dev libjs-dygraphs liblapacke-dev libmicrohttpd-dev libpq-dev libprotobuf-c-dev
-    libsodium-dev libunistring-dev libxxhash-dev libyajl-dev libyaml-dev make pkgconf postgresql
-    protobuf-c-compiler protobuf-compiler uthash-dev zlib1g-dev
+    cmake curl dpkg-dev file gcc libc6-dev libcurl4-openssl-dev libevent-dev libgnutls28-dev
+    libgrpc-dev libhiredis-dev libjs-dygraphs liblapacke-dev libmicrohttpd-dev libpq-dev
+    libprotobuf-c-dev libsodium-dev libunistring-dev libxxhash-dev libyajl-dev libyaml-dev make
+    pkgconf postgresql protobuf-c-compiler protobuf-compiler uthash-dev zlib1g-dev
 )
 go_packages=(golang-github-jackc-pgx-v4-dev golang-go golang-google-grpc-dev)
 test_packages=(
-    check chromium chromium-driver clang clang-format clang-tidy eslint libclang-rt-dev mypy
-    nghttp2-client ninja-build node-typescript openssl pgbouncer prometheus protobuf-compiler-grpc
-    protoc-gen-go-1-3 python3-cryptography python3-grpc-tools python3-grpcio python3-protobuf
-    python3-psycopg2 python3-pytest python3-pytest-xdist python3-selenium redis-server shellcheck
-    "${go_packages[@]}"
+    check chromium chromium-driver clang clang-format clang-tidy eslint iproute2 libclang-rt-dev
+    man-db mypy nghttp2-client ninja-build node-typescript openssl pgbouncer prometheus
+    protobuf-compiler-grpc protoc-gen-go-1-3 python3-cryptography python3-grpc-tools python3-grpcio
+    python3-protobuf python3-psycopg2 python3-pytest python3-pytest-xdist python3-selenium
+    redis-server shellcheck systemd "${go_packages[@]}"
 )
 bench_packages=(check nghttp2-client ninja-build python3 wrk "${go_packages[@]}")
 

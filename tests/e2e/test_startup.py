@@ -168,6 +168,26 @@ def test_the_examples_work_as_their_comments_say(dev):
         assert run("prices.yaml") == [17.90]
         assert run("partitions.yaml")[0]["payload"] == {"clicks": 3}
         assert run("own-sql.yaml") == [[{"id": 1, "total": 25}], {"name": "home", "views": 2}]
+        *profiles, description = run("cache.yaml")
+        assert profiles == [{"id": 1, "name": "Ada"}] * 2
+        assert (description["cache_invalidate"], description["cache_live"]) == ("wal", True)
+        assert run("determinant.yaml")[1]["result"]["determinant"] == 6
+
+
+def test_a_folder_from_before_the_cached_example_gets_it(dev):
+    def psql(sql):
+        server.shell(f"psql -Xq -v ON_ERROR_STOP=1 -c \"{sql}\" '{server.conninfo}'")
+
+    with Started(*dev) as server:
+        psql("DROP PUBLICATION carpool; DROP TABLE profiles")
+    with Started(*dev) as server:
+        psql("INSERT INTO profiles VALUES (5, 'Ada')")
+        wait_until(
+            lambda: server.get("/profiles/5") and server.get("/_/describe/profiles")["cache_hits"],
+            "a hit",
+        )
+        psql("UPDATE profiles SET name = 'Grace'")
+        wait_until(lambda: server.get("/profiles/5")["name"] == "Grace", "the change to show")
 
 
 def test_the_database_is_private(dev, data_dir):

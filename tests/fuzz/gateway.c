@@ -141,6 +141,11 @@ static void check_answer(const struct request *request, struct carpool_text reco
     struct carpool_answer answer;
     const bool is_whole = answer_read(record, &tag, &answer);
     assert(is_whole && tag == request->tag);
+    if (request->kind < CARPOOL_KIND_COUNT) {
+        struct buffer message = {0};
+        protobuf_write_stream_answer(&message, request->kind, tag, &answer);
+        buffer_free(&message);
+    }
     uint32_t count = 0;
     for (struct carpool_result result; carpool_results_next(&answer.results, &result);) {
         count++;
@@ -160,9 +165,7 @@ void gateway_ask(struct carpool_text record)
     call->context = &answer;
     run_core(call);
     check_answer(&call->request, buffer_text(&answer));
-    if (call->request.kind < CARPOOL_KIND_COUNT) {
-        gateway_show(call->request.kind, buffer_text(&answer));
-    }
+    gateway_show(call->request.kind, buffer_text(&answer));
     call_free(call);
     buffer_free(&answer);
 }
@@ -175,7 +178,6 @@ void gateway_show(enum carpool_kind kind, struct carpool_text record)
         return;
     }
     struct buffer out = {0};
-    protobuf_write_stream_answer(&out, kind, tag, &answer);
     for (struct carpool_result result; carpool_results_next(&answer.results, &result);) {
         if (kind == CARPOOL_DESCRIBE) {
             json_put_description(&out, result.rows);

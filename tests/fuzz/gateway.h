@@ -7,5 +7,5 @@
 /* Has a new core answer a request record, and puts the answer into every door's form. */
 void gateway_ask(struct carpool_text record);
 
-/* The last part of that alone. Does nothing if the answer record is broken. */
+/* Puts any answer record into JSON, as the CLI would. Does nothing if its header is broken. */
 void gateway_show(enum carpool_kind kind, struct carpool_text record);
