@@ -152,6 +152,13 @@ bool ring_has_room(struct ring_writer *writer)
     return find_room(writer) > 0 || writer->fault != NULL;
 }
 
+size_t ring_room_bytes(struct ring_writer *writer)
+{
+    fetch_read_cursor(writer);
+    const size_t room = known_room(writer);
+    return room > WORD_BYTES ? room - WORD_BYTES : 0;
+}
+
 void ring_writer_set_sleeping(struct ring_writer *writer, bool sleeping)
 {
     change_flag(&writer->ring.control->writer_sleeps, sleeping);
@@ -231,6 +238,13 @@ static void take_fragment(struct ring_reader *reader)
     reader->left_bytes -= size;
 }
 
+void ring_reader_trim(struct ring_reader *reader)
+{
+    if (reader->left_bytes == 0 && reader->record.capacity > KEPT_RECORD_BYTES) {
+        buffer_free(&reader->record);
+    }
+}
+
 enum ring_result ring_read(struct ring_reader *reader, struct carpool_text *record)
 {
     while (find_bytes(reader) > 0) {
@@ -243,9 +257,7 @@ enum ring_result ring_read(struct ring_reader *reader, struct carpool_text *reco
             return is_too_large(reader) ? RING_TOO_LARGE : RING_RECORD;
         }
     }
-    if (reader->left_bytes == 0 && reader->record.capacity > KEPT_RECORD_BYTES) {
-        buffer_free(&reader->record);
-    }
+    ring_reader_trim(reader);
     return RING_NOTHING;
 }
 

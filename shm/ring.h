@@ -60,9 +60,29 @@ void ring_writer_init(struct ring_writer *writer, struct ring ring);
 /* Whether a refused write would get further, or find a fault. */
 [[nodiscard]] bool ring_has_room(struct ring_writer *writer);
 
+/* How large a record would now be written whole. */
+size_t ring_room_bytes(struct ring_writer *writer);
+
 /* `max_record_bytes` is at least RING_HEAD_BYTES. */
 void ring_reader_init(struct ring_reader *reader, struct ring ring, size_t max_record_bytes);
 void ring_reader_free(struct ring_reader *reader);
+
+/* For the records that have not begun to arrive. At least RING_HEAD_BYTES. */
+static inline void ring_reader_set_limit(struct ring_reader *reader, size_t max_record_bytes)
+{
+    if (reader->left_bytes == 0) {
+        reader->max_record_bytes = max_record_bytes;
+    }
+}
+
+/* Gives back the memory of the last record, if it was large and is whole. */
+void ring_reader_trim(struct ring_reader *reader);
+
+/* The memory set aside for a record that is partly read. */
+static inline size_t ring_reader_held_bytes(const struct ring_reader *reader)
+{
+    return reader->left_bytes > 0 ? reader->record.size : 0;
+}
 
 /* `record` is a private copy, valid until the next read. Between two releases, reads get through
  * at most one ring of bytes, however fast the writer is. */

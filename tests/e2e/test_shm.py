@@ -7,7 +7,9 @@ import re
 import resource
 import signal
 import stat
+import struct
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -26,6 +28,7 @@ SCHEMA = f"""
 """
 CONFIG = "pipelines: {notes: {table: notes}, prices: {table: notes}}\n"
 NOBODY = 65534
+DESCRIBE = 2
 
 
 def read(tag, *keys):
@@ -187,6 +190,65 @@ def test_past_the_hard_cap_unread_answers_become_overloaded(client, bystander, d
     statuses = [client.receive().status for _ in range(100)]
     assert set(statuses) == {"OK", "OVERLOADED"}
     assert statuses.count("OK") >= 64
+
+
+def test_the_doors_budget_bounds_unread_answers_and_is_taken_back_from_the_stalled(
+    start_server, attach
+):
+    server = start_server(CONFIG)
+    bystander = attach(server)
+    stalled = [attach(server) for _ in range(8)]
+    for client in stalled:
+        client.send(read(1, *[LARGE] * 40))
+        wait_until(lambda client=client: client.load(ring.ANSWERS_WRITTEN), "the answer to begin")
+    assert stalled[-1].receive().status == "OVERLOADED"  # seven answers pass 256 MiB
+    assert_served(bystander)
+    assert bystander.call(read(2, *[PAGE] * 20)).status == "OK"  # it fits the ring
+    wait_until(lambda: bystander.call(read(3, LARGE)).status == "OK", "the budget to come back")
+    assert "dropped a stalled shared-memory client" in server.log
+
+
+def test_unfinished_requests_count_against_the_budget(start_server, attach, db, new_id):
+    server = start_server(CONFIG)
+    bystander = attach(server)
+    starters = [attach(server) for _ in range(16)]
+    for client in starters:
+        client.unsent += (16 * MIB).to_bytes(4, sys.byteorder)
+        wait_until(client.all_is_taken, "a record to be begun")
+    key = new_id()
+    assert bystander.call(write(1, key, "x" * MIB)) == ring.Answer(1, "OVERLOADED", [])
+    assert db.value(f"SELECT count(*) FROM notes WHERE id = {key}") == 0
+    assert bystander.call(write(2, key, "small")).status == "OK"
+    starters[0].close()
+    wait_until(lambda: bystander.call(write(3, key, "x" * MIB)).status == "OK", "room")
+
+
+def test_a_crowd_that_floods_is_held_to_equal_shares_and_loses_nothing(server, bystander, db):
+    with contextlib.ExitStack() as stack:
+        crowd = [stack.enter_context(contextlib.closing(RingClient(server.shm))) for _ in range(8)]
+        with db.holding("LOCK TABLE notes"):
+            for client in crowd:
+                for tag in range(24):
+                    client.queue(request(tag, UPDATE, "notes", {"id": -1, "body": "x" * MIB}))
+
+            def taken_mib():
+                for client in crowd:
+                    client.push()
+                bystander.call(request(0, DESCRIBE, "notes"))
+                return sum(client.load(ring.REQUESTS_READ) for client in crowd) / MIB
+
+            wait_until(lambda: taken_mib() >= 64, "the shared part to fill")
+            assert max(taken_mib() for _ in range(50)) < 64 + 2 * len(crowd)
+            for client in crowd[1:]:
+                client.close()
+        assert {crowd[0].receive().status for _ in range(24)} == {"OK"}
+
+
+def test_a_token_that_does_not_follow_its_size_is_hung_up_on(server, bystander):
+    for size in (10, 1 << 20):
+        with ring.dial(server.shm) as connection:
+            connection.send(struct.pack("=8sII", b"CARPOOL", ring.LAYOUT_VERSION, size))
+            assert connection.recv(16) == b""
 
 
 def test_a_killed_client_leaves_nothing_behind(server, client, bystander, db, new_id):

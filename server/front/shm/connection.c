@@ -19,9 +19,24 @@ enum {
     HARD_BACKLOG_BYTES = CARPOOL_MAX_ANSWER_BYTES,
     /* How long an engine that others keep awake goes on polling a silent client. */
     PARK_AFTER_US = 500,
+    STALLED_AFTER_US = 5 * 1000 * 1000,
 };
 
 static const struct timeval GREETING_TIMEOUT = {.tv_sec = 5};
+
+#define SPENT_MESSAGE "the shared-memory door is at its limit on memory; "
+
+static struct budget *budget_of(const struct shm_connection *connection)
+{
+    return &connection->clients->budget;
+}
+
+static void count_waiting_bytes(struct shm_connection *connection)
+{
+    budget_set_waiting(budget_of(connection), &connection->holding,
+                       connection->backlog.records.size +
+                           ring_reader_held_bytes(&connection->channel.incoming));
+}
 
 static void activate(struct shm_connection *connection)
 {
@@ -45,6 +60,7 @@ void shm_connection_close(struct shm_connection *connection)
     close(socket);
     channel_close(&connection->channel);
     backlog_free(&connection->backlog);
+    count_waiting_bytes(connection);
     list_remove(&connection->link);
     list_remove(&connection->active_link);
     connection->clients->count--;
@@ -67,9 +83,33 @@ static void send_scratch(struct shm_connection *connection)
     memory_require(!scratch->failed);
     backlog_send(&connection->backlog, &connection->channel.outgoing, buffer_text(scratch));
     buffer_clear(scratch);
+    count_waiting_bytes(connection);
 }
 
-/* A read can be asked again, but a write's answer is the only record of what became of it. */
+/* Whether the door can keep an answer. One no larger than its call takes that call's place. */
+static bool affords_answer(struct shm_connection *connection, const struct call *call,
+                           size_t size_bytes)
+{
+    return size_bytes <= call->size_bytes ||
+           budget_affords(budget_of(connection), &connection->holding, size_bytes) ||
+           (backlog_size_bytes(&connection->backlog) == 0 &&
+            size_bytes <= ring_room_bytes(&connection->channel.outgoing));
+}
+
+static void put_dropped_answer(const struct call *call, struct buffer *out)
+{
+    const enum carpool_kind kind = call->request.kind;
+    buffer_clear(out);
+    if (kind == CARPOOL_UPDATE || kind == CARPOOL_SUBMIT_JOB || kind == CARPOOL_CANCEL_JOB) {
+        answer_put_failure(out, call->request.tag, CARPOOL_UNKNOWN,
+                           SPENT_MESSAGE "the call ran, but its answer was dropped");
+    } else {
+        answer_put_failure(out, call->request.tag, CARPOOL_OVERLOADED, SPENT_MESSAGE "ask again");
+    }
+}
+
+/* A read can be asked again, but a write's answer is the only record of what became of it. So that
+ * is dropped only as the door's last resort. */
 static void send_answer(struct shm_connection *connection, const struct call *call)
 {
     struct buffer *scratch = &connection->clients->scratch;
@@ -80,6 +120,9 @@ static void send_answer(struct shm_connection *connection, const struct call *ca
     } else {
         call_put_answer(call, scratch);
     }
+    if (!affords_answer(connection, call, scratch->size)) {
+        put_dropped_answer(call, scratch);
+    }
     send_scratch(connection);
 }
 
@@ -88,7 +131,7 @@ static void on_answered(struct origin *origin, struct call *call)
     struct shm_connection *connection = CONTAINER_OF(origin, struct shm_connection, origin);
     list_remove(&call->door_link);
     connection->unanswered_items -= weight_of(call);
-    connection->unanswered_bytes -= call->size_bytes;
+    budget_end_call(budget_of(connection), &connection->holding, call->size_bytes);
     if (connection->state == SHM_OPEN) {
         activate(connection);
         send_answer(connection, call);
@@ -98,46 +141,70 @@ static void on_answered(struct origin *origin, struct call *call)
     call_free(call);
 }
 
+static void refuse(struct shm_connection *connection, struct carpool_text head,
+                   enum carpool_status status, const char *message)
+{
+    struct request request;
+    (void)request_read(head, &request); /* only the tag matters, and the head always has it */
+    answer_put_failure(&connection->clients->scratch, request.tag, status, message);
+    send_scratch(connection);
+}
+
 static size_t submit(struct shm_connection *connection, struct carpool_text record)
 {
     struct call *call = call_new(record);
     const size_t weight = weight_of(call);
+    if (!budget_affords(budget_of(connection), &connection->holding, call->size_bytes)) {
+        call_free(call);
+        refuse(connection, record, CARPOOL_OVERLOADED, SPENT_MESSAGE "not applied");
+        return weight;
+    }
     call->credential = connection->credential;
     list_append(&connection->calls, &call->door_link);
     connection->unanswered_items += weight;
-    connection->unanswered_bytes += call->size_bytes;
+    budget_begin_call(budget_of(connection), &connection->holding, call->size_bytes);
     engine_submit(connection->clients->engine, call, &connection->origin);
     return weight;
 }
 
-static size_t refuse_too_large(struct shm_connection *connection, struct carpool_text head)
+static size_t refuse_skipped(struct shm_connection *connection, struct carpool_text head)
 {
-    struct request request;
-    (void)request_read(head, &request); /* only the tag matters, and the head always has it */
-    answer_put_failure(&connection->clients->scratch, request.tag, CARPOOL_TOO_LARGE,
-                       "a request is at most 16 MiB; split the list");
-    send_scratch(connection);
+    if (connection->channel.incoming.record_bytes > CARPOOL_MAX_REQUEST_BYTES) {
+        refuse(connection, head, CARPOOL_TOO_LARGE, "a request is at most 16 MiB; split the list");
+    } else {
+        refuse(connection, head, CARPOOL_OVERLOADED, SPENT_MESSAGE "not applied");
+    }
     return 1;
 }
 
 static bool takes_requests(const struct shm_connection *connection)
 {
+    const size_t backlog_bytes = backlog_size_bytes(&connection->backlog);
     return connection->unanswered_items < MAX_UNANSWERED_ITEMS &&
-           connection->unanswered_bytes < MAX_UNANSWERED_BYTES &&
-           backlog_size_bytes(&connection->backlog) < MAX_BACKLOG_BYTES;
+           connection->holding.unanswered_bytes < MAX_UNANSWERED_BYTES &&
+           backlog_bytes < MAX_BACKLOG_BYTES &&
+           (backlog_bytes == 0 || !budget_is_spent(budget_of(connection))) &&
+           budget_takes_more(budget_of(connection), &connection->holding,
+                             connection->clients->count);
 }
 
 static size_t take_requests(struct shm_connection *connection, size_t item_quota)
 {
+    struct ring_reader *requests = &connection->channel.incoming;
     size_t items = 0;
     while (items < item_quota && takes_requests(connection)) {
+        ring_reader_set_limit(requests, budget_is_spent(budget_of(connection))
+                                            ? BUDGET_ALLOWANCE_BYTES
+                                            : CARPOOL_MAX_REQUEST_BYTES);
         struct carpool_text record;
-        const enum ring_result result = ring_read(&connection->channel.incoming, &record);
+        const enum ring_result result = ring_read(requests, &record);
+        count_waiting_bytes(connection);
         if (result == RING_NOTHING) {
             break;
         }
-        items += result == RING_RECORD ? submit(connection, record)
-                                       : refuse_too_large(connection, record);
+        items +=
+            result == RING_RECORD ? submit(connection, record) : refuse_skipped(connection, record);
+        ring_reader_trim(requests);
     }
     return items;
 }
@@ -164,6 +231,7 @@ size_t shm_connection_serve(struct shm_connection *connection, size_t item_quota
     struct channel *channel = &connection->channel;
     const uint64_t progress = progress_of(channel);
     backlog_resume(&connection->backlog, &channel->outgoing);
+    count_waiting_bytes(connection);
     const size_t items = take_requests(connection, item_quota);
     if (channel_fault(channel) != NULL) {
         log_warn("dropped a shared-memory client: %s", channel_fault(channel));
@@ -190,6 +258,20 @@ bool shm_connection_park(struct shm_connection *connection)
     }
     list_remove(&connection->active_link);
     return true;
+}
+
+void shm_connection_close_if_stalled(struct shm_connection *connection)
+{
+    const bool is_silent =
+        connection->progress == progress_of(&connection->channel) &&
+        engine_now_us(connection->clients->engine) - connection->progress_us > STALLED_AFTER_US;
+    const bool is_its_turn =
+        backlog_size_bytes(&connection->backlog) > 0 || connection->unanswered_items == 0;
+    if (is_silent && is_its_turn && connection->holding.waiting_bytes > BUDGET_ALLOWANCE_BYTES) {
+        log_warn("dropped a stalled shared-memory client, to free the %zu KiB that it held",
+                 connection->holding.waiting_bytes >> 10);
+        shm_connection_close(connection);
+    }
 }
 
 void shm_connection_stop(struct shm_connection *connection)

@@ -6,6 +6,7 @@
 
 #include "server/engine/engine.h"
 #include "server/front/shm/backlog.h"
+#include "server/front/shm/budget.h"
 #include "shm/channel.h"
 
 /* What a door's connections have in common. */
@@ -14,6 +15,7 @@ struct shm_clients {
     struct list all; /* those that still have their socket */
     size_t count;
     struct list active;
+    struct budget budget;
     struct buffer scratch; /* the answer being encoded */
 };
 
@@ -37,7 +39,7 @@ struct shm_connection {
     struct backlog backlog;
     struct list calls; /* submitted and not yet answered */
     uint64_t unanswered_items;
-    size_t unanswered_bytes;
+    struct holding holding;
     uint64_t progress; /* the rings' positions, and when they were seen to change */
     int64_t progress_us;
 };
@@ -54,6 +56,10 @@ void shm_connection_flush(struct shm_connection *connection);
 
 /* For an active connection. False if it has work, and stays active. */
 bool shm_connection_park(struct shm_connection *connection);
+
+/* For a door whose budget is spent: closes the connection if it holds a part of that, and has let
+ * seconds pass without reading its answers or finishing its request. */
+void shm_connection_close_if_stalled(struct shm_connection *connection);
 
 /* Tells the client that the server is leaving. May close the connection. */
 void shm_connection_stop(struct shm_connection *connection);

@@ -14,12 +14,14 @@ enum {
     MAX_CLIENTS = 4096,
     ITEMS_PER_CLIENT_TURN = 1024,
     ITEMS_PER_TURN = 4096,
+    STALL_CHECK_GAP_US = 1000 * 1000,
 };
 
 struct shm_door {
     struct door door;
     struct shm_listener *listener; /* NULL once shutdown has begun */
     struct shm_clients clients;
+    int64_t stall_check_us; /* when it is next due */
 };
 
 static struct shm_door *shm_of(struct door *door)
@@ -37,9 +39,25 @@ static struct shm_connection *any_connection(struct list *link)
     return CONTAINER_OF(link, struct shm_connection, link);
 }
 
+/* Clients that have stalled would otherwise keep the budget from the others for good. */
+static void close_stalled_clients(struct shm_door *shm)
+{
+    const int64_t now_us = engine_now_us(shm->clients.engine);
+    if (now_us < shm->stall_check_us) {
+        return;
+    }
+    shm->stall_check_us = now_us + STALL_CHECK_GAP_US;
+    LIST_EACH (link, &shm->clients.all) {
+        shm_connection_close_if_stalled(any_connection(link));
+    }
+}
+
 /* Serves the active clients in turn. Those whom this turn does not reach come first in the next. */
 static bool drain(struct door *door)
 {
+    if (budget_is_spent(&shm_of(door)->clients.budget)) {
+        close_stalled_clients(shm_of(door));
+    }
     struct list *active = &shm_of(door)->clients.active;
     struct list waiting;
     list_init(&waiting);
