@@ -41,3 +41,8 @@ set_target_properties(carpool_cli PROPERTIES OUTPUT_NAME carpool)
 add_executable(carpool-example examples/prices.c)
 target_link_libraries(carpool-example PRIVATE carpool-shm)
 set_target_properties(carpool-example PROPERTIES C_STANDARD 99)
+
+pkg_check_modules(OUTBOX_PQ REQUIRED IMPORTED_TARGET libpq)
+add_executable(carpool-outbox examples/outbox.c)
+target_link_libraries(carpool-outbox PRIVATE carpool-shm PkgConfig::OUTBOX_PQ)
+set_target_properties(carpool-outbox PROPERTIES C_STANDARD 99)

@@ -195,6 +195,11 @@ bool client_is_in_callback(const struct carpool_client *client)
     return client->is_polling;
 }
 
+void client_waive_order(struct carpool_client *client)
+{
+    client->courier.is_unordered = true;
+}
+
 const char *carpool_version(void)
 {
     return CARPOOL_VERSION;

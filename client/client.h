@@ -7,3 +7,6 @@
 void client_interrupt(const struct carpool_client *client);
 
 bool client_is_in_callback(const struct carpool_client *client);
+
+/* Says that no call in flight was meant to come before another. */
+void client_waive_order(struct carpool_client *client);

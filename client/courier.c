@@ -19,11 +19,17 @@ enum {
     ANSWERS_PER_TURN = 1024,
     /* Ends a call that breaks every connection, or that every server refuses. */
     MAX_RESENDS = 16,
+    MAX_RESENDS_TO_SETTLE = 3,
 };
 
 static struct pending *call_at(struct list *link)
 {
     return CONTAINER_OF(link, struct pending, link);
+}
+
+static bool is_producers(const struct courier *courier, const struct pending *call)
+{
+    return call->kind == CARPOOL_UPDATE && courier->numbering.producer != NULL;
 }
 
 /* ---- Answering ---- */
@@ -74,6 +80,30 @@ static void fail_all(struct courier *courier, struct list *calls, const char *me
     }
 }
 
+static bool is_all_unknown(struct carpool_results results)
+{
+    struct carpool_result result = {0};
+    while (carpool_results_next(&results, &result) && result.outcome.status == CARPOOL_UNKNOWN) {
+    }
+    return result.outcome.status == CARPOOL_UNKNOWN;
+}
+
+/* The server lost the answer to its COMMIT. A resend settles that, but only the latest write may
+ * have one: any other could land on top of a later write to its key. */
+static bool resend_to_settle(struct courier *courier, struct pending *call)
+{
+    if (call->resends >= MAX_RESENDS_TO_SETTLE ||
+        (call->tag != courier->last_write && !courier->is_unordered)) {
+        return false;
+    }
+    call->state = PENDING_UNSENT;
+    call->is_in_doubt = true;
+    call->resends++;
+    list_remove(&call->link);
+    list_append(&courier->unsent, &call->link);
+    return true;
+}
+
 static void take_answer(struct courier *courier, uint64_t tag, struct carpool_answer *answer)
 {
     struct pending *call = pending_find(&courier->table, tag);
@@ -87,8 +117,11 @@ static void take_answer(struct courier *courier, uint64_t tag, struct carpool_an
         return;
     }
     courier->connection.backoff_ns = 0;
-    if (call->effect == EFFECT_ONCE) {
-        numbering_notice(&courier->numbering, answer);
+    if (is_producers(courier, call) && is_all_unknown(answer->results)) {
+        numbering_distrust_block(&courier->numbering);
+        if (resend_to_settle(courier, call)) {
+            return;
+        }
     }
     if (call->is_in_doubt) {
         doubt_apply(answer, &courier->rewritten);
@@ -196,7 +229,7 @@ static void start_deadlines(struct courier *courier)
         call->deadline_ns =
             call->timeout_ms == 0 ? NEVER_NS : courier->now_ns + call->timeout_ms * NS_PER_MS;
         courier->sweep_ns = clock_earlier(courier->sweep_ns, call->deadline_ns);
-        if (call->kind == CARPOOL_UPDATE && courier->numbering.producer != NULL) {
+        if (is_producers(courier, call)) {
             list_remove(link);
             list_append(&courier->held, link);
         }
@@ -393,6 +426,7 @@ enum carpool_status courier_add(struct courier *courier, const struct carpool_re
         call->context = context;
         list_append(&courier->fresh, &call->link);
         courier->pending_count++;
+        courier->last_write = call->kind == CARPOOL_UPDATE ? call->tag : courier->last_write;
     }
     return status;
 }

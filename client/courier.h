@@ -20,6 +20,8 @@ struct courier {
     size_t answered_count; /* callbacks run so far */
     int64_t now_ns;        /* as of the last turn */
     int64_t sweep_ns;      /* when to look for calls past their deadline */
+    uint64_t last_write;   /* the tag of the latest write submitted */
+    bool is_unordered;     /* calls in flight come from different threads, so none is "first" */
     bool has_more_answers; /* the last turn left some with the transport */
 };
 

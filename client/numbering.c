@@ -158,12 +158,7 @@ struct carpool_outcome numbering_take_block(struct numbering *numbering,
     return outcome;
 }
 
-/* UNKNOWN is also how the server says that our numbers lie below all that it remembers. */
-void numbering_notice(struct numbering *numbering, const struct carpool_answer *answer)
+void numbering_distrust_block(struct numbering *numbering)
 {
-    struct carpool_results results = answer->results;
-    struct carpool_result result;
-    if (carpool_results_next(&results, &result) && result.outcome.status == CARPOOL_UNKNOWN) {
-        numbering->stale_ns = 0;
-    }
+    numbering->stale_ns = 0;
 }

@@ -44,5 +44,5 @@ const struct carpool_request *numbering_ask(struct numbering *numbering);
 struct carpool_outcome numbering_take_block(struct numbering *numbering,
                                             const struct carpool_answer *answer, int64_t now_ns);
 
-/* Learns from the answer to a numbered write. */
-void numbering_notice(struct numbering *numbering, const struct carpool_answer *answer);
+/* After an UNKNOWN, which is also how the server says that numbers lie below all it remembers. */
+void numbering_distrust_block(struct numbering *numbering);

@@ -43,6 +43,7 @@ struct carpool_shared *carpool_shared_open(const struct carpool_options *options
         errno = ENOMEM;
         return NULL;
     }
+    client_waive_order(client);
     *shared = (struct carpool_shared){.mutex = PTHREAD_MUTEX_INITIALIZER, .client = client};
     list_init(&shared->arrived);
     list_init(&shared->riding);

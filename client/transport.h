@@ -59,5 +59,4 @@ struct endpoint {
 /* Each starts connecting, and may come back BROKEN. NULL only if memory ran out. A wrong token does
  * not break the connection: each call is answered DENIED. */
 struct transport *transport_shm_connect(const struct endpoint *endpoint);
-struct transport *transport_grpc_open(const char *address);
 struct transport *transport_grpc_connect(const struct endpoint *endpoint);

@@ -1,6 +1,7 @@
 /* Many calls at once through the C client, into the pipeline `counters` (id, value):
  *
  *     client_crowd --shm PATH | --grpc HOST:PORT  threads | epoll  FIRST_ID  CALLERS  ROUNDS
+ * [PRODUCER]
  *
  * Each caller has one id, and in each round writes the round's number and reads it back. The
  * callers are threads on a shared handle, or chains of callbacks in an edge-triggered event loop.
@@ -143,11 +144,12 @@ static void run_event_loop(const struct carpool_options *options, size_t count)
 
 int main(int argc, char **argv)
 {
-    require(argc == 7, "wrong usage");
+    require(argc == 7 || argc == 8, "wrong usage");
     const bool is_shm = strcmp(argv[1], "--shm") == 0;
     const struct carpool_options options = {
         .shm = is_shm ? argv[2] : NULL,
         .grpc = is_shm ? NULL : argv[2],
+        .producer = argv[7],
     };
     const size_t count = strtoul(argv[5], NULL, 10);
     require(count <= MAX_CALLERS, "too many callers");

@@ -116,18 +116,29 @@ static void ring(void)
     eventfd_write(the_transport.descriptor, 1);
 }
 
-static void answer(struct request request)
+static void answer_with(uint64_t tag, enum carpool_status status, const char *name, int64_t integer)
 {
     const size_t record = wire_begin_text(&answers);
-    answer_put_header(&answers, request.tag, &(struct carpool_answer){.result_count = 1});
-    const size_t result = answer_begin_result(&answers, &(struct carpool_outcome){0});
+    answer_put_header(&answers, tag, &(struct carpool_answer){.result_count = 1});
+    const size_t result =
+        answer_begin_result(&answers, &(struct carpool_outcome){.status = status});
     const size_t row = row_begin(&answers);
-    row_put_field(&answers, text_of("key"),
-                  &(struct carpool_value){.type = CARPOOL_INTEGER, .integer = key_in(request)});
+    row_put_field(&answers, text_of(name),
+                  &(struct carpool_value){.type = CARPOOL_INTEGER, .integer = integer});
     row_end(&answers, row);
     answer_end_result(&answers, result);
     wire_end_text(&answers, record);
     ring();
+}
+
+static void answer(struct request request)
+{
+    answer_with(request.tag, CARPOOL_OK, "key", key_in(request));
+}
+
+void fake_answer_item(size_t index, enum carpool_status status, int64_t first)
+{
+    answer_with(fake_request(index).tag, status, "first", first);
 }
 
 void fake_answer(size_t index)

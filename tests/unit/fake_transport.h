@@ -38,6 +38,9 @@ int64_t fake_key(size_t index);
 /* Answers with one result, whose row has that integer as `key`. */
 void fake_answer(size_t index);
 
+/* Answers with one result of that status, whose row has `first`. */
+void fake_answer_item(size_t index, enum carpool_status status, int64_t first);
+
 void fake_fail(size_t index, enum carpool_status status);
 void fake_send_bytes(struct carpool_text record);
 
