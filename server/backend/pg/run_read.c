@@ -1,20 +1,24 @@
 /* The trips that change nothing and take one round. */
 #include "server/backend/pg/rows.h"
 #include "server/backend/pg/trip.h"
+#include "server/core/key_sort.h"
 
 enum {
     /* A changed type shows in a read's own result, but a new column only in the fingerprint. */
     VERIFY_INTERVAL_US = 10 * 1000,
 };
 
-/* The items have left the CPU's cache while the database worked. Fetched in one sweep their misses
- * overlap; found row by row, each would be waited for. */
-static void warm_keys(const struct batch *batch)
+static bool begin_rows(struct trip *trip, const PGresult *result)
 {
-    for (uint32_t i = 0; i < batch->count; i++) {
-        __builtin_prefetch(batch->entries[i].item->cells);
-        __builtin_prefetch(&batch->entries[i].item->position);
+    const struct source *source = trip->source;
+    /* The items have left the CPU's cache while the database worked. Fetched in one sweep, their
+     * misses overlap; found row by row, each would be waited for. */
+    for (uint32_t i = 0; i < trip->batch->count; i++) {
+        __builtin_prefetch(trip->batch->entries[i].item->cells);
     }
+    trip->is_outdated |=
+        source->reads_by_key && PQftype(result, 0) != source->columns[0].type.base_oid;
+    return trip_check_columns(trip, result, 0);
 }
 
 static void read_rows(struct listener *listener, uint32_t subject, const PGresult *result)
@@ -22,15 +26,10 @@ static void read_rows(struct listener *listener, uint32_t subject, const PGresul
     (void)subject;
     struct trip *trip = trip_of(listener);
     const struct source *source = trip->source;
-    trip->is_outdated |=
-        source->reads_by_key && PQftype(result, 0) != source->columns[0].type.base_oid;
-    if (!trip_check_columns(trip, result, 0)) {
+    if (trip->batch->rows.size == 0 && !begin_rows(trip, result)) {
         return;
     }
     const int row_count = PQntuples(result);
-    if (trip->batch->rows.size == 0) {
-        warm_keys(trip->batch);
-    }
     for (int row = 0; row < row_count; row++) {
         struct entry *entry = source->reads_by_key
                                   ? rows_keyed_entry(result, row, source, trip->batch)
@@ -52,6 +51,7 @@ void run_read(struct trip *trip)
         .read = read_rows,
         .streams = !source->outputs_bounded,
     };
+    key_sort(trip->entries, trip->count);
     trip_send_settings(trip);
     if (source->reads_by_key) {
         read.params = trip_new_params(trip);

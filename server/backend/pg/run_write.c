@@ -16,6 +16,7 @@
 
 #include "server/backend/pg/rows.h"
 #include "server/backend/pg/trip.h"
+#include "server/core/key_sort.h"
 #include "server/core/memory.h"
 
 enum [[gnu::packed]] step{
@@ -51,24 +52,36 @@ static int compare_kinds(const struct item *a, const struct item *b)
     return item_compare_fields(a, b);
 }
 
-static int compare_cells(const struct cell *a, const struct cell *b)
-{
-    if (a->form == CELL_INTEGER) {
-        return (a->integer > b->integer) - (a->integer < b->integer);
-    }
-    return text_compare(cell_text(a), cell_text(b));
-}
-
-/* Key order is kind to the index, and makes deadlocks between batches rarer. */
 static int compare_entries(const void *first, const void *second)
 {
     const struct entry *a = *(const struct entry *const *)first;
     const struct entry *b = *(const struct entry *const *)second;
-    int order = compare_kinds(a->item, b->item);
-    for (uint16_t i = 0; order == 0 && i < a->item->key_count; i++) {
-        order = compare_cells(&a->item->cells[i], &b->item->cells[i]);
+
+    return compare_kinds(a->item, b->item);
+}
+
+static uint32_t run_end(const struct trip *trip, uint32_t start)
+{
+    uint32_t end = start + 1;
+    while (end < trip->count && compare_entries(&trip->entries[start], &trip->entries[end]) == 0) {
+        end++;
     }
-    return order != 0 ? order : (a > b) - (a < b);
+    return end;
+}
+
+/* Brings like items together, and each such run into the order of its keys. */
+static void sort_entries(struct trip *trip)
+{
+    struct entry **entries = trip->entries;
+    uint32_t start = 0;
+    uint32_t end = run_end(trip, start);
+    if (end < trip->count) {
+        qsort(entries, trip->count, sizeof(struct entry *), compare_entries);
+        end = run_end(trip, start);
+    }
+    for (; start < trip->count; start = end, end = run_end(trip, start)) {
+        key_sort(entries + start, end - start);
+    }
 }
 
 static void read_changed(struct listener *listener, uint32_t subject, const PGresult *result)
@@ -252,7 +265,7 @@ void run_write(struct trip *trip)
 {
 
     trip->steps = arena_take(&trip->arena, trip->batch->count * sizeof(enum step));
-    qsort(trip->entries, trip->count, sizeof(struct entry *), compare_entries);
+    sort_entries(trip);
     for (uint32_t i = 0; i < trip->count; i++) {
         struct entry *entry = trip->entries[i];
         if (entry->item->key_count == 0) {
