@@ -135,7 +135,7 @@ def test_a_plug_in_sees_its_deadline_pass(config_for, start_server, connect, tmp
     door = connect(start_server(config_for(UNRULY) + "    timeout: 200ms\n"))
     noticed = tmp_path / "noticed"
     assert statuses(door.query("own", [str(noticed)])) == ["TIMEOUT"]
-    wait_until(noticed.exists)
+    wait_until(noticed.exists, "the plug-in to notice")
 
 
 @pytest.mark.parametrize(

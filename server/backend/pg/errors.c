@@ -9,6 +9,7 @@ static const struct {
     {"55P03", {VERDICT_LOCKED, CARPOOL_TIMEOUT, false, false}},       /* lock timeout */
     {"57014", {VERDICT_FAULT, CARPOOL_TIMEOUT, false, false}},        /* cancelled */
     {"42501", {VERDICT_FAULT, CARPOOL_DENIED, false, false}},       /* privilege, or row security */
+    {"42601", {VERDICT_FAULT, CARPOOL_INTERNAL, false, false}},     /* syntax, maybe of a value */
     {"428C9", {VERDICT_FAULT, CARPOOL_INVALID, true, false}},       /* generated always */
     {"25006", {VERDICT_REFUSED, CARPOOL_UNAVAILABLE, false, true}}, /* a standby */
     {"40", {VERDICT_RETRYABLE, CARPOOL_UNAVAILABLE, false, false}}, /* deadlock, serialisation */

@@ -153,6 +153,9 @@ DECLARE
     p carpool.producers := carpool.lock_producer(its_owner, its_name);
     highest bigint := greatest(p.reserved, p.archived, upper(p.recent) - 1);
 BEGIN
+    IF highest > 9223372036854775805 - how_many THEN
+        RAISE 'this producer has no such block of sequence numbers left' USING ERRCODE = '22003';
+    END IF;
     UPDATE carpool.producers SET reserved = highest + how_many
     WHERE (owner, name) = (p.owner, p.name);
     RETURN highest + 1;

@@ -57,7 +57,11 @@ static void on_error(struct listener *listener, uint32_t subject, PGresult *erro
 static void on_round_end(struct listener *listener)
 {
     struct trip *trip = trip_of(listener);
-    if (!trip->is_recovering && (trip->error != NULL || trip->is_outdated)) {
+    if (trip->commit_sent && trip->error != NULL &&
+        (trip->is_committed || error_meaning(trip->error).doubts_connection)) {
+        /* This error does not show that the transaction rolled back. */
+        trip_lose(trip);
+    } else if (!trip->is_recovering && (trip->error != NULL || trip->is_outdated)) {
         recovery_begin(trip);
     } else {
         trip->next(trip);
@@ -67,7 +71,9 @@ static void on_round_end(struct listener *listener)
 void trip_lose(struct trip *trip)
 {
     struct batch *batch = trip->batch;
-    if (trip->commit_sent) {
+    if (trip->is_committed) {
+        trip_finish(trip, VERDICT_DONE, false);
+    } else if (trip->commit_sent) {
         log_warn("lost a database connection during COMMIT");
         batch->failure = outcome_of(CARPOOL_UNKNOWN, "the database did not answer the COMMIT; "
                                                      "the write may have been committed");
@@ -291,7 +297,8 @@ static void read_commit(struct listener *listener, uint32_t subject, const PGres
 {
     (void)subject;
     struct trip *trip = trip_of(listener);
-    if (strcmp(PQcmdStatus((PGresult *)result), "COMMIT") != 0) {
+    trip->is_committed = strcmp(PQcmdStatus((PGresult *)result), "COMMIT") == 0;
+    if (!trip->is_committed) {
         trip->commit_sent = false;
         trip_abandon(trip, CARPOOL_INTERNAL, "the database rolled the transaction back");
     }

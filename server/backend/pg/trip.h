@@ -53,6 +53,7 @@ struct trip {
     bool is_settled; /* it failed, but its one entry has an answer all the same */
 
     bool commit_sent;
+    bool is_committed;
     bool is_outdated; /* the database no longer matches `source` */
     bool is_recovering;
     PGconn *lent_session; /* while `work` runs on another thread */
