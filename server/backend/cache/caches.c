@@ -1,0 +1,249 @@
+#include "server/backend/cache/caches.h"
+
+#include <event2/event.h>
+#include <stdlib.h>
+#include <sys/random.h>
+
+#include "server/backend/feed/survey.h"
+#include "server/backend/pg/session.h"
+#include "server/backend/redis/redis.h"
+#include "server/core/memory.h"
+#include "server/engine/engine.h"
+#include "server/ops/log.h"
+
+enum {
+    /* A little longer than the state that an earlier run left in Redis takes to expire. */
+    START_PATIENCE_US = 3 * 1000 * 1000,
+    START_POLL_US = 5 * 1000,
+};
+
+/* The table first, then its partitions and parents, since a write to any of them may change it. */
+static const char family_query[] = SURVEY_FAMILY(
+    "COALESCE(to_regclass($1), to_regclass(quote_ident($1)))") "SELECT format('%I.%I', n.nspname, "
+                                                               "c.relname), c.oid "
+                                                               "FROM family JOIN pg_class c USING "
+                                                               "(oid) JOIN pg_namespace n ON n.oid "
+                                                               "= c.relnamespace "
+                                                               "ORDER BY c.oid = "
+                                                               "COALESCE(to_regclass($1), "
+                                                               "to_regclass(quote_ident($1))) DESC";
+
+/* The same for every replica, however it reaches the database. */
+static const char origin_query[] =
+    "SELECT ROW(system_identifier, current_setting('cluster_name'), current_setting('port'),"
+    "  d.oid, d.datname, current_user, current_schemas(false)) "
+    "FROM pg_control_system(), pg_database d WHERE d.datname = current_database()";
+
+struct cached {
+    const struct pipeline_config *config;
+    struct cache_settings settings;
+    struct names tables; /* those that the config names, qualified */
+    struct buffer origin;
+    struct cache *cache;
+    struct redis *redis;
+};
+
+struct caches {
+    struct engine *engine;
+    const struct config *config;
+    struct cached *all;
+    size_t count;
+    struct feed *feed;
+};
+
+static void add_name(struct names *names, const char *name)
+{
+    names->names = memory_resize(names->names, (names->count + 1) * sizeof *names->names);
+    names->names[names->count++] = memory_string(name);
+}
+
+static void free_names(struct names *names)
+{
+    for (size_t i = 0; i < names->count; i++) {
+        free(names->names[i]);
+    }
+    free(names->names);
+}
+
+static char *add_table(const struct caches *caches, struct cached *cached, struct line *line,
+                       const char *table)
+{
+    const PGresult *family = line_query(line, family_query, table, NULL);
+    if (PQntuples(family) == 0) {
+        return config_message(
+            caches->config, cached->config->cache.line,
+            "pipeline %s: cannot find table %s (%s); give its schema as in schema.table, "
+            "and put a name with capitals or spaces in double quotes",
+            cached->config->settings.name, table,
+            line->problem != NULL ? line->problem : "it does not exist");
+    }
+    add_name(&cached->tables, PQgetvalue(family, 0, 0));
+    buffer_printf(&cached->origin, "%s ", PQgetvalue(family, 0, 1));
+    for (int row = 0; row < PQntuples(family); row++) {
+        add_name(&cached->settings.tables, PQgetvalue(family, row, 0));
+    }
+    return NULL;
+}
+
+static char *add_tables(const struct caches *caches, struct cached *cached, struct line *line)
+{
+    const struct pipeline_config *config = cached->config;
+    char *error =
+        config->table.text != NULL ? add_table(caches, cached, line, config->table.text) : NULL;
+    for (size_t i = 0; i < config->cache.tables.count && error == NULL; i++) {
+        error = add_table(caches, cached, line, config->cache.tables.names[i]);
+    }
+    return error;
+}
+
+static char *add_redis(const struct caches *caches, struct cached *cached, struct line *line)
+{
+    const struct pipeline_config *config = cached->config;
+    const PGresult *origin = line_query(line, origin_query, NULL, NULL);
+    const char *problem = line->problem;
+    if (origin != NULL) {
+        buffer_append_string(&cached->origin, PQgetvalue(origin, 0, 0));
+        memory_require(!cached->origin.failed);
+        cached->redis = redis_open(caches->engine, cached->cache, config,
+                                   buffer_string(&cached->origin), &problem);
+    }
+    if (problem == NULL) {
+        return NULL;
+    }
+    return config_message(caches->config, config->cache.redis.line, "pipeline %s: %s",
+                          config->settings.name, problem);
+}
+
+static char *add_cache(struct caches *caches, struct line *line,
+                       const struct pipeline_config *config)
+{
+    /* A session like the pipelines' own, so that a table's name means the same. */
+    if (line->session == NULL) {
+        line->session = session_open(caches->config, &line->problem);
+    }
+    if (line->session == NULL) {
+        return memory_printf("cannot connect to the database: %s", line->problem);
+    }
+    struct cached *cached = &caches->all[caches->count++];
+    cached->config = config;
+    cached->settings = (struct cache_settings){
+        .ttl_us = config->cache.ttl_us,
+        .max_size_bytes = (size_t)config->cache.max_size_bytes,
+        .follows_feed = config->cache.invalidate == INVALIDATE_WAL,
+    };
+    memory_require(getrandom(&cached->settings.seed, sizeof cached->settings.seed, 0) > 0);
+    char *error = add_tables(caches, cached, line);
+    if (error != NULL) {
+        return error;
+    }
+    cached->cache =
+        cache_new(engine_core(caches->engine), config->settings.name, &cached->settings);
+    return config->cache.redis.text != NULL ? add_redis(caches, cached, line) : NULL;
+}
+
+static char *open_feed(struct caches *caches)
+{
+    struct feed_subject *subjects = memory_new(caches->count, sizeof *subjects);
+    size_t count = 0;
+    for (const struct cached *cached = caches->all; cached < caches->all + caches->count;
+         cached++) {
+        if (cached->settings.follows_feed) {
+            subjects[count++] =
+                (struct feed_subject){cached->cache, cached->config, cached->tables};
+        }
+    }
+    char *error = NULL;
+    if (count > 0) {
+        caches->feed = feed_open(caches->engine, caches->config, subjects, count, &error);
+    }
+    free(subjects);
+    return error;
+}
+
+struct caches *caches_open(struct engine *engine, const struct config *config, char **error)
+{
+    struct caches *caches = memory_new(1, sizeof *caches);
+    caches->engine = engine;
+    caches->config = config;
+    caches->all = memory_new(config->pipeline_count, sizeof *caches->all);
+    struct line line = {.stop_descriptor = -1};
+    *error = NULL;
+    for (size_t i = 0; i < config->pipeline_count && *error == NULL; i++) {
+        if (config->pipelines[i].cache.is_on) {
+            *error = add_cache(caches, &line, &config->pipelines[i]);
+        }
+    }
+    line_close(&line);
+    if (*error == NULL) {
+        *error = open_feed(caches);
+    }
+    if (*error != NULL) {
+        caches_close(caches);
+        return NULL;
+    }
+    return caches;
+}
+
+/* One that is not live yet, though it may be in a moment; or NULL. */
+static const struct cached *find_starting(const struct caches *caches)
+{
+    for (const struct cached *cached = caches->all; cached < caches->all + caches->count;
+         cached++) {
+        if (!cache_is_live(cached->cache) &&
+            (cached->redis == NULL || !redis_is_away(cached->redis))) {
+            return cached;
+        }
+    }
+    return NULL;
+}
+
+static void wait_until_live(struct caches *caches)
+{
+    struct event_base *events = engine_events(caches->engine);
+    const int64_t until_us = engine_read_clock(caches->engine) + START_PATIENCE_US;
+    while (find_starting(caches) != NULL && engine_read_clock(caches->engine) < until_us) {
+        event_base_loopexit(events, &(struct timeval){.tv_usec = START_POLL_US});
+        event_base_dispatch(events);
+    }
+    const struct cached *late = find_starting(caches);
+    if (late != NULL) {
+        log_warn("pipeline %s: reads go to the database until its cache is live; a change feed "
+                 "begins only "
+                 "once the transactions that are open have ended",
+                 late->config->settings.name);
+    }
+}
+
+char *caches_start(struct caches *caches)
+{
+    if (caches->feed != NULL && !feed_start(caches->feed)) {
+        return memory_string("cannot start the change feed's thread");
+    }
+    for (size_t i = 0; i < caches->count; i++) {
+        if (caches->all[i].redis != NULL) {
+            redis_start(caches->all[i].redis);
+        }
+    }
+    wait_until_live(caches);
+    return NULL;
+}
+
+void caches_close(struct caches *caches)
+{
+    if (caches == NULL) {
+        return;
+    }
+    if (caches->feed != NULL) {
+        feed_close(caches->feed);
+    }
+    for (struct cached *cached = caches->all; cached < caches->all + caches->count; cached++) {
+        if (cached->redis != NULL) {
+            redis_close(cached->redis);
+        }
+        free_names(&cached->settings.tables);
+        free_names(&cached->tables);
+        buffer_free(&cached->origin);
+    }
+    free(caches->all);
+    free(caches);
+}

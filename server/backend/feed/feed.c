@@ -1,0 +1,174 @@
+#include "server/backend/feed/feed.h"
+
+#include <event2/event.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "server/backend/feed/follower.h"
+#include "server/backend/feed/survey.h"
+#include "server/core/memory.h"
+#include "server/engine/engine.h"
+#include "server/ops/log.h"
+#include "server/ops/worker.h"
+
+enum {
+    SHORTEST_PAUSE_MS = 100,
+    LONGEST_PAUSE_MS = 1600,
+};
+
+struct feed {
+    struct engine *engine;
+    struct board board;
+    struct arena arena;
+    struct event *news;
+    struct worker worker;
+    bool is_started;
+};
+
+static bool is_stopped_within(const struct board *board, int pause_ms)
+{
+    return poll(&(struct pollfd){board->stop_descriptor, POLLIN, 0}, 1, pause_ms) > 0;
+}
+
+static void *run(void *argument)
+{
+    struct board *board = argument;
+    int pause_ms = 0;
+    do {
+        const int64_t began_ms = worker_now_ms();
+        char *reason = follower_run(board);
+        if (!is_stopped_within(board, 0)) {
+            log_warn("the change feed is down, so reads go to the database: %s", reason);
+        }
+        free(reason);
+        if (pause_ms == 0 || worker_now_ms() - began_ms > LONGEST_PAUSE_MS) {
+            pause_ms = SHORTEST_PAUSE_MS;
+        } else if (pause_ms < LONGEST_PAUSE_MS) {
+            pause_ms *= 2;
+        }
+    } while (!is_stopped_within(board, pause_ms));
+    return NULL;
+}
+
+static void on_news([[maybe_unused]] evutil_socket_t descriptor, [[maybe_unused]] short what,
+                    void *argument)
+{
+    struct feed *feed = argument;
+    engine_read_clock(feed->engine);
+    board_deliver(&feed->board);
+}
+
+/* The schema belongs to the engine, which may replace it. */
+static struct watch make_watch(struct arena *arena, const struct feed_subject *subject)
+{
+    const struct schema *schema = cache_schema(subject->cache);
+    struct watch watch = {.subject = *subject, .is_table = schema->kind == SCHEMA_TABLE};
+    watch.key_count = watch.is_table && schema->exact_key ? schema->key_count : 0;
+    watch.key = arena_take(arena, watch.key_count * sizeof *watch.key);
+    for (uint16_t i = 0; i < watch.key_count; i++) {
+        watch.key[i] = (struct field){
+            .type = schema->fields[i].type,
+            .column = arena_printf(arena, "%s", schema->fields[i].column).data,
+            .sql_type = "",
+            .lowest = INT64_MIN,
+            .highest = INT64_MAX,
+        };
+    }
+    return watch;
+}
+
+static void warn_of_blunt_evictions(const struct watch *watch)
+{
+    if (watch->is_served && watch->key_count > 0 && !watch->has_old_keys) {
+        log_warn(
+            "pipeline %s: its key is not part of the replica identity, so any UPDATE or DELETE "
+            "empties its cache; to evict by key, run ALTER TABLE %s REPLICA IDENTITY FULL",
+            watch->subject.config->settings.name, watch->subject.tables.names[0]);
+    }
+}
+
+static bool survey_all(struct line *line, struct board *board, struct findings *findings)
+{
+    struct line stream = {.stop_descriptor = -1};
+    const char *refusal = line_open(&stream, board->database, true) ? NULL : stream.problem;
+    bool is_surveyed = survey_server(line, board->watches, refusal, findings);
+    line_close(&stream);
+    for (size_t i = 0; i < board->watch_count && is_surveyed; i++) {
+        is_surveyed = survey_tables(line, &board->watches[i], findings);
+        warn_of_blunt_evictions(&board->watches[i]);
+    }
+    return is_surveyed;
+}
+
+static char *check(struct board *board, const struct config *config)
+{
+    struct line line = {.stop_descriptor = -1};
+    struct findings findings = {0};
+    char *error = NULL;
+    if (!line_open(&line, board->database, false) || !survey_all(&line, board, &findings)) {
+        error = memory_printf("cannot check the change feed: %s", line.problem);
+    } else if (findings.first != NULL) {
+        char *explanation = findings_explain(&findings);
+        error =
+            config_message(config, findings.first->subject.config->cache.line, "%s", explanation);
+        free(explanation);
+    }
+    findings_free(&findings);
+    line_close(&line);
+    return error;
+}
+
+struct feed *feed_open(struct engine *engine, const struct config *config,
+                       const struct feed_subject *subjects, size_t count, char **error)
+{
+    struct feed *feed = memory_new(1, sizeof *feed);
+    struct board *board = &feed->board;
+    feed->engine = engine;
+    *board = (struct board){
+        .database = config->database,
+        .watches = arena_take(&feed->arena, count * sizeof(struct watch)),
+        .watch_count = count,
+        .stop_descriptor = eventfd(0, EFD_CLOEXEC),
+        .news_descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+    };
+    for (size_t i = 0; i < count; i++) {
+        board->watches[i] = make_watch(&feed->arena, &subjects[i]);
+    }
+    feed->news = event_new(engine_events(engine), board->news_descriptor, EV_READ | EV_PERSIST,
+                           on_news, feed);
+    memory_require(board->stop_descriptor >= 0 && board->news_descriptor >= 0 &&
+                   feed->news != NULL && event_add(feed->news, NULL) == 0);
+    *error = check(board, config);
+    if (*error != NULL) {
+        feed_close(feed);
+        return NULL;
+    }
+    return feed;
+}
+
+bool feed_start(struct feed *feed)
+{
+    feed->is_started = worker_start(&feed->worker, "feed", run, &feed->board);
+    return feed->is_started;
+}
+
+void feed_close(struct feed *feed)
+{
+    struct board *board = &feed->board;
+    if (feed->is_started) {
+        eventfd_write(board->stop_descriptor, 1);
+        pthread_join(feed->worker.thread, NULL);
+    }
+    event_free(feed->news);
+    close(board->stop_descriptor);
+    close(board->news_descriptor);
+    for (size_t i = 0; i < board->watch_count; i++) {
+        buffer_free(&board->watches[i].relations);
+        buffer_free(&board->watches[i].news.hashes);
+    }
+    arena_free(&feed->arena);
+    free(feed);
+}

@@ -1,0 +1,32 @@
+/* Keeps caches true through PostgreSQL's logical decoding: pgoutput, the publication `carpool` and
+ * a temporary slot. It has a thread and two connections of its own; the engine only takes its news.
+ *
+ *   survey.c    what the catalog says: whether a table can be followed, and whether it has changed
+ *   follower.c  one connection's life: the slot, the stream, and the marks that vouch for it
+ *   changes.c   from pgoutput's messages to keys, held back until queries see the change
+ *   watch.c     the hand-over to the engine
+ */
+#pragma once
+
+#include "server/config/config.h"
+#include "server/core/cache.h"
+
+struct engine;
+struct feed;
+
+struct feed_subject {
+    struct cache *cache;
+    const struct pipeline_config *config;
+    struct names tables; /* qualified and quoted */
+};
+
+/* Blocks, and starts no thread. On failure returns NULL and sets `*error` to what is missing, with
+ * the SQL that supplies it; the caller frees it. Borrows what the subjects point to. */
+[[nodiscard]] struct feed *feed_open(struct engine *engine, const struct config *config,
+                                     const struct feed_subject *subjects, size_t count,
+                                     char **error);
+
+/* False if there is no thread to spare. */
+[[nodiscard]] bool feed_start(struct feed *feed);
+
+void feed_close(struct feed *feed);

@@ -1,0 +1,59 @@
+/* One cache, as the feed's thread follows it, and the news that waits for the engine. */
+#pragma once
+
+#include <pthread.h>
+
+#include "proto/buffer.h"
+#include "server/backend/feed/feed.h"
+#include "server/core/arena.h"
+#include "server/core/schema.h"
+
+/* For the engine to act on in this order. */
+struct news {
+    bool is_lost;
+    bool forgets_all;
+    struct buffer hashes;
+    bool has_mark;
+    struct feed_mark mark;
+};
+
+struct watch {
+    /* Fixed. */
+    struct feed_subject subject;
+    bool is_table;
+    struct field *key; /* copies; none if its rows cannot be told apart by their bytes */
+    uint16_t key_count;
+
+    /* The feed's thread's own: what the catalog last said. */
+    uint64_t digest;
+    bool is_served;          /* the feed tells of all its changes */
+    bool has_old_keys;       /* and of the key that each changed row had before */
+    struct buffer relations; /* sorted u32: its tables, with their partitions and parents */
+
+    struct news news; /* under the board's lock */
+};
+
+/* All that the two threads share. */
+struct board {
+    const char *database;
+    struct watch *watches;
+    size_t watch_count;
+    int stop_descriptor;
+    int news_descriptor;
+    pthread_mutex_t lock;
+};
+
+/* The feed's thread posts news between these two. */
+void board_begin(struct board *board);
+void board_end(struct board *board);
+
+void watch_post_row(struct watch *watch, uint64_t hash);
+void watch_post_all(struct watch *watch);
+void watch_post_mark(struct watch *watch, const struct feed_mark *mark);
+void watch_post_loss(struct watch *watch);
+
+/* Engine thread. Passes the news on to the caches. */
+void board_deliver(struct board *board);
+
+void watch_sort_relations(struct watch *watch);
+bool watch_has_relation(const struct watch *watch, uint32_t relation);

@@ -1,0 +1,333 @@
+#include "server/backend/redis/link.h"
+
+#include <hiredis/adapters/libevent.h>
+#include <netdb.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "proto/list.h"
+#include "proto/text.h"
+#include "server/core/memory.h"
+#include "server/engine/engine.h"
+#include "server/engine/offload.h"
+#include "server/ops/log.h"
+
+#define RUN_LABEL "run_id:"
+
+enum {
+    PATIENCE_US = 250 * 1000,
+    RETRY_US = 250 * 1000,
+    LONGEST_RUN = 64,
+};
+
+struct link {
+    struct engine *engine;
+    const struct redis_address *address;
+    const char *name;
+    struct link_listener *listener;
+
+    struct offload *resolving;
+    struct addrinfo *hosts;
+    const struct addrinfo *next_host;
+
+    redisAsyncContext *context; /* NULL between attempts */
+    struct list requests;       /* oldest first */
+    struct event *deadline;     /* not after the oldest request's */
+    struct event *retry;
+    bool is_up;
+    bool has_complained;
+    bool is_closing;
+};
+
+struct request_sent {
+    struct list link;
+    int64_t due_us;
+    reply_reader *read;
+    void *context;
+};
+
+void command_add(struct command *command, struct carpool_text word)
+{
+    buffer_append(&command->bytes, word.data, word.size);
+    buffer_append(&command->sizes, &word.size, sizeof word.size);
+}
+
+void command_printf(struct command *command, const char *format, ...)
+{
+    char word[256];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(word, sizeof word, format, arguments);
+    va_end(arguments);
+    command_add(command, text_of(word));
+}
+
+static void set_timer(struct event *timer, int64_t after_us)
+{
+    event_add(timer, &(struct timeval){after_us / 1000000, after_us % 1000000});
+}
+
+/* Whoever calls this sees to it that the context is freed. */
+static void go_down(struct link *link, const char *reason)
+{
+    const bool tries_next = !link->is_up && link->next_host != NULL;
+    link->context = NULL;
+    link->is_up = false;
+    set_timer(link->retry, tries_next ? 0 : RETRY_US);
+    if (tries_next) {
+        return;
+    }
+    if (!link->has_complained && !link->is_closing) {
+        log_warn("pipeline %s: Redis is away, so reads go to the database: %.100s", link->name,
+                 reason);
+    }
+    link->has_complained = true;
+    link->listener->on_down(link->listener);
+}
+
+static void drop(struct link *link, const char *reason)
+{
+    redisAsyncContext *context = link->context;
+    go_down(link, reason);
+    redisAsyncFree(context);
+}
+
+static void on_disconnect(const redisAsyncContext *context, [[maybe_unused]] int status)
+{
+    struct link *link = context->data;
+    if (link->context == context) {
+        go_down(link, context->err != 0 ? context->errstr : "it closed the connection");
+    }
+}
+
+/* An error can quote the command after its first clause, and with it a key. */
+static void drop_for_error(struct link *link, const redisReply *error)
+{
+    char *reason = memory_printf("%.*s", (int)strcspn(error->str, ",'`"), error->str);
+    drop(link, reason);
+    free(reason);
+}
+
+static void on_reply(redisAsyncContext *context, void *answer, void *argument)
+{
+    struct link *link = context->data;
+    struct request_sent *request = argument;
+    const redisReply *reply = answer;
+    engine_read_clock(link->engine);
+    list_remove(&request->link);
+    if (reply == NULL) {
+        on_disconnect(context, REDIS_ERR);
+    } else if (reply->type == REDIS_REPLY_ERROR && link->context == context) {
+        drop_for_error(link, reply);
+    }
+    if (request->read != NULL) {
+        request->read(request->context, link->context == context ? reply : NULL);
+    }
+    free(request);
+}
+
+static bool send_words(struct link *link, const struct command *command,
+                       struct request_sent *request)
+{
+    memory_require(!command->bytes.failed && !command->sizes.failed);
+    const size_t *sizes = (const size_t *)command->sizes.data;
+    const size_t count = command->sizes.size / sizeof *sizes;
+    const char **words = memory_new(count, sizeof *words);
+    const char *word = command->bytes.data;
+    for (size_t i = 0; i < count; word += sizes[i++]) {
+        words[i] = word;
+    }
+    const int status =
+        redisAsyncCommandArgv(link->context, on_reply, request, (int)count, words, sizes);
+    free(words);
+    return status == REDIS_OK;
+}
+
+void link_send(struct link *link, struct command *command, reply_reader *read, void *context)
+{
+    struct request_sent *request = memory_new(1, sizeof *request);
+    *request = (struct request_sent){
+        .due_us = engine_now_us(link->engine) + PATIENCE_US, .read = read, .context = context};
+    const bool is_sent = link->context != NULL && send_words(link, command, request);
+    buffer_free(&command->bytes);
+    buffer_free(&command->sizes);
+    if (is_sent) {
+        list_append(&link->requests, &request->link);
+        if (!evtimer_pending(link->deadline, NULL)) {
+            set_timer(link->deadline, PATIENCE_US);
+        }
+        return;
+    }
+    free(request);
+    if (read != NULL) {
+        read(context, NULL);
+    }
+}
+
+static void on_deadline([[maybe_unused]] evutil_socket_t descriptor, [[maybe_unused]] short what,
+                        void *argument)
+{
+    struct link *link = argument;
+    if (list_is_empty(&link->requests)) {
+        return;
+    }
+    const int64_t left_us = CONTAINER_OF(link->requests.next, struct request_sent, link)->due_us -
+                            engine_read_clock(link->engine);
+    if (left_us > 0) {
+        set_timer(link->deadline, left_us);
+    } else {
+        drop(link, "it did not answer in time");
+    }
+}
+
+static void on_greeted(void *context, const redisReply *reply)
+{
+    struct link *link = context;
+    if (reply == NULL) {
+        return;
+    }
+    const char *label = reply->type == REDIS_REPLY_STRING ? strstr(reply->str, RUN_LABEL) : NULL;
+    char run[LONGEST_RUN + 1];
+    if (label == NULL || sscanf(label, RUN_LABEL "%64s", run) != 1) {
+        drop(link, "its INFO has no run_id");
+        return;
+    }
+    log_info("pipeline %s: Redis is up", link->name);
+    link->is_up = true;
+    link->has_complained = false;
+    link->next_host = NULL;
+    link->listener->on_up(link->listener, run);
+}
+
+/* `first` may be NULL. */
+static void say(struct link *link, const char *verb, const char *first, const char *last,
+                reply_reader *read)
+{
+    struct command command = {0};
+    command_add(&command, text_of(verb));
+    if (first != NULL) {
+        command_add(&command, text_of(first));
+    }
+    command_add(&command, text_of(last));
+    link_send(link, &command, read, link);
+}
+
+static void greet(struct link *link, redisAsyncContext *context)
+{
+    const struct redis_address *address = link->address;
+    memory_require(context != NULL);
+    link->context = context;
+    context->data = link;
+    if (context->err != 0) {
+        drop(link, context->errstr);
+        return;
+    }
+    redisLibeventAttach(context, engine_events(link->engine));
+    redisAsyncSetDisconnectCallback(context, on_disconnect);
+    if (address->password != NULL) {
+        say(link, "AUTH", address->user, address->password, NULL);
+    }
+    if (address->database != NULL) {
+        say(link, "SELECT", NULL, address->database, NULL);
+    }
+    say(link, "INFO", NULL, "server", on_greeted);
+}
+
+/* Given a number, hiredis has no name to look up, and does not block. */
+static void try_next_host(struct link *link)
+{
+    const struct addrinfo *host = link->next_host;
+    char number[NI_MAXHOST];
+    link->next_host = host->ai_next;
+    if (getnameinfo(host->ai_addr, host->ai_addrlen, number, sizeof number, NULL, 0,
+                    NI_NUMERICHOST) != 0) {
+        go_down(link, "its address cannot be used");
+        return;
+    }
+    greet(link, redisAsyncConnect(number, link->address->port));
+}
+
+static void forget_hosts(struct link *link)
+{
+    if (link->hosts != NULL) {
+        freeaddrinfo(link->hosts);
+    }
+    link->hosts = NULL;
+    link->next_host = NULL;
+}
+
+static void resolve(void *argument)
+{
+    struct link *link = argument;
+    if (getaddrinfo(link->address->host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM},
+                    &link->hosts) != 0) {
+        link->hosts = NULL;
+    }
+}
+
+static void on_resolved(void *argument)
+{
+    struct link *link = argument;
+    link->resolving = NULL;
+    link->next_host = link->hosts;
+    engine_read_clock(link->engine);
+    if (link->hosts == NULL || link->is_closing) {
+        go_down(link, "its host's name was not found");
+    } else {
+        try_next_host(link);
+    }
+}
+
+void link_start(struct link *link)
+{
+    engine_read_clock(link->engine);
+    if (link->address->path != NULL) {
+        greet(link, redisAsyncConnectUnix(link->address->path));
+    } else if (link->next_host != NULL) {
+        try_next_host(link);
+    } else {
+        forget_hosts(link);
+        link->resolving = offload_start(engine_events(link->engine), resolve, on_resolved, link);
+        if (link->resolving == NULL) {
+            go_down(link, "there is no thread to look up its name");
+        }
+    }
+}
+
+static void on_retry([[maybe_unused]] evutil_socket_t descriptor, [[maybe_unused]] short what,
+                     void *link)
+{
+    link_start(link);
+}
+
+struct link *link_new(struct engine *engine, const struct redis_address *address, const char *name,
+                      struct link_listener *listener)
+{
+    struct link *link = memory_new(1, sizeof *link);
+    *link = (struct link){
+        .engine = engine,
+        .address = address,
+        .name = name,
+        .listener = listener,
+        .deadline = evtimer_new(engine_events(engine), on_deadline, link),
+        .retry = evtimer_new(engine_events(engine), on_retry, link),
+    };
+    memory_require(link->deadline != NULL && link->retry != NULL);
+    list_init(&link->requests);
+    return link;
+}
+
+void link_free(struct link *link)
+{
+    link->is_closing = true;
+    if (link->resolving != NULL) {
+        offload_wait(link->resolving);
+    }
+    if (link->context != NULL) {
+        drop(link, "closed");
+    }
+    forget_hosts(link);
+    event_free(link->deadline);
+    event_free(link->retry);
+    free(link);
+}

@@ -1,0 +1,40 @@
+/* One connection to Redis that makes itself again, and never keeps a command waiting long: if an
+ * answer is late or is an error, the connection is dropped with all that is on it. */
+#pragma once
+
+#include <hiredis/hiredis.h>
+
+#include "proto/buffer.h"
+#include "server/backend/redis/address.h"
+
+struct engine;
+struct link;
+
+/* Embed it. */
+struct link_listener {
+    /* `run` tells this run of this Redis from every other. */
+    void (*on_up)(struct link_listener *listener, const char *run);
+    /* Also after an attempt that failed. */
+    void (*on_down)(struct link_listener *listener);
+};
+
+/* A command's words. Starts zeroed. */
+struct command {
+    struct buffer bytes;
+    struct buffer sizes;
+};
+
+void command_add(struct command *command, struct carpool_text word);
+[[gnu::format(printf, 2, 3)]] void command_printf(struct command *command, const char *format, ...);
+
+/* Borrows all. `name` is for the log. */
+[[nodiscard]] struct link *link_new(struct engine *engine, const struct redis_address *address,
+                                    const char *name, struct link_listener *listener);
+void link_start(struct link *link);
+void link_free(struct link *link);
+
+/* `reply` is NULL if the command failed, and may or may not have run. */
+typedef void reply_reader(void *context, const redisReply *reply);
+
+/* Frees the command. `read` runs exactly once, at once if the link is down; it may be NULL. */
+void link_send(struct link *link, struct command *command, reply_reader *read, void *context);
