@@ -1,6 +1,5 @@
 #include "tests/fuzz/fuzz.h"
 
-// NOLINTBEGIN(readability-identifier-naming): libFuzzer chose the name
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -8,4 +7,3 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     fuzz_one((struct carpool_text){(const char *)data, size});
     return 0;
 }
-// NOLINTEND(readability-identifier-naming)
