@@ -21,7 +21,10 @@ test_packages=(
     python3-protobuf python3-psycopg2 python3-pytest python3-pytest-xdist python3-selenium
     redis-server shellcheck systemd "${go_packages[@]}"
 )
-bench_packages=(check nghttp2-client ninja-build python3 wrk "${go_packages[@]}")
+bench_packages=(
+    check nghttp2-client ninja-build openssl python3 python3-psycopg2 redis-server wrk
+    "${go_packages[@]}"
+)
 
 # These packages bring a system service of the same name, which Carpool has no use for.
 services=(pgbouncer postgresql prometheus redis-server)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
+#include "server/backend/cache/caches.h"
 #include "server/backend/pg/postgres.h"
 #include "server/backend/plugin/plugins.h"
 #include "server/config/options.h"
@@ -34,6 +35,7 @@ struct server {
     struct tokens *tokens;
     struct plugins *plugins;
     struct postgres *postgres;
+    struct caches *caches;
     struct jobs *jobs;
     struct metrics metrics;
     struct shm_door *shm;
@@ -127,6 +129,9 @@ static char *open_database(struct server *server)
     char *error = NULL;
     mask_stop_signals(SIG_UNBLOCK);
     server->postgres = postgres_open(server->engine, &server->config, &error);
+    if (error == NULL) {
+        server->caches = caches_open(server->engine, &server->config, &error);
+    }
     mask_stop_signals(SIG_BLOCK);
     return error;
 }
@@ -166,9 +171,14 @@ static char *open_jobs(struct server *server)
     return error;
 }
 
+static char *start_caches(struct server *server)
+{
+    return caches_start(server->caches);
+}
+
 static char *serve(struct server *server)
 {
-    static step *const steps[] = {open_jobs, open_doors, NULL};
+    static step *const steps[] = {start_caches, open_jobs, open_doors, NULL};
     char *error = take_steps(server, steps);
     if (error != NULL) {
         engine_halt(server->engine);
@@ -197,6 +207,7 @@ static void close_server(struct server *server)
 {
     close_doors(server);
     jobs_close(server->jobs);
+    caches_close(server->caches);
     if (server->postgres != NULL) {
         postgres_close(server->postgres);
     }
