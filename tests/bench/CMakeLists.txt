@@ -11,7 +11,11 @@ target_link_libraries(bench_workloads PRIVATE cli_load)
 add_executable(bench_idle_clients idle_clients.c)
 target_link_libraries(bench_idle_clients PRIVATE carpool_static)
 
-add_custom_target(bench_programs DEPENDS bench_ceiling bench_workloads bench_idle_clients empty_grpc)
+add_executable(bench_jobs jobs.c)
+target_link_libraries(bench_jobs PRIVATE cli_load)
+
+add_custom_target(bench_programs DEPENDS bench_ceiling bench_workloads bench_idle_clients bench_jobs
+                                         determinant empty_grpc)
 
 add_test(NAME bench_verdicts COMMAND /usr/bin/python3 -m pytest -q test_verdicts.py
          WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})

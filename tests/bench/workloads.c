@@ -12,6 +12,7 @@ enum {
     MAX_FIELDS = 20,
     ROWS_PER_BAD_ROW = 1000,
     TENANTS = 10000,
+    PRODUCERS = 1000,
 };
 
 struct maker;
@@ -33,6 +34,9 @@ struct maker {
     uint64_t made;
     char text_key[sizeof VALUES_TEXT_KEY];
     char uuid_key[sizeof VALUES_UUID_KEY];
+    char producers[PRODUCERS][sizeof "bench-1000"];
+    int64_t first_sequence;
+    int64_t sequence;
     struct carpool_field fields[MAX_FIELDS];
     struct carpool_item item;
     struct carpool_request request;
@@ -124,6 +128,15 @@ static void price(struct maker *maker)
     }
 }
 
+/* The producers take turns, so that a full batch has a write of each: the ledger's worst case. */
+static void producers_price(struct maker *maker)
+{
+    maker->request.producer = maker->producers[maker->made % PRODUCERS];
+    maker->sequence = maker->first_sequence + (int64_t)(maker->made / PRODUCERS);
+    maker->item.sequence = &maker->sequence;
+    price(maker);
+}
+
 static void add_dated_price(struct maker *maker, const char *price, const char *date)
 {
     add_price(maker, price);
@@ -172,6 +185,7 @@ static void wide_row(struct maker *maker)
 static const struct workload workloads[] = {
     {"read", CARPOOL_QUERY, CARPOOL_UPSERT, random_key, NULL, false},
     {"upsert", CARPOOL_UPDATE, CARPOOL_UPSERT, random_key, price, false},
+    {"producers", CARPOOL_UPDATE, CARPOOL_UPSERT, random_key, producers_price, false},
     {"upsert_replace", CARPOOL_UPDATE, CARPOOL_UPSERT_REPLACE, random_key, price, false},
     {"insert", CARPOOL_UPDATE, CARPOOL_INSERT, new_key, price, false},
     {"merge", CARPOOL_UPDATE, CARPOOL_MERGE, random_key, price, false},
@@ -228,6 +242,10 @@ int main(int argc, char **argv)
         errx(2, "use two keys or more");
     }
     maker.seed = values_now_us();
+    maker.first_sequence = values_now_us();
+    for (int i = 0; i < PRODUCERS; i++) {
+        (void)snprintf(maker.producers[i], sizeof maker.producers[i], "bench-%d", i);
+    }
     maker.request = (struct carpool_request){
         .kind = maker.workload->kind, .pipeline = argv[2], .items = &maker.item, .item_count = 1};
     const struct load_plan plan = {.in_flight = IN_FLIGHT,

@@ -2,7 +2,7 @@
 
 import http.client
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Literal
 
@@ -16,13 +16,26 @@ IN_FLIGHT = 4096
 
 
 def cli(
-    door: Literal["shm", "grpc"], kind: Literal["read", "write"], in_flight: int = IN_FLIGHT
+    door: Literal["shm", "grpc"],
+    kind: Literal["read", "write"],
+    in_flight: int = IN_FLIGHT,
+    keys: int | None = None,
+    flags: Sequence[str] = (),
 ) -> Load:
     def load(rig: Rig, server: Server, seconds: float) -> Sample:
         command = [
             *(rig.binaries / "carpool", f"--{door}", server.shm if door == "shm" else server.grpc),
-            *("bench", PIPELINE, f"--{kind}", "--keys", rig.rows, "--in-flight", in_flight),
-            *("--seconds", seconds, "--json", "--yes"),
+            *(
+                "bench",
+                PIPELINE,
+                f"--{kind}",
+                "--keys",
+                min(keys or rig.rows, rig.rows),
+                "--in-flight",
+                in_flight,
+            ),
+            *("--seconds", seconds, "--json", "--yes", *flags),
+            *(server.grpc_flags if door == "grpc" else ()),
         ]
         # It ends with 1 if an item failed, which the report shows.
         return sample_from(output_of(command, accepted=(0, 1)))

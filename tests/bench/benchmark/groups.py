@@ -1,10 +1,11 @@
 """Who is measured against whom, and the goals."""
 
-from . import ceiling, h2load, pgbench, pipelines
+from . import cache, ceiling, h2load, jobs, pgbench, pipelines, redis
 from .clients import carpoold_with_idle_clients, cli, nothing, workload
 from .model import Contender, Group, Measure, Target, Work
 from .observers import carpoold_scraped, carpoold_traced
 from .pipelines import PRICES, Pipeline
+from .secured import carpoold_secured
 from .servers import Load, carpoold, empty_grpc, go_batcher, served
 from .wrk import wrk
 
@@ -199,6 +200,81 @@ def _observed() -> Group:
     return Group([plain, scraped, traced], targets)
 
 
+def _producers() -> Group:
+    one = cli("shm", "write", flags=("--producer", "bench"))
+    return _beside(
+        _on_prices("plain writes", cli("shm", "write"), Work.WRITE),
+        _on_prices("1 producer", one, Work.WRITE),
+        _on_prices("1,000 producers", workload("producers"), Work.WRITE),
+        goal=0.75,
+    )
+
+
+def _hits(name: str, load: Load) -> Contender:
+    return Contender(name, served(cache.carpoold_warm, cache.hitting(load)))
+
+
+def _cached_reads() -> Group:
+    pipelined = Contender("Redis pipelined", redis.pipelined())
+    shm = _hits("shared memory", cli("shm", "read", keys=cache.KEYS))
+    others = [
+        _hits("gRPC stream", cli("grpc", "read", keys=cache.KEYS)),
+        _hits("gRPC unary", h2load.unary(h2load.CARPOOL_QUERY)),
+        _hits("HTTP", wrk("read", keys=cache.KEYS)),
+    ]
+    comparisons = [Target(other, pipelined, None) for other in others]
+    return Group([pipelined, shm, *others], [Target(shm, pipelined, 4), *comparisons])
+
+
+def _cached_one_caller() -> Group:
+    alone = Contender("Redis", redis.gets(1, 1))
+    shm = _hits("shared memory", cli("shm", "read", 1, cache.KEYS))
+    others = [
+        _hits("gRPC stream", cli("grpc", "read", 1, cache.KEYS)),
+        _hits("HTTP", wrk("read", 1, cache.KEYS)),
+    ]
+    comparisons = [Target(other, alone, None, "p50_us") for other in others]
+    return Group([alone, shm, *others], [Target(shm, alone, 1 / 25, "p50_us"), *comparisons])
+
+
+def _cache_bounds() -> Group:
+    lag = Contender("outside change", served(cache.carpoold_warm, cache.outside_changes))
+    memory = Contender("full cache", cache.memory)
+    return Group(
+        [lag, memory], [Target(lag, None, 50_000, "p99_us"), Target(memory, None, 1.2, "growth")]
+    )
+
+
+def _jobs() -> Group:
+    lone = Contender("lone look, 10,000 queued", served(jobs.queued(10_000), jobs.looks(10_000)))
+    deep = Contender("lone look, 100,000 queued", served(jobs.queued(100_000), jobs.looks(100_000)))
+    crowd = Contender("1,000 waiting", served(jobs.queued(10_000), jobs.waiting(1000)))
+    handover = Contender("from one job to the next", served(jobs.carpoold_sleeping, jobs.handovers))
+    quiet = _on_prices("prices", cli("shm", "read", 1))
+    busy = Contender(
+        "prices beside a determinant", served(jobs.carpoold_computing, cli("shm", "read", 1))
+    )
+    targets = [
+        Target(crowd, lone, 5, "p99_us", yardstick_figure="p50_us"),
+        Target(crowd, lone, None, "p99_us"),
+        Target(deep, lone, 1.5, "p50_us"),
+        Target(handover, None, 10_000, "p99_us"),
+        Target(busy, quiet, None, "p99_us"),
+    ]
+    return Group([lone, deep, crowd, handover, quiet, busy], targets)
+
+
+def _tls() -> Group:
+    def compared(kind: str, load: Load, work: Work) -> Group:
+        secured = Contender(f"{kind} with TLS and a token", served(carpoold_secured, load), work)
+        return _beside(_on_prices(f"plain {kind}", load, work), secured, goal=0.85)
+
+    return _joined(
+        compared("reads", cli("grpc", "read"), Work.READ),
+        compared("writes", cli("grpc", "write"), Work.WRITE),
+    )
+
+
 GROUPS = {
     "reads": _reads(),
     "writes": _writes(),
@@ -214,4 +290,10 @@ GROUPS = {
     "own-sql": _own_sql(),
     "partitions": _partitions(),
     "observed": _observed(),
+    "producers": _producers(),
+    "cached": _cached_reads(),
+    "cached-one-caller": _cached_one_caller(),
+    "cache-bounds": _cache_bounds(),
+    "jobs": _jobs(),
+    "tls": _tls(),
 }

@@ -24,6 +24,7 @@ class Sample:
     resident_mib: float | None = None  # the server's peak
     cpu_percent: float | None = None  # the server's, of one core
     written_percent: float | None = None  # rows that PostgreSQL wrote, of the writes acknowledged
+    growth: float | None = None  # of the server's memory, as a multiple of the cache's max_size
     # The counts include the warm-up.
     successes: int = 0
     stale: int = 0  # of the successes, where the load generator can tell
@@ -39,7 +40,9 @@ class Sample:
 
 
 Measure = Callable[[Rig, Timing], Sample]
-Figure = Literal["rate", "p50_us", "p99_us", "resident_mib", "cpu_percent", "written_percent"]
+Figure = Literal[
+    "rate", "p50_us", "p99_us", "resident_mib", "cpu_percent", "written_percent", "growth"
+]
 
 
 class Work(Enum):
@@ -68,6 +71,7 @@ class Target:
     yardstick: Contender | None
     goal: float | None  # None: shown for comparison only
     figure: Figure = "rate"  # a rate's goal is a least value, any other's a greatest
+    yardstick_figure: Figure | None = None  # if it is not the same
 
 
 @dataclass(frozen=True)

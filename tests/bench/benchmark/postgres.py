@@ -18,6 +18,7 @@ SETTINGS = {
     "synchronous_commit": "on",
     "shared_buffers": "1GB",
     "max_connections": "300",
+    "wal_level": "logical",  # for the cache; all contenders pay for it alike
     # Checkpoints and vacuums happen between groups, never within one contender's run.
     "max_wal_size": "64GB",
     "min_wal_size": "2GB",

@@ -34,7 +34,11 @@ def say(message: str) -> None:
 
 def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     """Ours, without what would redirect or reconfigure a contender."""
-    kept = {name: value for name, value in os.environ.items() if not re.match("PG|OTEL_", name)}
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if not re.match("PG|OTEL_|CARPOOL_TOKEN", name)
+    }
     return {**kept, "LC_ALL": "C", **(extra or {})}
 
 

@@ -16,6 +16,8 @@ COLUMNS: Mapping[Figure, str] = {
     "written_percent": "rows written %",
 }
 
+NAMES: Mapping[Figure, str] = {**COLUMNS, "growth": "growth ÷ max_size"}
+
 
 def _values(result: Result, figure: Figure) -> list[float]:
     values = [getattr(sample, figure) for sample in result.samples]
@@ -67,7 +69,8 @@ def _measured(target: Target, results: Results) -> float | None:
     sides = [results[side] for side in (target.contender, target.yardstick) if side is not None]
     if any(side.flaws for side in sides):
         return None
-    value, *yardstick = [_median(side, target.figure) for side in sides]
+    value = _median(sides[0], target.figure)
+    yardstick = [_median(side, target.yardstick_figure or target.figure) for side in sides[1:]]
     if value is None or not yardstick:
         return value
     return value / yardstick[0] if yardstick[0] else None
@@ -82,16 +85,22 @@ def _verdict(target: Target, value: float | None) -> str:
     return "met" if is_met else "**missed**"
 
 
+def _three_digits(value: float) -> str:
+    return _number(value) if value >= 100 else f"{value:#.3g}".rstrip(".")
+
+
 def _target_row(group: str, target: Target, results: Results) -> list[str]:
     what, unit = target.contender.name, ""
     if target.yardstick is not None:
         what, unit = f"{what} ÷ {target.yardstick.name}", "×"
     if target.figure != "rate":
-        what += f", {COLUMNS[target.figure]}"
+        what += f", {NAMES[target.figure]}"
+    if target.yardstick_figure is not None:
+        what += f" ÷ {NAMES[target.yardstick_figure]}"
     value = _measured(target, results)
-    measured = "" if value is None else f"{value:#.3g}".rstrip(".") + unit
+    measured = "" if value is None else _three_digits(value) + unit
     bound = "≥" if target.figure == "rate" else "≤"
-    goal = "" if target.goal is None else f"{bound} {target.goal:g}{unit}"
+    goal = "" if target.goal is None else f"{bound} {target.goal:,g}{unit}"
     return [group, what, measured, goal, _verdict(target, value)]
 
 

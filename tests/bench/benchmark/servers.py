@@ -15,7 +15,7 @@ from .process import Command, Daemon, attached, daemon
 from .rig import Rig
 
 LOOPBACK = "127.0.0.1"
-PIPELINE = "prices"  # carpoold serves one pipeline a run, always under this name
+PIPELINE = "prices"  # carpoold serves the pipeline under load by this name
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Server:
     grpc: str
     http: str
     shm: Path | None = None
+    grpc_flags: Command = ()  # what the carpool command needs to get in
 
 
 Start = Callable[[Rig], AbstractContextManager[Server]]
@@ -42,15 +43,22 @@ def _accepts(address: str) -> bool:
         return probe.connect_ex((LOOPBACK, int(address.rpartition(":")[2]))) == 0
 
 
-def carpoold(pipeline: Pipeline = PRICES, variables: Mapping[str, str] | None = None) -> Start:
+def carpoold(
+    pipeline: Pipeline = PRICES,
+    variables: Mapping[str, str] | None = None,
+    settings: Mapping[str, object] | None = None,
+) -> Start:
+    """`settings` are top-level keys of the configuration, and win over the usual ones."""
+
     @contextmanager
     def start(rig: Rig) -> Iterator[Server]:
         grpc, http = _free_addresses(2)
         shm = rig.scratch / "carpool.sock"
-        config = {
+        config: dict[str, object] = {
             "database": rig.postgres.conninfo,
             "listen": {"grpc": grpc, "http": http, "shm": str(shm)},
             "pipelines": {PIPELINE: pipeline},
+            **(settings or {}),
         }
         path = rig.scratch / "carpool.yaml"
         path.write_text(json.dumps(config, indent=2))

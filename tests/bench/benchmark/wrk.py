@@ -11,12 +11,17 @@ from .rig import Rig
 from .servers import Load, Server
 
 
-def wrk(kind: Literal["read", "write"], connections: int = 256) -> Load:
+def wrk(kind: Literal["read", "write"], connections: int = 256, keys: int | None = None) -> Load:
     def load(rig: Rig, server: Server, seconds: float) -> Sample:
         command = [
             *("wrk", "--threads=1", f"--connections={connections}", "--timeout=30"),
             *(f"--duration={math.ceil(seconds)}", f"--script={HERE}/prices.lua"),
-            *(f"http://{server.http}", kind, rig.rows, time.time_ns() // 1000),
+            *(
+                f"http://{server.http}",
+                kind,
+                min(keys or rig.rows, rig.rows),
+                time.time_ns() // 1000,
+            ),
         ]
         report = json.loads(output_of(command).splitlines()[-1])
         successes = report["requests"] - report["refused"]
