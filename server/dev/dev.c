@@ -63,9 +63,11 @@ static bool run_sql(PGconn *connection, const char *sql)
 
 static char *make_tables(const char *conninfo)
 {
+    /* The role is named as Carpool's own schema is, so by default new tables would go there. */
+    static const char settings[] = "ALTER ROLE carpool SET search_path = public;"
+                                   "SET search_path = public; SET client_min_messages = warning";
     PGconn *connection = PQconnectdb(conninfo);
-    bool made = PQstatus(connection) == CONNECTION_OK &&
-                run_sql(connection, "SET client_min_messages = warning");
+    bool made = PQstatus(connection) == CONNECTION_OK && run_sql(connection, settings);
     for (size_t i = 0; i < example_count && made; i++) {
         made = examples[i].sql == NULL || run_sql(connection, examples[i].sql);
     }
