@@ -20,11 +20,11 @@ enum {
     LONGEST_RUN = 64,
 };
 
-struct link {
+struct redis_link {
     struct engine *engine;
     const struct redis_address *address;
     const char *name;
-    struct link_listener *listener;
+    struct redis_link_listener *listener;
 
     struct offload *resolving;
     struct addrinfo *hosts;
@@ -68,7 +68,7 @@ static void set_timer(struct event *timer, int64_t after_us)
 }
 
 /* Whoever calls this sees to it that the context is freed. */
-static void go_down(struct link *link, const char *reason)
+static void go_down(struct redis_link *link, const char *reason)
 {
     const bool tries_next = !link->is_up && link->next_host != NULL;
     link->context = NULL;
@@ -85,7 +85,7 @@ static void go_down(struct link *link, const char *reason)
     link->listener->on_down(link->listener);
 }
 
-static void drop(struct link *link, const char *reason)
+static void drop(struct redis_link *link, const char *reason)
 {
     redisAsyncContext *context = link->context;
     go_down(link, reason);
@@ -94,14 +94,14 @@ static void drop(struct link *link, const char *reason)
 
 static void on_disconnect(const redisAsyncContext *context, [[maybe_unused]] int status)
 {
-    struct link *link = context->data;
+    struct redis_link *link = context->data;
     if (link->context == context) {
         go_down(link, context->err != 0 ? context->errstr : "it closed the connection");
     }
 }
 
 /* An error can quote the command after its first clause, and with it a key. */
-static void drop_for_error(struct link *link, const redisReply *error)
+static void drop_for_error(struct redis_link *link, const redisReply *error)
 {
     char *reason = memory_printf("%.*s", (int)strcspn(error->str, ",'`"), error->str);
     drop(link, reason);
@@ -110,7 +110,7 @@ static void drop_for_error(struct link *link, const redisReply *error)
 
 static void on_reply(redisAsyncContext *context, void *answer, void *argument)
 {
-    struct link *link = context->data;
+    struct redis_link *link = context->data;
     struct request_sent *request = argument;
     const redisReply *reply = answer;
     engine_read_clock(link->engine);
@@ -126,7 +126,7 @@ static void on_reply(redisAsyncContext *context, void *answer, void *argument)
     free(request);
 }
 
-static bool send_words(struct link *link, const struct command *command,
+static bool send_words(struct redis_link *link, const struct command *command,
                        struct request_sent *request)
 {
     memory_require(!command->bytes.failed && !command->sizes.failed);
@@ -143,7 +143,8 @@ static bool send_words(struct link *link, const struct command *command,
     return status == REDIS_OK;
 }
 
-void link_send(struct link *link, struct command *command, reply_reader *read, void *context)
+void redis_link_send(struct redis_link *link, struct command *command, reply_reader *read,
+                     void *context)
 {
     struct request_sent *request = memory_new(1, sizeof *request);
     *request = (struct request_sent){
@@ -167,7 +168,7 @@ void link_send(struct link *link, struct command *command, reply_reader *read, v
 static void on_deadline([[maybe_unused]] evutil_socket_t descriptor, [[maybe_unused]] short what,
                         void *argument)
 {
-    struct link *link = argument;
+    struct redis_link *link = argument;
     if (list_is_empty(&link->requests)) {
         return;
     }
@@ -182,7 +183,7 @@ static void on_deadline([[maybe_unused]] evutil_socket_t descriptor, [[maybe_unu
 
 static void on_greeted(void *context, const redisReply *reply)
 {
-    struct link *link = context;
+    struct redis_link *link = context;
     if (reply == NULL) {
         return;
     }
@@ -200,7 +201,7 @@ static void on_greeted(void *context, const redisReply *reply)
 }
 
 /* `first` may be NULL. */
-static void say(struct link *link, const char *verb, const char *first, const char *last,
+static void say(struct redis_link *link, const char *verb, const char *first, const char *last,
                 reply_reader *read)
 {
     struct command command = {0};
@@ -209,10 +210,10 @@ static void say(struct link *link, const char *verb, const char *first, const ch
         command_add(&command, text_of(first));
     }
     command_add(&command, text_of(last));
-    link_send(link, &command, read, link);
+    redis_link_send(link, &command, read, link);
 }
 
-static void greet(struct link *link, redisAsyncContext *context)
+static void greet(struct redis_link *link, redisAsyncContext *context)
 {
     const struct redis_address *address = link->address;
     memory_require(context != NULL);
@@ -234,7 +235,7 @@ static void greet(struct link *link, redisAsyncContext *context)
 }
 
 /* Given a number, hiredis has no name to look up, and does not block. */
-static void try_next_host(struct link *link)
+static void try_next_host(struct redis_link *link)
 {
     const struct addrinfo *host = link->next_host;
     char number[NI_MAXHOST];
@@ -247,7 +248,7 @@ static void try_next_host(struct link *link)
     greet(link, redisAsyncConnect(number, link->address->port));
 }
 
-static void forget_hosts(struct link *link)
+static void forget_hosts(struct redis_link *link)
 {
     if (link->hosts != NULL) {
         freeaddrinfo(link->hosts);
@@ -258,7 +259,7 @@ static void forget_hosts(struct link *link)
 
 static void resolve(void *argument)
 {
-    struct link *link = argument;
+    struct redis_link *link = argument;
     if (getaddrinfo(link->address->host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM},
                     &link->hosts) != 0) {
         link->hosts = NULL;
@@ -267,7 +268,7 @@ static void resolve(void *argument)
 
 static void on_resolved(void *argument)
 {
-    struct link *link = argument;
+    struct redis_link *link = argument;
     link->resolving = NULL;
     link->next_host = link->hosts;
     engine_read_clock(link->engine);
@@ -278,7 +279,7 @@ static void on_resolved(void *argument)
     }
 }
 
-void link_start(struct link *link)
+void redis_link_start(struct redis_link *link)
 {
     engine_read_clock(link->engine);
     if (link->address->path != NULL) {
@@ -297,14 +298,14 @@ void link_start(struct link *link)
 static void on_retry([[maybe_unused]] evutil_socket_t descriptor, [[maybe_unused]] short what,
                      void *link)
 {
-    link_start(link);
+    redis_link_start(link);
 }
 
-struct link *link_new(struct engine *engine, const struct redis_address *address, const char *name,
-                      struct link_listener *listener)
+struct redis_link *redis_link_new(struct engine *engine, const struct redis_address *address,
+                                  const char *name, struct redis_link_listener *listener)
 {
-    struct link *link = memory_new(1, sizeof *link);
-    *link = (struct link){
+    struct redis_link *link = memory_new(1, sizeof *link);
+    *link = (struct redis_link){
         .engine = engine,
         .address = address,
         .name = name,
@@ -317,7 +318,7 @@ struct link *link_new(struct engine *engine, const struct redis_address *address
     return link;
 }
 
-void link_free(struct link *link)
+void redis_link_free(struct redis_link *link)
 {
     link->is_closing = true;
     if (link->resolving != NULL) {

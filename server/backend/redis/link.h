@@ -8,14 +8,14 @@
 #include "server/backend/redis/address.h"
 
 struct engine;
-struct link;
+struct redis_link;
 
 /* Embed it. */
-struct link_listener {
+struct redis_link_listener {
     /* `run` tells this run of this Redis from every other. */
-    void (*on_up)(struct link_listener *listener, const char *run);
+    void (*on_up)(struct redis_link_listener *listener, const char *run);
     /* Also after an attempt that failed. */
-    void (*on_down)(struct link_listener *listener);
+    void (*on_down)(struct redis_link_listener *listener);
 };
 
 /* A command's words. Starts zeroed. */
@@ -28,13 +28,16 @@ void command_add(struct command *command, struct carpool_text word);
 [[gnu::format(printf, 2, 3)]] void command_printf(struct command *command, const char *format, ...);
 
 /* Borrows all. `name` is for the log. */
-[[nodiscard]] struct link *link_new(struct engine *engine, const struct redis_address *address,
-                                    const char *name, struct link_listener *listener);
-void link_start(struct link *link);
-void link_free(struct link *link);
+[[nodiscard]] struct redis_link *redis_link_new(struct engine *engine,
+                                                const struct redis_address *address,
+                                                const char *name,
+                                                struct redis_link_listener *listener);
+void redis_link_start(struct redis_link *link);
+void redis_link_free(struct redis_link *link);
 
 /* `reply` is NULL if the command failed, and may or may not have run. */
 typedef void reply_reader(void *context, const redisReply *reply);
 
 /* Frees the command. `read` runs exactly once, at once if the link is down; it may be NULL. */
-void link_send(struct link *link, struct command *command, reply_reader *read, void *context);
+void redis_link_send(struct redis_link *link, struct command *command, reply_reader *read,
+                     void *context);

@@ -27,14 +27,14 @@ enum {
 
 struct redis {
     struct shared_store shared;
-    struct link_listener listener;
+    struct redis_link_listener listener;
     struct engine *engine;
     struct cache *cache;
     const struct pipeline_config *config;
     const char *origin;
     struct arena arena;
     struct redis_address address;
-    struct link *link;
+    struct redis_link *link;
 
     char *prefix;
     char *run; /* NULL while the link is down */
@@ -185,7 +185,7 @@ static void look_up(struct shared_store *shared, struct lookup *lookup)
     add_lease(&command, add_run_and_epoch(redis, &command));
     command_printf(&command, "%" PRId64, follows_feed(redis) ? 0 : state_ms);
     command_printf(&command, "%" PRId64, lease_ms);
-    link_send(redis->link, &command, on_looked_up, lookup);
+    redis_link_send(redis->link, &command, on_looked_up, lookup);
 }
 
 static void fill(struct shared_store *shared, const struct fill *fills, size_t count,
@@ -209,7 +209,7 @@ static void fill(struct shared_store *shared, const struct fill *fills, size_t c
         command_add(&command, buffer_text(&entry));
     }
     buffer_free(&entry);
-    link_send(redis->link, &command, NULL, NULL);
+    redis_link_send(redis->link, &command, NULL, NULL);
 }
 
 static struct errand *new_errand(struct redis *redis, struct eviction *eviction)
@@ -250,7 +250,7 @@ static void forget(struct shared_store *shared, const uint64_t *hashes, size_t c
     for (size_t i = 0; i < count; i++) {
         add_key(redis, &command, hashes[i]);
     }
-    link_send(redis->link, &command, on_forgotten, new_errand(redis, eviction));
+    redis_link_send(redis->link, &command, on_forgotten, new_errand(redis, eviction));
 }
 
 static void on_vouched(void *context, const redisReply *reply)
@@ -277,10 +277,10 @@ static void hear_feed(struct shared_store *shared, const struct feed_mark *mark)
     command_printf(&command, HEX, mark->catalog_digest);
     command_printf(&command, "%" PRId64,
                    (mark->trust_until_us - engine_now_us(redis->engine)) / 1000 + 1);
-    link_send(redis->link, &command, on_vouched, new_errand(redis, NULL));
+    redis_link_send(redis->link, &command, on_vouched, new_errand(redis, NULL));
 }
 
-static void on_up(struct link_listener *listener, const char *run)
+static void on_up(struct redis_link_listener *listener, const char *run)
 {
     struct redis *redis = CONTAINER_OF(listener, struct redis, listener);
     redis->run = memory_string(run);
@@ -292,7 +292,7 @@ static void on_up(struct link_listener *listener, const char *run)
     redis->shared.is_usable = !follows_feed(redis);
 }
 
-static void on_down(struct link_listener *listener)
+static void on_down(struct redis_link_listener *listener)
 {
     struct redis *redis = CONTAINER_OF(listener, struct redis, listener);
     free(redis->run);
@@ -314,7 +314,7 @@ struct redis *redis_open(struct engine *engine, struct cache *cache,
         .config = config,
         .origin = origin,
     };
-    redis->link = link_new(engine, &redis->address, config->settings.name, &redis->listener);
+    redis->link = redis_link_new(engine, &redis->address, config->settings.name, &redis->listener);
     *problem = redis_address_parse(config->cache.redis.text, &redis->arena, &redis->address);
     if (*problem != NULL) {
         redis_close(redis);
@@ -328,7 +328,7 @@ struct redis *redis_open(struct engine *engine, struct cache *cache,
 
 void redis_start(struct redis *redis)
 {
-    link_start(redis->link);
+    redis_link_start(redis->link);
 }
 
 bool redis_is_away(const struct redis *redis)
@@ -338,7 +338,7 @@ bool redis_is_away(const struct redis *redis)
 
 void redis_close(struct redis *redis)
 {
-    link_free(redis->link);
+    redis_link_free(redis->link);
     arena_free(&redis->arena);
     free(redis->prefix);
     free(redis);
