@@ -11,7 +11,7 @@ from harness.support import wait_until
 
 SCHEMA = f"""{EFFECTS}
 CREATE TABLE counters (id numeric PRIMARY KEY, count int);
-INSERT INTO counters VALUES (1, 0), (2, 0);
+INSERT INTO counters VALUES (1, 0), (2, 0), (5, 0);
 """
 CONFIG = f"""
 pipelines:
@@ -36,6 +36,11 @@ pipelines:
     params: {{id: int}}
     key: none
     command: SELECT n FROM batch b JOIN counters c USING (id) FOR UPDATE OF c NOWAIT
+    jobs: {{}}
+  huge:
+    params: {{size: int}}
+    key: none
+    command: SELECT n, repeat(chr(1), size) AS text FROM batch
     jobs: {{}}
   stuck:
     params: {{gate: bigint}}
@@ -174,6 +179,19 @@ def test_the_same_input_may_be_spelled_another_way(one_door, job):
 def test_zero_null_and_nothing_are_results(one_door, job, pipeline, fields, result):
     done = run(one_door, pipeline, job, fields)
     assert (done.state, done.result, done.error) == ("done", Json(json.dumps(result)), None)
+
+
+def test_too_large_an_input_or_result_spoils_only_its_own_job(one_door, job):
+    escaped = {**NOTHING, "t": "\x01" * (6 << 20)}
+    assert one_door.submit_job("echo", job, escaped).status == "TOO_LARGE"
+    assert run(one_door, "huge", job, {"size": 6 << 20}).error.startswith("TOO_LARGE: ")
+    assert run(one_door, "huge", f"{job} next", {"size": 1}).result.parse() == {"text": "\x01"}
+
+
+def test_a_job_follows_a_change_of_its_table(one_door, db, job):
+    assert run(one_door, "bump", job, {"id": 5}).result.parse() == {"count": 1}
+    db.sql("ALTER TABLE counters ALTER count TYPE bigint")
+    assert run(one_door, "bump", f"{job} next", {"id": 5}).result.parse() == {"count": 2}
 
 
 def test_a_failing_command_has_no_effect_and_is_not_run_again(one_door, db, job):

@@ -271,7 +271,8 @@ CREATE FUNCTION carpool.begin_run(its_run uuid, rules carpool.job_rules) RETURNS
 LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM set_config('application_name', 'carpool job ' || its_run, true);
-    PERFORM FROM carpool.jobs WHERE (pipeline, run) = (rules.pipeline, its_run) AND state = 'running';
+    PERFORM FROM carpool.jobs
+    WHERE (pipeline, run) = (rules.pipeline, its_run) AND state = 'running';
     PERFORM carpool.require_turn(FOUND);
 END $$;
 
@@ -309,20 +310,23 @@ DECLARE
 BEGIN
     FOR job IN
         SELECT owner, id, place, state, run, attempts,
-               coalesce(error, CASE WHEN runner <> me THEN 'its replica stopped answering' END) AS loss
+               coalesce(error, CASE WHEN runner <> me THEN 'its replica stopped answering' END)
+                   AS loss
         FROM carpool.jobs j
         WHERE pipeline = rules.pipeline AND run IS NOT NULL AND CASE
             WHEN runner = me THEN run <> ALL (held)
             ELSE pg_postmaster_start_time() < clock_timestamp() - rules.lease AND NOT EXISTS (
                 SELECT FROM carpool.job_leases
-                WHERE (pipeline, runner) = (j.pipeline, j.runner) AND held_until > clock_timestamp())
+                WHERE (pipeline, runner) = (j.pipeline, j.runner)
+                  AND held_until > clock_timestamp())
             END
         FOR UPDATE SKIP LOCKED
     LOOP
         IF job.state <> 'done' THEN
             PERFORM carpool.stop_backend(job.run);
         END IF;
-        IF job.state = 'running' AND job.loss IS NOT NULL AND job.attempts >= rules.max_attempts THEN
+        IF job.state = 'running' AND job.loss IS NOT NULL AND job.attempts >= rules.max_attempts
+        THEN
             PERFORM carpool.report_run(job.run, 'failed', format(
                 'UNAVAILABLE: gave up after attempt %s: %s', job.attempts, job.loss), rules);
         ELSIF job.state = 'running' THEN
@@ -355,8 +359,8 @@ BEGIN
     RETURN places;
 END $$;
 
--- Gives `me` the first jobs in line, as far as there are slots, and returns their places. It stops
--- at one that is about to be abandoned, and before their inputs could overfill one answer.
+-- Gives `me` the first jobs in line, as far as there are slots, and returns their places. It passes
+-- over any that are yet to be abandoned, and stops before the inputs could overfill one answer.
 CREATE FUNCTION carpool.claim_jobs(me uuid, room integer, rules carpool.job_rules) RETURNS bigint[]
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -367,12 +371,12 @@ BEGIN
     SELECT least(room, rules.max_running - count(*)) INTO room FROM carpool.jobs
     WHERE pipeline = rules.pipeline AND run IS NOT NULL;
     FOR job IN
-        SELECT owner, id, place, wanted_until, pg_column_size(input) AS bytes FROM carpool.jobs
+        SELECT owner, id, place, pg_column_size(input) AS bytes FROM carpool.jobs
         WHERE pipeline = rules.pipeline AND state = 'queued'
+          AND (rules.abandon_after IS NOT NULL AND wanted_until < now()) IS NOT TRUE
         ORDER BY place LIMIT greatest(room, 0) FOR UPDATE
     LOOP
-        EXIT WHEN input_bytes > 4 << 20
-               OR (rules.abandon_after IS NOT NULL AND job.wanted_until < now());
+        EXIT WHEN input_bytes > 4 << 20;
         UPDATE carpool.jobs
         SET state = 'running', run = gen_random_uuid(), runner = me, attempts = attempts + 1,
             wanted_until = NULL
@@ -388,7 +392,8 @@ CREATE FUNCTION carpool.renew_lease(me uuid, rules carpool.job_rules) RETURNS vo
 LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM FROM carpool.job_leases
-    WHERE (pipeline, runner) = (rules.pipeline, me) AND held_until > clock_timestamp() + rules.lease;
+    WHERE (pipeline, runner) = (rules.pipeline, me)
+      AND held_until > clock_timestamp() + rules.lease;
     IF NOT FOUND THEN
         DELETE FROM carpool.job_leases WHERE pipeline = rules.pipeline AND held_until < now();
         INSERT INTO carpool.job_leases

@@ -88,10 +88,10 @@ static char *add_route(struct postgres *postgres, PGconn *session,
         error.message = core_add_pipeline(engine_core(postgres->backend.engine), &config->settings,
                                           &route->source->schema, &route->handler);
         error.line = config->partition_by_line;
-    }
-    if (error.message == NULL) {
-        announce(route);
-        return NULL;
+        if (error.message == NULL) {
+            announce(route);
+            return NULL;
+        }
     }
     char *message = config_message(postgres->backend.config, error.line, "pipeline %s: %s",
                                    config->settings.name, error.message);
