@@ -19,6 +19,7 @@ DO $$ BEGIN
                    current_database(), 'repeatable read');
 END $$;
 """
+ERROR = "SELECT error FROM carpool.jobs WHERE pipeline = %s"
 
 # It makes a file when it starts, and returns only once that is gone, cancelled or not.
 STUBBORN = r"""
@@ -89,21 +90,20 @@ def test_any_replica_cancels_a_running_job(replica, line, db, new_id):
 
 
 def test_a_cancelled_command_cannot_commit_before_its_replica_hears(replica, line, db, new_id):
-    server, door = replica()
-    with closed_gate(db, new_id()) as gate:
+    _, door = replica("lease: 1h")
+    tending = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'advisory' AND query ~ 'tend_line'"
+    running = "SELECT 1 FROM pg_stat_activity WHERE application_name LIKE 'carpool job %'"
+    with contextlib.ExitStack() as gated:
+        gate = gated.enter_context(closed_gate(db, new_id()))
         submit(door, line, "fenced", gate)
         wait_at_gate(db, gate)
-        submit(door, line, "next")
-        lock = "SELECT carpool.lock_line(%s)"
-        with db.holding(lock, line) as holder:
-            holder.execute("SELECT carpool.end_job(%s, '', 'fenced', 'cancelled')", (line,))
-            server.process.send_signal(signal.SIGSTOP)
-    with db.holding(lock, line):
-        server.process.send_signal(signal.SIGCONT)
-        running = "SELECT 1 FROM pg_stat_activity WHERE application_name LIKE 'carpool job %'"
-        wait_until(lambda: not db.sql(running), "its transaction to end")
-    assert ending(door, line, "next").state == "done"
-    assert effects(db, line) == ["next"]
+        with db.holding("SELECT carpool.lock_line(%s)", line):
+            wait_until(lambda: db.sql(tending), "the replica to be kept from hearing")
+            db.sql("SELECT carpool.end_job(%s, '', 'fenced', 'cancelled')", line)
+            gated.close()
+            wait_until(lambda: not db.sql(running), "its transaction to end")
+    assert door.look_at_job(line, "fenced").state == "cancelled"
+    assert effects(db, line) == []
 
 
 def test_shutdown_answers_watchers_and_hands_jobs_back(replica, line, db, new_id, background):
@@ -120,6 +120,29 @@ def test_shutdown_answers_watchers_and_hands_jobs_back(replica, line, db, new_id
     _, door = replica(rules)
     assert ending(door, line, "second").state == "done"
     assert effects(db, line) == ["first", "second"]
+
+
+def test_a_claim_whose_answer_is_lost_costs_no_attempt(replica, relay, line, db, new_id):
+    rules = "max_attempts: 1, lease: 1h"
+    server, door = replica(rules)
+    with closed_gate(db, new_id()) as gate:
+        submit(door, line, "claimed", gate)
+        server.stop()
+    trap = relay.trap(b"tend_line", Fault.CUT_AFTER)
+    _, door = replica(rules, relay.conninfo)
+    trap.wait()
+    assert ending(door, line, "claimed").state == "done"
+
+
+def test_a_replica_that_cannot_renew_its_lease_stops_its_job(replica, line, db, new_id):
+    _, door = replica("max_attempts: 1, lease: 1s")
+    with closed_gate(db, new_id()) as gate:
+        submit(door, line, "cut off", gate)
+        wait_at_gate(db, gate)
+        with db.holding("SELECT carpool.lock_line(%s)", line):
+            wait_until(lambda: db.value(ERROR, line), "the run to be given up")
+        assert "lost touch with the database" in ending(door, line, "cut off").error
+    assert effects(db, line) == []
 
 
 def test_a_killed_replicas_job_is_taken_up_a_bounded_number_of_times(replica, line, db, new_id):
