@@ -90,8 +90,7 @@ static void drop(struct store *store, struct slot *slot)
     store_index_remove(&store->index, slot);
 }
 
-static void judge(struct store *store, struct store_queue *queue, struct stored *entry,
-                  enum mercy mercy, int64_t now_us)
+static void judge(struct store *store, struct stored *entry, enum mercy mercy, int64_t now_us)
 {
     struct slot *slot = store_index_seek(&store->index, entry->hash);
     const bool is_spared = mercy == SPARE_ALL || entry->reads > 0;
@@ -100,8 +99,7 @@ static void judge(struct store *store, struct store_queue *queue, struct stored 
         drop(store, slot);
         return;
     }
-    struct store_queue *next = mercy == SPARE_ALL ? queue : &store->main;
-    slot->entry = memcpy(extend(store, next, size_of(entry)), entry, size_of(entry));
+    slot->entry = memcpy(extend(store, &store->main, size_of(entry)), entry, size_of(entry));
     slot->entry->reads -= mercy == SPARE_READ;
 }
 
@@ -113,7 +111,7 @@ static void recycle_oldest(struct store *store, struct store_queue *queue, enum 
         struct stored *entry = (struct stored *)((char *)segment + at);
         at += size_of(entry);
         if (!entry->is_gone) {
-            judge(store, queue, entry, mercy, now_us);
+            judge(store, entry, mercy, now_us);
         }
     }
     memory_unmap(segment, segment->size_bytes);
@@ -147,8 +145,7 @@ static bool make_room(struct store *store, size_t entry_bytes, int64_t now_us)
         if (round == most_rounds || list_is_empty(&queue->segments)) {
             return false;
         }
-        recycle_oldest(store, queue, round < MOST_ROUNDS / 2 ? mercy_for(store) : SPARE_READ,
-                       now_us);
+        recycle_oldest(store, queue, mercy_for(store), now_us);
     }
     return true;
 }

@@ -10,6 +10,7 @@
 
 #include <check.h>
 
+#include "server/core/cache.h"
 #include "server/core/core.h"
 #include "server/core/handler.h"
 
@@ -80,6 +81,7 @@ struct table {
     struct handler handler;
     struct pipeline_settings settings;
     struct schema schema;
+    struct cache_settings cache_settings;
     struct key_state keys[KEYS + 1]; /* the last is the poisoned key */
     uint64_t answered[DIRECTION_COUNT][CARPOOL_STATUS_COUNT];
 };

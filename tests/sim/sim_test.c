@@ -11,10 +11,10 @@ enum {
     LATEST_EXPIRY_US = 20000,
 };
 
-#define COLUMN(spelling, field_type)                                                    \
-    {                                                                                   \
-        .name = {spelling, sizeof(spelling) - 1}, .type = (field_type), .sql_type = "", \
-        .lowest = INT64_MIN, .highest = INT64_MAX, .input = true, .output = true,       \
+#define COLUMN(spelling, field_type)                                                              \
+    {                                                                                             \
+        .name = {spelling, sizeof(spelling) - 1}, .column = (spelling), .type = (field_type),     \
+        .sql_type = "", .lowest = INT64_MIN, .highest = INT64_MAX, .input = true, .output = true, \
     }
 
 const struct field sim_fields[COLUMN_COUNT] = {
@@ -94,6 +94,12 @@ static void begin(struct sim *sim, uint64_t seed)
         add_table(sim, &sim->tables[i], names[i]);
     }
     core_set_time(sim->core, sim->now_us);
+    if (sim_chance(sim, 50)) {
+        struct table *cached = &sim->tables[0];
+        cached->cache_settings =
+            (struct cache_settings){.ttl_us = 100000, .max_size_bytes = 64 << 10};
+        cache_new(sim->core, cached->settings.name, &cached->cache_settings);
+    }
 }
 
 static bool was_ever_sent(const struct order *order)

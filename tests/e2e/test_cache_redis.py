@@ -1,0 +1,166 @@
+"""Replicas that share a cache through a real Redis."""
+
+import pytest
+from harness.server import startup_error
+from harness.support import wait_until
+
+SCHEMA = """
+CREATE TABLE users (id bigint PRIMARY KEY, name text);
+CREATE PUBLICATION carpool FOR TABLE users;
+CREATE FUNCTION gate() RETURNS void LANGUAGE sql AS 'SELECT pg_advisory_xact_lock_shared(1)';
+"""
+
+
+def config(url, invalidate="ttl"):
+    cache = f"invalidate: {invalidate}, redis: '{url}'"
+    return f"""
+    pipelines:
+      users: {{table: users, cache: {{{cache}}}}}
+      gated:
+        params: {{id: bigint}}
+        query: SELECT b.n, u.name, gate()::text FROM batch b JOIN users u USING (id)
+        cache: {{{cache}, tables: [users]}}
+    """
+
+
+@pytest.fixture
+def replica(start_server, connect, redis):
+    """Starts one, and gives a door whose `server` it is."""
+
+    def start(invalidate="ttl", url=None, door_name="unary", conninfo=None):
+        server = start_server(config(url or redis.url, invalidate), conninfo)
+        door = connect(server, door_name)
+        door.server = server
+        wait_for_live(door, True)
+        return door
+
+    return start
+
+
+@pytest.fixture
+def user(db, new_id):
+    key = new_id()
+    db.sql("INSERT INTO users VALUES (%s, 'old')", key)
+    return key
+
+
+def state(door, pipeline="users"):
+    [description] = door.describe(pipeline)
+    return description
+
+
+def wait_for_live(door, is_live):
+    wait_until(lambda: all(d["cache_live"] == is_live for d in door.describe()), f"live: {is_live}")
+
+
+def read(door, key, pipeline="users"):
+    """The name, and whether it was a hit."""
+    before = state(door, pipeline)["cache_hits"]
+    name = door.get(pipeline, key)["name"]
+    return name, state(door, pipeline)["cache_hits"] > before
+
+
+def warm(door, key):
+    wait_until(lambda: read(door, key)[1], "a hit")
+
+
+def rename(db, key, name="new"):
+    db.sql("UPDATE users SET name = %s WHERE id = %s", name, key)
+
+
+def test_replicas_share_entries_and_evictions(replica, db, redis, user):
+    first, second = replica(), replica(door_name="c_shm")
+    warm(first, user)
+    assert read(second, user) == ("old", True)
+    first.put("users", {"id": user, "name": "written"})
+    assert read(second, user) == ("written", False)
+    for keys in ([user], []):
+        warm(first, user)
+        rename(db, user, f"evicted {keys}")
+        second.evict("users", keys)
+        assert read(first, user) == (f"evicted {keys}", False)
+    assert state(first)["cache"] == "redis"
+    for key in redis.command("KEYS", "*").split():
+        assert key.startswith("carpool:")
+        assert int(redis.command("PTTL", key)) > 0
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_a_slow_fill_loses_to_another_replicas_eviction(replica, db, user, background, whole):
+    slow, other = replica(), replica()
+    with db.holding("SELECT pg_advisory_xact_lock(1)"):
+        answer = background(slow.get, "gated", user)
+        db.wait_for_backend("Lock")
+        rename(db, user)
+        other.evict("gated", [] if whole else [user])
+    answer.result()
+    assert [door.get("gated", user)["name"] for door in (slow, other)] == ["new", "new"]
+
+
+def test_under_ttl_it_stays_warm_over_a_restart_but_not_for_another_database(
+    replica, postgres, user
+):
+    first = replica()
+    warm(first, user)
+    first.server.stop()
+    assert read(replica(), user) == ("old", True)
+    with postgres.database(SCHEMA) as other:
+        other.sql("INSERT INTO users VALUES (%s, 'other')", user)
+        stranger = replica(conninfo=other.conninfo)
+        assert read(stranger, user) == ("other", False)
+        stranger.server.stop()
+
+
+def test_under_wal_it_stays_warm_only_while_some_replica_listens(replica, db, user):
+    first = replica("wal")
+    warm(first, user)
+    second = replica("wal")
+    assert read(second, user) == ("old", True)
+    first.server.stop()
+    assert read(second, user) == ("old", True)
+    rename(db, user)
+    wait_until(lambda: read(second, user) == ("new", True), "the change to show")
+    second.server.kill()
+    rename(db, user, "unheard")
+    assert read(replica("wal"), user) == ("unheard", False)
+
+
+def test_a_restart_from_an_older_snapshot_brings_nothing_back(replica, redis, user):
+    door = replica()
+    warm(door, user)
+    redis.command("SAVE")
+    door.put("users", {"id": user, "name": "new"})
+    with redis.down():
+        wait_for_live(door, False)
+        assert read(door, user) == ("new", False)
+    wait_for_live(door, True)
+    assert read(door, user) == ("new", False)
+    warm(door, user)
+
+
+def test_an_eviction_that_a_slow_redis_missed_is_made_up_for(replica, redis, user):
+    door = replica()
+    warm(door, user)
+    with redis.frozen():
+        assert read(door, user) == ("old", False)
+        wait_until(lambda: not state(door)["cache_live"], "Redis to be given up")
+        assert door.put("users", {"id": user, "name": "new"}).status == "OK"
+    wait_for_live(door, True)
+    assert read(door, user) == ("new", False)
+
+
+def test_a_password_a_database_and_a_host_name(replica, redis, user):
+    redis.command("ACL", "SETUSER", "app", "on", ">p@ss", "~carpool:*", "+@all")
+    door = replica(url=f"redis://app:p%40ss@localhost:{redis.port}/3")
+    warm(door, user)
+    assert "db3:" in redis.command("INFO", "keyspace")
+    assert "p@ss" not in door.server.log
+
+
+@pytest.mark.parametrize(
+    "url", ["rediss://:secret@localhost", "redis://:secret@localhost/one", "secret"]
+)
+def test_a_wrong_url_stops_start_up_unrepeated(db, url):
+    error = startup_error(config(url), db.conninfo, ["--check"])
+    assert "`redis`" in error
+    assert "secret" not in error
