@@ -418,7 +418,7 @@ static void put_description(struct buffer *out, const Carpool__V1__Description *
     wire_end_text(out, start);
 }
 
-/* A record spells a state in lower case. */
+/* A record spells a state in lower case, whatever the locale. */
 static void put_state(struct buffer *out, Carpool__V1__Ticket__State state)
 {
     const ProtobufCEnumValue *known =
@@ -426,7 +426,9 @@ static void put_state(struct buffer *out, Carpool__V1__Ticket__State state)
     char name[LONGEST_STATE_BYTES];
     (void)snprintf(name, sizeof name, "%s", known != NULL ? known->name : "unknown");
     for (char *letter = name; *letter != '\0'; letter++) {
-        *letter = *letter >= 'A' && *letter <= 'Z' ? (char)(*letter - 'A' + 'a') : *letter;
+        if (*letter >= 'A' && *letter <= 'Z') {
+            *letter = (char)(*letter - 'A' + 'a');
+        }
     }
     row_put_field(out, text_of("state"),
                   &(struct carpool_value){CARPOOL_TEXT, .text = text_of(name)});

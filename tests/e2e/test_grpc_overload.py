@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import queue
 import resource
 import socket
 import time
@@ -29,7 +30,7 @@ MIB = 1 << 20
 # Under AddressSanitizer, freed memory would otherwise stay resident.
 LEAN = {"ASAN_OPTIONS": "quarantine_size_mb=1:malloc_context_size=0"}
 CONNECTION_COUNT = 1000
-READS_EACH = int(os.environ.get("CARPOOL_OVERLOAD_READS", "30"))
+READS_EACH = 30  # 3 GB of answers in all, over ten times the budget
 DATA, HEADERS, SETTINGS = 0, 1, 4
 END_STREAM, END_HEADERS = 1, 4
 
@@ -98,7 +99,6 @@ def test_a_thousand_callers_that_do_not_read_stay_within_the_bound(start_server,
         wait_until(lambda: status_of(door, "notes", [LARGE] * 400) == "OVERLOADED", "a refusal")
         assert door.get("other", SMALL) == {"body": "one"}
     wait_until(lambda: status_of(door, "notes", [LARGE] * 400) == "OK", "room")
-    print(f"peak: {peak_mib(server)} MiB")
     assert peak_mib(server) < 1024
 
 
@@ -132,18 +132,20 @@ def test_calls_that_wait_fill_the_budget_and_spare_other_pipelines(start_server,
         server.kill()
 
 
-def test_a_huge_message_costs_only_its_own_connection(start_server, connect, new_id):
+def test_a_huge_message_costs_only_its_own_connection(start_server, connect, cleanup, new_id):
     server = start_server(CONFIG, env=LEAN)
     bystander = connect(server, "stream")
-    assert bystander.get("notes", SMALL) == {"body": "one"}
+    idle = queue.SimpleQueue()
+    cleanup.callback(idle.put, None)
+    older = bystander.stub.Stream(iter(idle.get, None), PATIENCE_S)
+    assert older.initial_metadata()
     with open_channel(server.grpc, None, ("grpc.use_local_subchannel_pool", 1)) as channel:
         huge = channel.unary_unary("/carpool.v1.Carpool/Update").future(bytes(700 * MIB))
         while not huge.done():
             assert bystander.update("notes", [Write({"id": new_id()})])[0].status == "OK"
     assert huge.code() == grpc.StatusCode.UNAVAILABLE
     wait_until(lambda: "unfinished messages" in server.log, "the log to say why")
-    assert bystander.get("notes", SMALL) == {"body": "one"}
-    print(f"peak: {peak_mib(server)} MiB")
+    assert not older.done()
     assert peak_mib(server) < 600
 
 

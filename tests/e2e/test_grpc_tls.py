@@ -17,8 +17,14 @@ from harness.server import Server, startup_error
 from harness.stubs import pb, pb_grpc
 from harness.support import PATIENCE_S, binary, wait_until
 
-SCHEMA = "CREATE TABLE notes (id bigint PRIMARY KEY, body text);"
-PIPELINES = "pipelines: {notes: {table: notes, returns: body}}\n"
+SCHEMA = """
+CREATE TABLE notes (id bigint PRIMARY KEY, body text);
+CREATE TABLE rising (id bigint PRIMARY KEY, n bigint);
+CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'out of order'; END $$;
+CREATE TRIGGER rises BEFORE UPDATE ON rising FOR EACH ROW WHEN (new.n <= old.n)
+    EXECUTE FUNCTION refuse();
+"""
+PIPELINES = "pipelines: {notes: {table: notes, returns: body}, rising: {table: rising}}\n"
 
 
 def config(pair=None, client_ca=None, age="5m"):
@@ -167,7 +173,7 @@ def callers_ports(server):
     return {row[2] for row in rows if row[1].endswith(port) and row[3] == "01"}
 
 
-@pytest.mark.parametrize("name", ["unary", "stream", "c_grpc"])
+@pytest.mark.parametrize("name", ["unary", "stream"])
 def test_callers_move_on_with_no_failed_call(start_server, connect, db, new_id, name):
     server, key = start_server(config(age="1s")), new_id()
     door, ports, count = connect(server, name), set(), 0
@@ -179,3 +185,18 @@ def test_callers_move_on_with_no_failed_call(start_server, connect, db, new_id, 
         assert result.status == "OK"
         ports |= callers_ports(server)
     assert db.value("SELECT body FROM notes WHERE id = %s", key) == str(count)
+
+
+def test_our_client_keeps_writes_in_order_as_it_moves_on(start_server, db):
+    server = start_server(config(age="1s"))
+    command = [binary("carpool"), "--grpc", server.grpc, "put", "rising"]
+    ports, count = set(), 0
+    deadline = time.monotonic() + PATIENCE_S
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as put:
+        while len(ports) < 2 and time.monotonic() < deadline:
+            put.stdin.writelines(f'{{"id": {key}, "n": {count}}}\n' for key in range(500))
+            count += 1
+            ports |= callers_ports(server)
+        _, report = put.communicate(timeout=PATIENCE_S)
+    assert (len(ports), put.returncode) == (2, 0), report
+    assert db.value("SELECT count(*) FROM rising WHERE n = %s", count - 1) == 500

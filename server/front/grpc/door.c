@@ -19,6 +19,8 @@ enum {
     QUOTA_BYTES = 1 << 30,
     /* What a caller may send ahead on a stream that is not being read. */
     WINDOW_BYTES = 128 << 10,
+    /* Newer releases cancel calls, with no word on their fate, once 1,000 wait to be taken. */
+    MAX_UNTAKEN_CALLS = 65536,
     HANDSHAKE_MS = 10 * 1000,
     /* After the last call, how long clients have to read its end and hang up by themselves. */
     LINGER_US = 500 * 1000,
@@ -200,6 +202,8 @@ static grpc_server *new_server(int64_t max_age_us)
             .value.pointer = {quota, grpc_resource_quota_arg_vtable()},
         },
         LINK_OPTION(GRPC_ARG_MAX_CONCURRENT_STREAMS, 4096),
+        LINK_OPTION("grpc.server.max_pending_requests", MAX_UNTAKEN_CALLS),
+        LINK_OPTION("grpc.server.max_pending_requests_hard_limit", MAX_UNTAKEN_CALLS),
         /* Or gRPC widens every stream's window to megabytes, which it then has to hold. */
         LINK_OPTION(GRPC_ARG_HTTP2_BDP_PROBE, 0),
         LINK_OPTION(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, WINDOW_BYTES),
@@ -280,7 +284,6 @@ static void join_engine(struct grpc_door *door)
     event_active(door->starter, 0, 0);
 }
 
-#undef grpc_door_open
 struct grpc_door *grpc_door_open(struct engine *engine, const struct config *config, char **error)
 {
     struct security *security = security_open(config, error);

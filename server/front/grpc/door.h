@@ -13,7 +13,3 @@ struct grpc_door;
 
 /* After engine_run has returned, or if it never ran. Ends the calls that are still open. */
 void grpc_door_close(struct grpc_door *door);
-
-/* Also takes `config->listen.grpc`, as main.c still passes that. */
-#define grpc_door_open(engine, given, error) \
-    grpc_door_open(engine, _Generic((given), char *: &server->config, default: (given)), error)

@@ -3,7 +3,7 @@
 import abc
 import itertools
 import queue
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -253,7 +253,7 @@ class StreamDoor(GrpcDoor):
     def _open(self) -> None:
         self._requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._is_closing = False
-        requests = iter(self._requests.get, None)
+        requests: Iterator[Any] = iter(self._requests.get, None)
         self._responses = self.stub.Stream(requests, timeout=PATIENCE_S, metadata=self.metadata)
 
     def exchange(self, method: str, request: Any, timeout_s: float | None) -> Any:
