@@ -268,9 +268,18 @@ def test_other_sites_can_neither_read_nor_write(ask, name, headers, is_served):
     assert ask("GET", f"/notes/{name}").code == (200 if is_served else 404)
 
 
-def test_the_index_leads_to_pages_that_exist(ask):
-    paths = [value for value in ask("GET", "/").json().values() if value.startswith("/")]
-    assert [ask("GET", path).code for path in paths] == [200] * 5
+def test_a_link_from_another_site_may_open_the_page_but_no_site_may_frame_it(ask):
+    page = ask("GET", "/", None, {"Sec-Fetch-Site": "cross-site"})
+    assert (page.code, page.headers["Content-Type"]) == (200, "text/html; charset=utf-8")
+    policy = page.headers["Content-Security-Policy"]
+    assert "default-src 'none'" in policy
+    assert "frame-ancestors 'none'" in policy
+    assert "unsafe" not in policy
+
+
+@pytest.mark.parametrize("path", ["/_/page/", "/_/page/tsconfig.json", "/_/page/a/main.js"])
+def test_only_the_files_of_the_page_are_served(ask, path):
+    assert ask("GET", path).problem["code"] == "NOT_FOUND"
 
 
 def test_only_readiness_follows_the_database(postgres, start_server, connect):

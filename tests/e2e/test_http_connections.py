@@ -9,10 +9,9 @@ import select
 import signal
 import socket
 import struct
-import time
-from pathlib import Path
 
 import pytest
+from doors.http import assert_door_sleeps
 from harness.server import startup_error
 from harness.support import PATIENCE_S, wait_until
 
@@ -204,18 +203,6 @@ def test_thousands_of_connections_get_their_own_answers(start_server, dial, clea
     assert [read_reply(client)[1] for client in clients] == [b'"one"', b'"two"'] * 1000
 
 
-def assert_door_sleeps(server):
-    tasks = Path(f"/proc/{server.process.pid}/task").iterdir()
-    [thread] = [task for task in tasks if (task / "comm").read_text() == "carpool-http\n"]
-
-    def cpu_ticks():
-        return sum(map(int, (thread / "stat").read_text().split()[13:15]))
-
-    before = cpu_ticks()
-    time.sleep(0.5)
-    assert cpu_ticks() - before < 5
-
-
 def test_the_door_sleeps_while_clients_idle_and_calls_wait(start_server, dial):
     server = start_server(CONFIG)
     read_reply(dial(server, message("GET /notes/1")))
@@ -252,6 +239,31 @@ def test_shutdown_delivers_admitted_answers(start_server, connect, dial, db):
         wait_until(lambda: door.request("GET", "/readyz").code == 503, "shutdown to begin")
     assert read_reply(admitted) == (200, b'"one"')
     server.wait_for_exit()
+
+
+def is_told_to_close(door):
+    written = door.request("PUT", "/notes/9", "{}")
+    assert written.code == 204
+    return written.headers["Connection"] == "close"
+
+
+def test_an_old_connection_ends_after_an_answer_and_a_young_one_stays(start_server, connect):
+    listen = "listen: {grpc: off, shm: off, http: '127.0.0.1:0', max_connection_age: %s}"
+    door = connect(start_server(CONFIG + listen % "300ms"), "http")
+    ageless = connect(start_server(CONFIG + listen % "0"), "http")
+    wait_until(lambda: is_told_to_close(door), "the connection to age")
+    wait_until(lambda: not is_told_to_close(door), "a new connection to be kept")
+    assert not is_told_to_close(ageless)
+
+
+def test_a_draining_server_serves_and_asks_its_clients_to_move_on(start_server, connect):
+    server = start_server(CONFIG + "drain_delay: 1m")
+    door = connect(server, "http")
+    assert not is_told_to_close(door)
+    server.process.send_signal(signal.SIGTERM)
+    wait_until(lambda: is_told_to_close(door), "the drain to begin")
+    assert door.request("GET", "/readyz").problem["detail"] == "shutting down"
+    assert door.request("GET", "/notes/1").body == b'"one"'
 
 
 def test_a_port_in_use_stops_start_up(server, db):

@@ -103,7 +103,7 @@ static int turn(struct http_door *door, int sleep_ms)
     const int count = epoll_wait(door->epoll_fd, events, EVENTS_PER_TURN, sleep_ms);
     const int64_t now_ms = clock_us(CLOCK_MONOTONIC) / 1000;
     door->service.now_ms = now_ms;
-    door->service.is_leaving = door->must_stop;
+    door->service.is_leaving = engine_is_leaving(door->service.engine);
     for (int i = 0; i < count; i++) {
         if (events[i].data.ptr == &door->listener) {
             accept_connections(door, now_ms);
@@ -192,8 +192,8 @@ char *http_door_check(const struct config *config)
     return error;
 }
 
-struct http_door *(http_door_open)(struct engine *engine, const struct config *config,
-                                   const struct metrics *metrics, char **error)
+struct http_door *http_door_open(struct engine *engine, const struct config *config,
+                                 const struct metrics *metrics, char **error)
 {
     struct listener listener;
     struct tls *tls = open_tls(config, error);
@@ -208,7 +208,8 @@ struct http_door *(http_door_open)(struct engine *engine, const struct config *c
     const struct handover_hooks hooks = {.wake = wake, .stop = ask_to_stop, .context = door};
     door->listener = listener;
     door->listener.has_tls = tls != NULL;
-    door->connections = (struct connections){.tls = tls};
+    door->connections = (struct connections){
+        .tls = tls, .max_age_ms = (config->listen.max_connection_age_us + 999) / 1000};
     door->service = (struct service){
         .engine = engine,
         .handover = handover_open(engine, DOOR_HTTP, hooks),

@@ -13,10 +13,6 @@ struct metrics;
 [[nodiscard]] struct http_door *http_door_open(struct engine *engine, const struct config *config,
                                                const struct metrics *metrics, char **error);
 
-/* Also takes the address of `config->listen.http`'s owner, as main.c still passes the former. */
-#define http_door_open(engine, given, metrics, error) \
-    http_door_open(engine, _Generic((given), char *: &server->config, default: (given)), metrics, error)
-
 /* After engine_run. */
 void http_door_close(struct http_door *door);
 

@@ -78,8 +78,10 @@ static void add_header(struct MHD_Response *response, bool applies, const char *
 static struct MHD_Response *make_response(const struct reply *reply, bool is_last)
 {
     memory_require(!reply->body.failed);
+    const bool is_page = reply->file != NULL;
+    const struct carpool_text body = is_page ? reply->file->contents : buffer_text(&reply->body);
     struct MHD_Response *response =
-        MHD_create_response_from_buffer(reply->body.size, reply->body.data, MHD_RESPMEM_PERSISTENT);
+        MHD_create_response_from_buffer(body.size, (void *)body.data, MHD_RESPMEM_PERSISTENT);
     memory_require(response != NULL);
     const bool may_pass =
         reply->status == CARPOOL_OVERLOADED || reply->status == CARPOOL_UNAVAILABLE;
@@ -89,6 +91,9 @@ static struct MHD_Response *make_response(const struct reply *reply, bool is_las
     add_header(response, reply->code == MHD_HTTP_UNAUTHORIZED, "WWW-Authenticate",
                "Bearer realm=\"Carpool\"");
     add_header(response, may_pass, "Retry-After", "1");
+    add_header(response, is_page, "Content-Security-Policy", PAGE_SECURITY_POLICY);
+    add_header(response, is_page, "X-Content-Type-Options", "nosniff");
+    add_header(response, is_page, "Cache-Control", "no-cache");
     add_header(response, is_last, "Connection", "close");
     return response;
 }

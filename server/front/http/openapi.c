@@ -27,7 +27,10 @@ struct description {
 #define OP_SPELLING(name, spelling, ...) ",'" spelling "'"
 
 // clang-format off
+#define READ_HEADERS SHARED("parameters", "Timeout") "," SHARED("parameters", "CacheControl")
+#define TICKET JSON_BODY(SHARED("schemas", "Ticket"))
 #define WRITE_HEADERS \
+    SHARED("parameters", "Producer") "," SHARED("parameters", "Sequence") "," \
     SHARED("parameters", "Timeout") "," SHARED("parameters", "Prefer") "," \
     SHARED("parameters", "IfMatch")
 #define KEYED_WRITE(method, verb, summary, request) \
@@ -41,19 +44,31 @@ struct description {
 
 static const char opening[] =
     "{'openapi':'3.1.0','info':{'title':'Carpool','version':'" CARPOOL_VERSION "'},"
+    "'security':[{'token':[]},{}],"
     "'components':{"
+    "'securitySchemes':{'token':{'type':'http','scheme':'bearer'}},"
     "'parameters':{"
         "'Timeout':{'name':'Carpool-Timeout-Ms','in':'header',"
             "'schema':{'type':'integer','minimum':1}},"
         "'Prefer':{'name':'Prefer','in':'header','schema':{'enum':['return=representation']}},"
         "'IfMatch':{'name':'If-Match','in':'header','schema':{'type':'string'},"
             "'description':'The version that must be the stored one, in double quotes'},"
+        "'CacheControl':{'name':'Cache-Control','in':'header','schema':{'enum':['no-cache']}},"
+        "'Producer':{'name':'Carpool-Producer','in':'header','schema':{'type':'string'}},"
+        "'Sequence':{'name':'Carpool-Sequence','in':'header',"
+            "'description':'The number of the write; a list counts up from it',"
+            "'schema':{'type':'integer','format':'int64','minimum':0}},"
         "'Op':{'name':'op','in':'query','schema':{'enum':[" CARPOOL_OPS(OP_SPELLING) "]}}},"
     "'schemas':{"
         "'Status':{'type':'string','enum':[" CARPOOL_STATUSES(STATUS_NAME) "]},"
         "'Result':{'type':'object','required':['status'],'properties':{"
             "'status':" SHARED("schemas", "Status") ",'message':{'type':'string'},"
             "'field':{'type':'string'},'sqlstate':{'type':'string'},'row':{}}},"
+        "'Ticket':{'type':'object','required':['state','position','result','error'],"
+            "'properties':{"
+            "'state':{'enum':['queued','running','done','failed','cancelled','abandoned']},"
+            "'position':{'type':['integer','null']},'result':{},"
+            "'error':{'type':['string','null']}}},"
         "'Problem':{'type':'object','required':['title','status','code','detail'],'properties':{"
             "'title':{'type':'string'},'status':{'type':'integer'},"
             "'code':" SHARED("schemas", "Status") ",'detail':{'type':'string'},"
@@ -65,11 +80,19 @@ static const char opening[] =
         "'Problem':{'description':'A miss or a failure','content':{"
             "'application/problem+json':{'schema':" SHARED("schemas", "Problem") "}}}}},"
     "'paths':{"
-    BUILT_IN("/healthz", "liveness", "The process runs", "")
-    BUILT_IN("/readyz", "readiness", "Calls can be served", "")
+    BUILT_IN("/healthz", "liveness", "The process runs", "'security':[],")
+    BUILT_IN("/readyz", "readiness", "Calls can be served", "'security':[],")
     BUILT_IN("/metrics", "metrics", "Prometheus text", "")
     BUILT_IN("/_/describe", "describeAll", "Describe every pipeline", "")
     BUILT_IN("/_/describe/{pipeline}", "describe", "Describe one pipeline", PIPELINE_PARAMETER)
+    "'/_/reserve':{'post':{'operationId':'reserveSequences',"
+        "'summary':'Reserve sequence numbers that the producer has never used',"
+        "'parameters':[{'name':'Carpool-Producer','in':'header','required':true,"
+            "'schema':{'type':'string'}}],"
+        REQUEST("{'type':'object','required':['count'],'properties':{"
+                "'count':{'type':'integer','minimum':1}}}")
+        RESPONSES(SUCCESS("Reserved", "{'type':'object','required':['first'],'properties':{"
+                                      "'first':{'type':'integer','format':'int64'}}}")) "}},"
     "'/_/delay/{pipeline}':{'put':{'operationId':'setMaxDelay',"
         "'summary':'Set how long writes wait for company'," PIPELINE_PARAMETER
         REQUEST("{'type':'object','required':['delay_us'],'properties':{"
@@ -78,7 +101,7 @@ static const char opening[] =
 
 static const char list_read[] =
     ",'/$N/query':{'post':{" OPERATION("query", "Read a list of keys")
-    "'parameters':[" SHARED("parameters", "Timeout") "]," REQUEST(ARRAY_OF("$K"))
+    "'parameters':[" READ_HEADERS "]," REQUEST(ARRAY_OF("$K"))
     RESPONSES(SUCCESS("One for each key, null for a miss",
                       ARRAY_OF("{'anyOf':[$R,{'type':'null'}]}"))) "}}";
 
@@ -91,12 +114,28 @@ static const char list_write[] =
 
 static const char keyed_read[] =
     ",'/$N$S':{'parameters':[$P],'get':{" OPERATION("get", "Read one key")
-    "'parameters':[" SHARED("parameters", "Timeout") "]," RESPONSES(SUCCESS("Found", "$R")) "}";
+    "'parameters':[" READ_HEADERS "]," RESPONSES(SUCCESS("Found", "$R")) "}";
 
 static const char keyed_writes[] =
     KEYED_WRITE("put", "put", "Insert the row, or replace it", REQUEST("$W"))
     KEYED_WRITE("patch", "merge", "Set the given fields of a row that exists", REQUEST("$W"))
     KEYED_WRITE("delete", "delete", "Delete the row", "");
+
+static const char eviction[] =
+    ",'/$N/evict':{'post':{" OPERATION("evict", "Drop these keys from the cache, or with none, all")
+    REQUEST(ARRAY_OF("$K")) RESPONSES(NO_CONTENT) "}}";
+
+static const char job_calls[] =
+    ",'/$N/{id}':{'parameters':[" SHARED("parameters", "Timeout") ","
+        "{'name':'id','in':'path','required':true,'schema':{'type':'string'}}],"
+    "'put':{" OPERATION("submit", "Submit a job under an id of your own") REQUEST("$W")
+        RESPONSES("'202':{'description':'Its ticket'," TICKET "},") "},"
+    "'get':{" OPERATION("look", "Look at a job")
+        "'parameters':[{'name':'watch','in':'query','schema':{'const':true},"
+            "'description':'Wait until the job has ended or the time is up'}],"
+        RESPONSES("'200':{'description':'Its ticket'," TICKET "},") "},"
+    "'delete':{" OPERATION("cancel", "Cancel a job")
+        RESPONSES("'200':{'description':'Its ticket'," TICKET "},") "}}";
 // clang-format on
 
 static struct carpool_value property(struct carpool_row row, const char *name)
@@ -312,8 +351,14 @@ static void put_template(struct buffer *out, const char *rest, const struct desc
 
 static void put_paths(struct buffer *out, const struct description *pipeline)
 {
+    if (is(pipeline->properties, "jobs")) {
+        put_template(out, job_calls, pipeline);
+        return;
+    }
     const bool readable = is(pipeline->properties, "readable");
     const bool writable = is(pipeline->properties, "writable");
+    const struct carpool_text cache = property(pipeline->properties, "cache").text;
+    put_template(out, cache.size > 0 && !text_is(cache, "off") ? eviction : "", pipeline);
     put_template(out, readable ? list_read : "", pipeline);
     put_template(out, writable ? list_write : "", pipeline);
     if (readable && count_fields(pipeline->fields, "key") > 0) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/record.h"
+#include "server/front/http/page.h"
 
 #define JSON_CONTENT_TYPE "application/json"
 #define PROBLEM_CONTENT_TYPE "application/problem+json"
@@ -29,6 +30,7 @@ struct reply {
     bool shows_status; /* as Carpool-Status */
     const char *allow; /* for a 405 */
     const char *content_type;
+    const struct page_file *file; /* sent in place of the body, or NULL */
     struct buffer body;
 };
 

@@ -22,11 +22,6 @@ struct routing {
     char pipeline[UINT8_MAX];
 };
 
-static const char index_page[] =
-    "{\"name\":\"Carpool\",\"version\":\"" CARPOOL_VERSION "\",\"pipelines\":\"/_/describe\","
-    "\"openapi\":\"/openapi.json\",\"metrics\":\"/metrics\",\"liveness\":\"/healthz\","
-    "\"readiness\":\"/readyz\"}";
-
 static bool refuse(struct routing *routing, const char *detail)
 {
     reply_fail(routing->reply, CARPOOL_INVALID, "%s", detail);
@@ -319,10 +314,16 @@ static bool route_pipeline(struct routing *routing)
                                                 : route_wrong_method(routing, "POST");
 }
 
-static enum destination to_index(struct routing *routing)
+static enum destination to_page(struct routing *routing)
 {
-    reply_succeed(routing->reply, JSON_CONTENT_TYPE);
-    buffer_append_string(&routing->reply->body, index_page);
+    const bool is_root = strcmp(routing->head->path, "/") == 0;
+    routing->reply->file =
+        page_find(is_root ? "index.html" : strrchr(routing->head->path, '/') + 1);
+    if (routing->reply->file != NULL) {
+        reply_succeed(routing->reply, routing->reply->file->content_type);
+    } else {
+        refuse_path(routing);
+    }
     return DESTINATION_REPLY;
 }
 
@@ -377,11 +378,12 @@ static enum destination to_reservation(struct routing *routing)
 
 static const struct built_in {
     const char *path;
-    bool takes_pipeline; /* as one more segment */
+    bool takes_name; /* of a pipeline or a file, as one more segment */
     enum method method;
     enum destination (*route)(struct routing *routing);
 } built_ins[] = {
-    {"/", false, METHOD_GET, to_index},
+    {"/", false, METHOD_GET, to_page},
+    {"/_/page", true, METHOD_GET, to_page},
     {"/healthz", false, METHOD_GET, to_liveness},
     {"/readyz", false, METHOD_GET, to_readiness},
     {"/metrics", false, METHOD_GET, to_metrics},
@@ -399,7 +401,7 @@ static bool matches(const struct built_in *built_in, const char *path)
         return false;
     }
     const char *rest = path + size;
-    return built_in->takes_pipeline ? is_one_segment(rest) : *rest == '\0';
+    return built_in->takes_name ? is_one_segment(rest) : *rest == '\0';
 }
 
 static enum destination route_built_in(struct routing *routing, const struct built_in *built_in)
@@ -411,7 +413,7 @@ static enum destination route_built_in(struct routing *routing, const struct bui
         reply_refuse_method(routing->reply);
         return DESTINATION_REPLY;
     }
-    if (built_in->takes_pipeline) {
+    if (built_in->takes_name) {
         routing->rest += strlen(built_in->path);
         take_pipeline(routing);
     }

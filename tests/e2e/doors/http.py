@@ -5,16 +5,30 @@ import contextlib
 import http.client
 import json
 import ssl
+import time
 import urllib.parse
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from pathlib import Path
 from typing import Any, cast
 
 from harness.server import Server
 from harness.support import PATIENCE_S
 
-from doors.door import CallError, Door, Json, Key, Result, Row, Ticket, Tls, Value, Write
+from doors.door import (
+    CallError,
+    Door,
+    Json,
+    Key,
+    NoAnswerError,
+    Result,
+    Row,
+    Ticket,
+    Tls,
+    Value,
+    Write,
+)
 
 
 class Digits(str):
@@ -140,6 +154,18 @@ def split_into_requests(writes: Sequence[Write]) -> Iterator[list[Write]]:
     yield run
 
 
+def assert_door_sleeps(server: Server) -> None:
+    tasks = Path(f"/proc/{server.process.pid}/task").iterdir()
+    [thread] = [task for task in tasks if (task / "comm").read_text() == "carpool-http\n"]
+
+    def cpu_ticks() -> int:
+        return sum(map(int, (thread / "stat").read_text().split()[13:15]))
+
+    before = cpu_ticks()
+    time.sleep(0.5)
+    assert cpu_ticks() - before < 5
+
+
 class HttpDoor(Door):
     def __init__(self, server: Server, token: str | None = None, tls: Tls | None = None) -> None:
         self._connection = (
@@ -166,9 +192,9 @@ class HttpDoor(Door):
             self._connection.request(method, path, body, {**self._credentials, **(headers or {})})
             response = self._connection.getresponse()
             return Response(response.status, response.headers, response.read())
-        except (ConnectionError, ssl.SSLError, http.client.IncompleteRead) as error:
+        except (ConnectionError, ssl.SSLError, http.client.HTTPException) as error:
             self._connection.close()
-            raise CallError("UNAVAILABLE", str(error)) from error
+            raise NoAnswerError("UNAVAILABLE", str(error)) from error
 
     def _rows(self, pipeline: str, shown: Any) -> list[Row]:
         shape = self._shape(pipeline)
