@@ -9,6 +9,7 @@ import select
 import signal
 import socket
 import struct
+import time
 
 import pytest
 from doors.http import assert_door_sleeps
