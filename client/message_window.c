@@ -39,6 +39,7 @@ bool message_window_find(const struct message_window *window, struct message_nam
 static void forget_oldest(struct message_window *window)
 {
     struct message *oldest = window->messages;
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot see that the head has no predecessor
     HASH_DEL(window->messages, oldest);
     free(oldest);
 }

@@ -193,15 +193,19 @@ def test_past_the_hard_cap_unread_answers_become_overloaded(client, bystander, d
 
 
 def test_the_doors_budget_bounds_unread_answers_and_is_taken_back_from_the_stalled(
-    start_server, attach
+    start_server, attach, db
 ):
     server = start_server(CONFIG)
     bystander = attach(server)
     stalled = [attach(server) for _ in range(8)]
-    for client in stalled:
-        client.send(read(1, *[LARGE] * 40))
-        wait_until(lambda client=client: client.load(ring.ANSWERS_WRITTEN), "the answer to begin")
-    assert stalled[-1].receive().status == "OVERLOADED"  # seven answers pass 256 MiB
+    with db.holding("LOCK TABLE notes"):  # so that most are answered in one go
+        for client in stalled:
+            client.send(read(1, *[LARGE] * 40))
+            wait_until(client.all_is_taken, "the read to be taken")
+    wait_until(lambda: all(client.load(ring.ANSWERS_WRITTEN) for client in stalled), "the answers")
+    # Seven answers pass 256 MiB, so the eighth client has a short one.
+    refused = min(stalled, key=lambda client: client.load(ring.ANSWERS_WRITTEN))
+    assert refused.receive().status == "OVERLOADED"
     assert_served(bystander)
     assert bystander.call(read(2, *[PAGE] * 20)).status == "OK"  # it fits the ring
     wait_until(lambda: bystander.call(read(3, LARGE)).status == "OK", "the budget to come back")
