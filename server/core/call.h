@@ -11,7 +11,8 @@
 #define DOORS(X)    \
     X(GRPC, "grpc") \
     X(SHM, "shm")   \
-    X(HTTP, "http")
+    X(HTTP, "http") \
+    X(JOBS, "jobs")
 
 #define DOOR_ENUMERATOR(name, label) DOOR_##name,
 

@@ -193,8 +193,14 @@ bool core_shows(const struct core *core, const struct identity *identity, size_t
 
 const struct pipeline_counters *core_counters(const struct core *core, size_t pipeline)
 {
-    if (core->pipelines[pipeline]->cache != NULL) {
-        cache_count(core->pipelines[pipeline]->cache);
+    struct pipeline *counted = core->pipelines[pipeline];
+    if (counted->cache != NULL) {
+        cache_count(counted->cache);
     }
-    return &core->pipelines[pipeline]->counters;
+    if (counted->handler->desk != NULL) {
+        const enum direction direction =
+            counted->schema->readable ? DIRECTION_READ : DIRECTION_WRITE;
+        counted->counters.lanes[direction].queued_jobs = counted->handler->desk->queued_jobs;
+    }
+    return &counted->counters;
 }

@@ -60,7 +60,7 @@ static void put_items(struct buffer *out, const struct metric *metric, const cha
     const uint64_t(*items)[CARPOOL_STATUS_COUNT] = value;
     for (enum door_kind door = 0; door < DOOR_COUNT; door++) {
         for (enum carpool_status status = 0; status < CARPOOL_STATUS_COUNT; status++) {
-            if (status == CARPOOL_OK || items[door][status] > 0) {
+            if ((status == CARPOOL_OK && door != DOOR_JOBS) || items[door][status] > 0) {
                 buffer_printf(out, "%s{%s,door=\"%s\",status=\"%s\"} %" PRIu64 "\n", metric->name,
                               labels, door_label(door), carpool_status_name(status),
                               items[door][status]);
@@ -89,6 +89,13 @@ static void put_histogram(struct buffer *out, const struct metric *metric, const
     buffer_printf(out, "\n%s_count{%s} %" PRIu64 "\n", name, labels, count);
 }
 
+static void put_depth(struct buffer *out, const struct metric *metric, const char *labels,
+                      const void *value)
+{
+    const struct lane_counters *lane = CONTAINER_OF(value, struct lane_counters, queued);
+    put_plain(out, metric, labels, &(uint64_t){lane->queued + lane->queued_jobs});
+}
+
 static void put_version(struct buffer *out, const struct metric *metric,
                         [[maybe_unused]] const char *labels, [[maybe_unused]] const void *value)
 {
@@ -96,6 +103,7 @@ static void put_version(struct buffer *out, const struct metric *metric,
 }
 
 static const struct shape gauge = {.type = "gauge", .put = put_plain};
+static const struct shape depth = {.type = "gauge", .put = put_depth};
 static const struct shape counter = {.type = "counter", .put = put_plain};
 static const struct shape seconds = {.type = "counter", .put = put_plain, .in_seconds = true};
 static const struct shape lag = {.type = "gauge", .put = put_plain, .in_seconds = true};
@@ -116,7 +124,7 @@ static const struct shape durations = {
 
 static const struct metric table[] = {
     {"carpool_items_total", &by_status, LANE(items), "Items answered."},
-    {"carpool_queue_depth", &gauge, LANE(queued), "Items that have arrived and are not answered."},
+    {"carpool_queue_depth", &depth, LANE(queued), "Items that have arrived and are not answered."},
     {"carpool_batches_in_flight", &gauge, LANE(batches_in_flight), "Batches sent and not ended."},
     {"carpool_batch_size", &sizes, LANE(batch_size), "Items in a batch."},
     {"carpool_queue_wait_seconds", &durations, LANE(queue_wait_us),

@@ -246,7 +246,8 @@ def test_start_up_gives_sql_that_works(postgres):
             "row filter",
         ),
         (
-            "CREATE TABLE secured (id int PRIMARY KEY); ALTER TABLE secured ENABLE ROW LEVEL SECURITY",
+            "CREATE TABLE secured (id int PRIMARY KEY);"
+            "ALTER TABLE secured ENABLE ROW LEVEL SECURITY",
             "secured",
             "row-level security",
         ),
