@@ -146,7 +146,7 @@ END $$;
 CREATE FUNCTION carpool.tickets(items bigint[], owners text[], ids text[], rules carpool.job_rules,
                                 with_outcome boolean)
 RETURNS TABLE (item bigint, state text, "position" bigint, result json, error text)
-LANGUAGE plpgsql STABLE SET enable_bitmapscan = off AS $$
+LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN QUERY
     SELECT b.item, j.state,
@@ -200,7 +200,7 @@ END $$;
 -- Returns the items that it refuses: because the line is full, or else because the id is taken.
 CREATE FUNCTION carpool.submit_jobs(items bigint[], owners text[], ids text[],
                                     rules carpool.job_rules, inputs jsonb[], json_fields text[])
-RETURNS TABLE (item bigint, is_full boolean) LANGUAGE plpgsql SET enable_bitmapscan = off AS $$
+RETURNS TABLE (item bigint, is_full boolean) LANGUAGE plpgsql AS $$
 DECLARE
     line carpool.job_lines;
     given record;
@@ -240,7 +240,7 @@ END $$;
 
 -- A running job keeps its slot until its runner has stopped it, but can no longer commit.
 CREATE FUNCTION carpool.cancel_jobs(owners text[], ids text[], rules carpool.job_rules)
-RETURNS void LANGUAGE plpgsql SET enable_bitmapscan = off AS $$
+RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     given record;
     job record;
@@ -414,7 +414,7 @@ END $$;
 -- All that a replica does for a line, now and then. `held` names every run that it has, and it can
 -- take `room` more. Doing it twice does no harm, and with nothing to do it writes nothing.
 CREATE FUNCTION carpool.tend_line(me uuid, held uuid[], room integer, rules carpool.job_rules)
-RETURNS void LANGUAGE plpgsql SET enable_bitmapscan = off AS $$
+RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     moved bigint[];
     claimed bigint[];
@@ -435,7 +435,7 @@ END $$;
 -- The runs that `me` should be running, in order. One that is not `held` has a row for each field.
 CREATE FUNCTION carpool.runs_of(me uuid, held uuid[], rules carpool.job_rules)
 RETURNS TABLE (run text, id text, field text, value text)
-LANGUAGE plpgsql STABLE SET enable_bitmapscan = off AS $$
+LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN QUERY
     SELECT j.run::text, j.id, input.key, input.value
