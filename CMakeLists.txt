@@ -16,6 +16,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+# A gRPC from outside the system's folders is still found once Carpool is installed.
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
 add_compile_options(-Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes
                     -Wmissing-prototypes -Wvla)
@@ -25,6 +27,11 @@ if(CARPOOL_SANITIZE)
   add_compile_options(-fsanitize=${CARPOOL_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${CARPOOL_SANITIZE})
+elseif(NOT CMAKE_BUILD_TYPE STREQUAL Debug AND NOT DEFINED CMAKE_INTERPROCEDURAL_OPTIMIZATION)
+  # A request passes through many small modules, and this inlines across them.
+  include(CheckIPOSupported)
+  check_ipo_supported(RESULT can_optimise_links)
+  set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ${can_optimise_links} CACHE BOOL "Optimise at link time")
 endif()
 
 find_package(PkgConfig REQUIRED)
@@ -34,6 +41,7 @@ add_subdirectory(proto)
 add_subdirectory(shm)
 add_subdirectory(server)
 add_subdirectory(client)
+include(deploy/package/install.cmake)
 if(CARPOOL_TESTS)
   enable_testing()
   add_subdirectory(tests)
