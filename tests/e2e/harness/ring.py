@@ -136,6 +136,7 @@ class RingClient:
             self.socket.send(struct.pack("=8sII", b"CARPOOL", version, WELCOME))
         greeting, self.descriptors, _, _ = socket.recv_fds(self.socket, 16, 1)
         _, self.server_version, self.verdict = struct.unpack("=8sII", greeting)
+        self.nap_ms = 2
         self.unsent = bytearray()
         self._received = bytearray()
         self._written = self._read = 0
@@ -207,7 +208,7 @@ class RingClient:
         """Waits a moment for the doorbell."""
         doorbell = select.poll()
         doorbell.register(self.socket, select.POLLIN)
-        if doorbell.poll(2):
+        if doorbell.poll(self.nap_ms):
             try:
                 self._hung_up = not self.socket.recv(4096)
             except ConnectionResetError:
@@ -221,7 +222,8 @@ class RingClient:
                 assert not self._hung_up, "the server hung up"
                 assert time.monotonic() < deadline, "no answer came"
                 self.store(CLIENT_SLEEPS, 1)
-                self.has_hung_up()
+                if not self._pull():
+                    self.has_hung_up()
         return parse_answer(record)
 
     def call(self, record: bytes) -> Answer:

@@ -78,6 +78,15 @@ class Server:
         pages = Path(f"/proc/{self.process.pid}/statm").read_text().split()[1]
         return int(pages) * os.sysconf("SC_PAGE_SIZE")
 
+    @property
+    def peak_resident_bytes(self) -> int:
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) * 1024
+
+    @property
+    def descriptor_count(self) -> int:
+        return len(os.listdir(f"/proc/{self.process.pid}/fd"))
+
     def is_ready(self) -> bool:
         return bool(re.search(r'(?<!not )\bready"?}?$', self.log, re.MULTILINE))
 
