@@ -3,8 +3,8 @@
 function(add_fuzz_target name)
   cmake_parse_arguments(FUZZ "" "" "LIBRARIES" ${ARGN})
   if(CARPOOL_SANITIZE MATCHES fuzzer-no-link)
-    add_executable(fuzz_${name} libfuzzer.c ${name}_fuzz.c)
-    target_link_libraries(fuzz_${name} PRIVATE ${FUZZ_LIBRARIES} -fsanitize=fuzzer)
+    add_executable(fuzz_${name} ${name}_fuzz.c)
+    target_link_libraries(fuzz_${name} PRIVATE libfuzzer_entry ${FUZZ_LIBRARIES} -fsanitize=fuzzer)
   else()
     add_check_suite(corpus_${name} SOURCES replay.c ${name}_fuzz.c LIBRARIES ${FUZZ_LIBRARIES})
     target_compile_definitions(test_corpus_${name} PRIVATE
@@ -12,6 +12,7 @@ function(add_fuzz_target name)
   endif()
 endfunction()
 
+add_library(libfuzzer_entry OBJECT libfuzzer.c)
 add_library(gateway STATIC gateway.c)
 target_link_libraries(gateway PUBLIC server_core proto_json proto_protobuf PRIVATE unistring)
 
