@@ -319,11 +319,27 @@ static void take_inbox(struct grpc_transport *self)
     }
 }
 
+/* gRPC's words for two mistakes in TLS say nothing of it. */
+static const char *hint_for(struct carpool_text details)
+{
+    static const char *const hints[][2] = {
+        {"Socket closed", " (does the server want TLS, or another client certificate?)"},
+        {"empty address list", " (are the PEM files whole, and is the key the certificate's?)"},
+    };
+    for (size_t i = 0; i < COUNT_OF(hints); i++) {
+        if (memmem(details.data, details.size, hints[i][0], strlen(hints[i][0])) != NULL) {
+            return hints[i][1];
+        }
+    }
+    return "";
+}
+
 static void explain_end(struct grpc_transport *self)
 {
     const struct carpool_text details = link_text(&self->details);
-    (void)snprintf(self->transport.error, sizeof self->transport.error, "%.*s",
-                   TEXT_ARGS(details.size > 0 ? details : text_of("the server ended the stream")));
+    (void)snprintf(self->transport.error, sizeof self->transport.error, "%.*s%s",
+                   TEXT_ARGS(details.size > 0 ? details : text_of("the server ended the stream")),
+                   self->greeted ? "" : hint_for(details));
 }
 
 static void update_state(struct grpc_transport *self)

@@ -15,6 +15,7 @@ bool budget_may_refuse_answer(enum carpool_kind kind)
 
 struct carpool_outcome budget_refusal(void)
 {
+    log_warn("gRPC is short of memory, and refuses calls");
     return outcome_of(CARPOOL_OVERLOADED, "too much is in progress or unread over gRPC");
 }
 

@@ -56,7 +56,7 @@ static inline bool budget_admits(const struct budget *budget, size_t size_bytes,
 /* Whether the answer to such a call may be replaced by a refusal: it has changed nothing. */
 bool budget_may_refuse_answer(enum carpool_kind kind);
 
-/* What is said to a call for which there is no room. */
+/* What is said to a call for which there is no room. It is logged too. */
 struct carpool_outcome budget_refusal(void);
 
 void budget_start_write(struct budget *budget, struct budget_write *write, grpc_call *rpc,
