@@ -229,7 +229,8 @@ static void take(struct desk *desk, struct call *call)
 void desk_open(struct line *line)
 {
     line->desk.take = take;
-    line->errands = (struct origin){.is_internal = true, .answered = on_answered};
+    line->errands =
+        (struct origin){.door = DOOR_JOBS, .is_internal = true, .answered = on_answered};
     list_init(&line->watches);
 }
 

@@ -119,8 +119,10 @@ struct run *run_new(struct line *line, struct carpool_text token, struct carpool
     (void)snprintf(run->execution.token, sizeof run->execution.token, "%.*s", TEXT_ARGS(token));
     run->execution.rules = job_store_rules(line->store);
     run->line = line;
-    run->executed = (struct origin){.is_internal = true, .answered = on_executed};
-    run->reported = (struct origin){.is_internal = true, .answered = on_reported};
+    run->executed =
+        (struct origin){.door = DOOR_JOBS, .is_internal = true, .answered = on_executed};
+    run->reported =
+        (struct origin){.door = DOOR_JOBS, .is_internal = true, .answered = on_reported};
     buffer_append(&run->id, id.data, id.size);
     list_append(&line->runner.runs, &run->link);
     list_init(&run->waiting_link);

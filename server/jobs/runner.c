@@ -75,6 +75,9 @@ static struct carpool_value value_in(struct carpool_row row, const char *name)
 static void take_runs(struct line *line, struct carpool_rows rows)
 {
     struct carpool_row row;
+    if (carpool_rows_next(&rows, &row)) {
+        line->desk.queued_jobs = (uint64_t)value_in(row, "queued").integer;
+    }
     while (carpool_rows_next(&rows, &row)) {
         const struct carpool_text token = value_in(row, "run").text;
         struct run *run = find_run(line, token);
@@ -201,7 +204,7 @@ void runner_open(struct line *line)
 {
     struct runner *runner = &line->runner;
     list_init(&runner->runs);
-    runner->tended = (struct origin){.is_internal = true, .answered = on_tended};
+    runner->tended = (struct origin){.door = DOOR_JOBS, .is_internal = true, .answered = on_tended};
     runner->timer = jobs_new_timer(line->jobs, on_timer, line);
     runner->lease_ends_us = CORE_NEVER;
     runner_tend_soon(line);

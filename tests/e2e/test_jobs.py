@@ -7,6 +7,7 @@ from decimal import Decimal
 import pytest
 from doors.door import CallError, Json
 from harness.jobs import EFFECTS, at_gate, closed_gate, effects, ending, submit, wait_at_gate, work
+from harness.metrics import Metrics
 from harness.support import wait_until
 
 SCHEMA = f"""{EFFECTS}
@@ -248,13 +249,17 @@ def test_positions_in_a_long_line_leave_out_cancelled_jobs(one_door, db, new_id)
     assert db.value("SELECT count(*) FROM carpool.job_blocks WHERE pipeline = 'long_line'") == 1
 
 
-def test_a_full_line_is_overloaded_until_a_job_leaves_it(one_door, db, new_id):
+def test_a_full_line_is_overloaded_until_a_job_leaves_it(server, one_door, db, new_id):
     with closed_gate(db, new_id()) as gate:
         submit(one_door, "small", "running", gate)
         wait_at_gate(db, gate)
         for job in ("a", "b", "a"):
             submit(one_door, "small", job)
         assert one_door.submit_job("small", "c", {"tag": "", "gate": 0}).status == "OVERLOADED"
+        wait_until(
+            lambda: Metrics(server).total("carpool_queue_depth", pipeline="small") == 3,
+            "the depth to count all three",
+        )
         one_door.cancel_job("small", "a")
         assert submit(one_door, "small", "c").position == 1
 

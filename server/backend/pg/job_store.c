@@ -12,7 +12,7 @@
 enum {
     SECOND_US = 1000 * 1000,
     MOST_INPUTS = 3,
-    MOST_OUTPUTS = 4,
+    MOST_OUTPUTS = 5,
 };
 
 struct output {
@@ -20,13 +20,19 @@ struct output {
     enum field_type type;
 };
 
-static const struct output ticket[MOST_OUTPUTS] = {{"state", FIELD_TEXT},
-                                                   {"position", FIELD_INTEGER},
-                                                   {"result", FIELD_JSON},
-                                                   {"error", FIELD_TEXT}};
+static const struct output ticket[MOST_OUTPUTS + 1] = {
+    {"state", FIELD_TEXT},
+    {"position", FIELD_INTEGER},
+    {"result", FIELD_JSON},
+    {"error", FIELD_TEXT},
+};
 
-static const struct output runs[MOST_OUTPUTS] = {
-    {"run", FIELD_TEXT}, {"id", FIELD_TEXT}, {"field", FIELD_TEXT}, {"value", FIELD_TEXT}};
+static const struct output runs[MOST_OUTPUTS + 1] = {
+    {"queued", FIELD_INTEGER}, {"run", FIELD_TEXT},   {"id", FIELD_TEXT},
+    {"field", FIELD_TEXT},     {"value", FIELD_TEXT},
+};
+
+static const struct output nothing[1];
 
 /* Tending keeps leases alive. So it takes from the share that writes cannot use up, and it soon
  * leaves a hung connection for another. */
@@ -36,13 +42,13 @@ static const struct operation {
     enum pool_use use;
     int64_t timeout_s;
     const char *inputs[MOST_INPUTS + 1];
-    const struct output *outputs; /* or NULL */
+    const struct output *outputs; /* up to one with no name */
 } operations[JOB_OPERATION_COUNT] = {
     [JOB_SUBMIT] = {"submit", run_submit, POOL_WRITE, 30, {NULL}, ticket},
     [JOB_LOOK] = {"look", run_look, POOL_READ, 30, {"owner", "id"}, ticket},
     [JOB_CANCEL] = {"cancel", run_cancel, POOL_WRITE, 30, {"owner", "id"}, ticket},
     [JOB_TEND] = {"tend", run_tend, POOL_READ, 5, {"runner", "held", "room"}, runs},
-    [JOB_REPORT] = {"report", run_report, POOL_WRITE, 30, {"run", "ending", "detail"}, NULL},
+    [JOB_REPORT] = {"report", run_report, POOL_WRITE, 30, {"run", "ending", "detail"}, nothing},
 };
 
 char *job_store_set_up(const struct config *config)
@@ -114,8 +120,7 @@ static struct source *new_source(const struct job_store *store, enum job_operati
     source->schema.readable = is_read;
     source->schema.writable = !is_read;
     source->schema.key_count = is_read ? source->schema.field_count : 0;
-    for (size_t i = 0; operation->outputs != NULL && i < MOST_OUTPUTS; i++) {
-        const struct output *output = &operation->outputs[i];
+    for (const struct output *output = operation->outputs; output->name != NULL; output++) {
         source_add_output(source, add_plain_field(source, output->name, output->type));
     }
     return source;

@@ -11,9 +11,9 @@ enum job_operation {
     JOB_SUBMIT, /* the job's input, with the call's own identity and job id -> a ticket */
     JOB_LOOK,   /* owner, id -> a ticket */
     JOB_CANCEL, /* owner, id -> a ticket */
-    /* runner (a uuid), held (its runs, as an SQL array), room (how many more it can take) -> the
-     * runs that it should have: `run`, `id`, and for a new one a row for each `field` and `value`
-     */
+    /* runner (a uuid), held (its runs, as an SQL array), room (how many more it can take) -> a row
+     * with how many jobs are `queued`, then the runs that it should have: `run`, `id`, and for a
+     * new one a row for each `field` and `value` */
     JOB_TEND,
     JOB_REPORT, /* run, ending (done, failed or lost), detail (the result, or why) -> nothing */
     JOB_OPERATION_COUNT,

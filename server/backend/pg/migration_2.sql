@@ -432,13 +432,16 @@ BEGIN
     PERFORM carpool.forget_old_jobs(rules);
 END $$;
 
--- The runs that `me` should be running, in order. One that is not `held` has a row for each field.
+-- A row with the line's length; then, in order, the runs that `me` should be running. One that is
+-- not `held` has a row for each field.
 CREATE FUNCTION carpool.runs_of(me uuid, held uuid[], rules carpool.job_rules)
-RETURNS TABLE (run text, id text, field text, value text)
+RETURNS TABLE (queued bigint, run text, id text, field text, value text)
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
+    queued := coalesce((SELECT line.queued FROM carpool.line_of(rules.pipeline) AS line), 0);
+    RETURN NEXT;
     RETURN QUERY
-    SELECT j.run::text, j.id, input.key, input.value
+    SELECT NULL::bigint, j.run::text, j.id, input.key, input.value
     FROM carpool.jobs j
     LEFT JOIN jsonb_each_text(CASE WHEN j.run <> ALL (held) THEN j.input END) AS input ON true
     WHERE j.pipeline = rules.pipeline AND j.run IS NOT NULL AND j.runner = me
