@@ -124,7 +124,8 @@ function takeReadings(readings) {
 function takeAnswers(pipelines, metrics) {
   const groups = parseMetrics(metrics);
   const timeMs = performance.now();
-  takeReadings(pipelines.map((pipeline) => (
+  const jobsLast = [...pipelines].sort((a, b) => Number(a.jobs) - Number(b.jobs));
+  takeReadings(jobsLast.map((pipeline) => (
     { timeMs, pipeline, samples: groups.get(pipeline.name) || [] }
   )));
   const database = (groups.get("") || []).find(({ name }) => name === "carpool_database_up");

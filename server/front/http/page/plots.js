@@ -74,6 +74,9 @@ const CHARTS = [
   },
 ];
 
+// Its legend sets inline styles, which the security policy forbids.
+Dygraph.PLUGINS = Dygraph.PLUGINS.filter((plugin) => plugin !== Dygraph.Plugins.Legend);
+
 export class Timeline {
   /** @param {Reading} first */
   constructor(first) {
@@ -122,9 +125,11 @@ function colour(name) {
 function graphOptions(chart, rows) {
   const highest = Math.max(0, ...rows.flatMap((row) => row.slice(1).map(Number)));
   const top = chart.needsCache || highest === 0 ? 1.08 : highest * 1.2;
-  const secondsShown = Math.max(30, -Number(rows[0][0]));
+  const secondsShown = Math.max(32, -Number(rows[0][0]));
   /** @param {number} seconds */
   const formatAge = (seconds) => (seconds === 0 ? "now" : `${-seconds} s`);
+  /** @param {number} level */
+  const formatLevel = (level) => (level === 0 ? "" : chart.format(level));
   return {
     labels: ["time", ...chart.series],
     colors: [colour("--accent"), colour("--second")],
@@ -136,15 +141,13 @@ function graphOptions(chart, rows) {
     gridLineColor: colour("--edge"),
     axisLineColor: colour("--edge"),
     axisLabelFontSize: 10,
-    dateWindow: [-secondsShown, 0],
+    dateWindow: [-secondsShown, 0.01],
     valueRange: [0, top],
     interactionModel: {},
     highlightCircleSize: 0,
-    legend: "never",
-    legendFormatter: () => "",
     axes: {
       x: { axisLabelFormatter: formatAge, drawGrid: false, pixelsPerLabel: 60 },
-      y: { axisLabelFormatter: chart.format, axisLabelWidth: 42, pixelsPerLabel: 24 },
+      y: { axisLabelFormatter: formatLevel, axisLabelWidth: 42, pixelsPerLabel: 24 },
     },
   };
 }

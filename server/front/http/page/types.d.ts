@@ -47,6 +47,8 @@ interface Ticket {
 
 /** What the page uses of dygraphs. */
 declare class Dygraph {
+  static PLUGINS: object[];
+  static Plugins: { Legend: object };
   constructor(container: HTMLElement, rows: (number | null)[][], options: object);
   updateOptions(options: object): void;
   destroy(): void;
