@@ -33,7 +33,9 @@ static char *read_text(const char *key, const char *path, char **text)
 {
     FILE *file = fopen(path, "rbe");
     if (file == NULL) {
-        return blame(key, path, "cannot be read", strerror(errno));
+        char *error = blame(key, path, "cannot be read", strerror(errno));
+        *text = memory_string("");
+        return error;
     }
     char *bytes = memory_resize(NULL, MAX_FILE_BYTES + 1);
     const size_t size = fread(bytes, 1, MAX_FILE_BYTES, file);
@@ -70,10 +72,15 @@ static void free_texts(struct pem_texts *texts)
     free(texts->client_ca);
 }
 
+static bool is_same(const char *a, const char *b)
+{
+    return a != NULL && b != NULL ? strcmp(a, b) == 0 : a == b;
+}
+
 static bool are_equal(const struct pem_texts *a, const struct pem_texts *b)
 {
-    return a->cert != NULL && strcmp(a->cert, b->cert) == 0 && strcmp(a->key, b->key) == 0 &&
-           (a->client_ca == NULL || strcmp(a->client_ca, b->client_ca) == 0);
+    return is_same(a->cert, b->cert) && is_same(a->key, b->key) &&
+           is_same(a->client_ca, b->client_ca);
 }
 
 static gnutls_datum_t datum_of(char *text)

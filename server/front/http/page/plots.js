@@ -75,7 +75,7 @@ const CHARTS = [
 ];
 
 // Its legend sets inline styles, which the security policy forbids.
-Dygraph.PLUGINS = Dygraph.PLUGINS.filter((plugin) => plugin !== Dygraph.Plugins.Legend);
+Dygraph.PLUGINS.splice(Dygraph.PLUGINS.indexOf(Dygraph.Plugins.Legend), 1);
 
 export class Timeline {
   /** @param {Reading} first */
