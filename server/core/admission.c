@@ -42,10 +42,10 @@ static void route(struct lane *lane, struct item *item)
 {
     struct pipeline *pipeline = lane->pipeline;
     item->key_hash = key_hash(item->cells, item->key_count);
-    if (lane->kind == BATCH_READ) {
-        if (pipeline->cache == NULL || !cache_take_read(pipeline->cache, item)) {
-            lane_enqueue(lane, item);
-        }
+    if (lane->kind == BATCH_READ && pipeline->cache != NULL && !item->call->request.bypass_cache) {
+        cache_take_read(pipeline->cache, item);
+    } else if (lane->kind == BATCH_READ) {
+        lane_enqueue(lane, item);
     } else if (item->key_count > 0 && !pipeline->schema->exact_key) {
         lane_enqueue(&pipeline->identify, item);
     } else {

@@ -72,38 +72,74 @@ struct store_key cache_key(struct cache *cache, const struct item *item)
     return (struct store_key){item->key_hash, buffer_text(key)};
 }
 
-bool cache_answer(struct cache *cache, struct item *item, struct carpool_text rows)
+void cache_conclude(struct cache *cache, struct item *item, struct carpool_text rows)
 {
     struct call *call = item->call;
-    if (call->answer_bytes + rows.size > CARPOOL_MAX_ANSWER_BYTES) {
-        return false;
-    }
-    call->answer_bytes += rows.size;
-    item->rows = (struct carpool_rows){arena_copy(&call->arena, rows).data, rows.size};
-    cache->counters->hits++;
-    item_answer(item, CARPOOL_OK);
-    return true;
-}
-
-static bool take_from_memory(struct cache *cache, struct item *item)
-{
-    const struct carpool_text rows =
-        store_get(&cache->store, cache_key(cache, item), cache->pipeline->core->now_us);
-    return rows.size > 0 && cache_answer(cache, item, rows);
-}
-
-bool cache_take_read(struct cache *cache, struct item *item)
-{
-    if (item->call->request.bypass_cache) {
-        return false;
-    }
-    item->state = ITEM_IN_FLIGHT;
-    if (cache_is_live(cache) &&
-        (cache->shared != NULL ? cache_ask_shared(cache, item) : take_from_memory(cache, item))) {
-        return true;
+    if (rows.size > 0 && call->answer_bytes + rows.size <= CARPOOL_MAX_ANSWER_BYTES) {
+        call->answer_bytes += rows.size;
+        item->rows = (struct carpool_rows){arena_copy(&call->arena, rows).data, rows.size};
+        cache->counters->hits++;
+        item_answer(item, CARPOOL_OK);
+        return;
     }
     cache->counters->misses++;
-    return false;
+    /* Expiry passed over it while it was being looked up. */
+    if (call_is_over(call, cache->pipeline->core->now_us)) {
+        item_expire(item);
+    } else {
+        lane_enqueue(&cache->pipeline->reads, item);
+    }
+}
+
+void cache_activate(struct cache *cache)
+{
+    if (list_is_empty(&cache->link)) {
+        list_append(&cache->pipeline->core->busy_caches, &cache->link);
+    }
+}
+
+/* Puts `item`, which may be NULL, at the end of the line, and looks up the read at its head. */
+static void move_line(struct cache *cache, struct item *item)
+{
+    struct item *first = cache->lined_up[cache->next_place];
+    cache->lined_up[cache->next_place] = item;
+    cache->next_place = (cache->next_place + 1) % LINED_UP_READS;
+    const struct item *middle =
+        cache->lined_up[(cache->next_place + LINED_UP_READS / 2 - 1) % LINED_UP_READS];
+    if (middle != NULL) {
+        store_prefetch_entry(&cache->store, middle->key_hash);
+    }
+    if (first == NULL) {
+        return;
+    }
+    const int64_t now_us = cache->pipeline->core->now_us;
+    cache_conclude(cache, first,
+                   cache_is_live(cache) ? store_get(&cache->store, cache_key(cache, first), now_us)
+                                        : (struct carpool_text){0});
+}
+
+void cache_take_read(struct cache *cache, struct item *item)
+{
+    item->state = ITEM_IN_FLIGHT;
+    cache_activate(cache);
+    if (cache->shared == NULL) {
+        store_prefetch_slot(&cache->store, item->key_hash);
+        move_line(cache, item);
+    } else if (!cache_is_live(cache) || !cache_ask_shared(cache, item)) {
+        cache_conclude(cache, item, (struct carpool_text){0});
+    }
+}
+
+void cache_dispatch(struct core *core)
+{
+    while (!list_is_empty(&core->busy_caches)) {
+        struct cache *cache = CONTAINER_OF(core->busy_caches.next, struct cache, link);
+        list_remove(&cache->link);
+        for (int i = 0; i < LINED_UP_READS; i++) {
+            move_line(cache, NULL);
+        }
+        cache_send_all(cache);
+    }
 }
 
 static bool names_a_moving_time(struct carpool_text text)

@@ -26,7 +26,7 @@ static void forget_all(struct cache *cache, int64_t until_us)
     store_clear(&cache->store);
     if (cache->shared != NULL) {
         cache->forgets_all = true;
-        cache_wake_shared(cache);
+        cache_activate(cache);
     }
 }
 
@@ -36,7 +36,7 @@ static void forget_key(struct cache *cache, uint64_t hash, int64_t until_us)
     store_remove(&cache->store, hash);
     if (cache->shared != NULL) {
         buffer_append(&cache->unsent_hashes, &hash, sizeof hash);
-        cache_wake_shared(cache);
+        cache_activate(cache);
     }
 }
 

@@ -21,13 +21,6 @@ void cache_share(struct cache *cache, struct shared_store *shared)
     cache->shared = shared;
 }
 
-void cache_wake_shared(struct cache *cache)
-{
-    if (list_is_empty(&cache->link)) {
-        list_append(&cache->pipeline->core->sharing_caches, &cache->link);
-    }
-}
-
 bool cache_ask_shared(struct cache *cache, struct item *item)
 {
     if (cache->asking_count >= MOST_ASKING || !store_takes(&cache->store, item->source_size)) {
@@ -35,7 +28,6 @@ bool cache_ask_shared(struct cache *cache, struct item *item)
     }
     cache->asking_count++;
     list_append(&cache->unasked, &item->link);
-    cache_wake_shared(cache);
     return true;
 }
 
@@ -95,35 +87,18 @@ static void send_lookup(struct cache *cache)
 void lookup_finish(struct lookup *lookup)
 {
     struct cache *cache = lookup->cache;
-    struct pipeline *pipeline = cache->pipeline;
     for (const struct lookup_key *key = lookup->keys; key < lookup->keys + lookup->count; key++) {
-        struct item *item = key->item;
-        if (key->rows.size > 0 && cache_answer(cache, item, key->rows)) {
-            continue;
-        }
-        cache->counters->misses++;
-        item->lease = key->lease;
-        if (call_is_over(item->call, pipeline->core->now_us)) {
-            item_expire(item);
-        } else {
-            lane_enqueue(&pipeline->reads, item);
-        }
+        key->item->lease = key->lease;
+        cache_conclude(cache, key->item, key->rows);
     }
     cache->asking_count -= lookup->count;
-    lane_activate(&pipeline->reads);
     free(lookup);
 }
 
-bool cache_dispatch(struct core *core)
+void cache_send_all(struct cache *cache)
 {
-    const bool has_any = !list_is_empty(&core->sharing_caches);
-    while (!list_is_empty(&core->sharing_caches)) {
-        struct cache *cache = CONTAINER_OF(core->sharing_caches.next, struct cache, link);
-        list_remove(&cache->link);
-        cache_send_evictions(cache);
-        while (!list_is_empty(&cache->unasked)) {
-            send_lookup(cache);
-        }
+    cache_send_evictions(cache);
+    while (!list_is_empty(&cache->unasked)) {
+        send_lookup(cache);
     }
-    return has_any;
 }

@@ -9,6 +9,11 @@
 #include "server/core/cache.h"
 #include "server/core/pipeline.h"
 
+enum {
+    /* Reads wait for their look-up in a short line, while their memory is fetched. */
+    LINED_UP_READS = 6,
+};
+
 struct cache {
     struct pipeline *pipeline;
     const struct cache_settings *settings;
@@ -24,9 +29,12 @@ struct cache {
     size_t stripe_count;
     int64_t all_forgotten_us;
 
+    struct list link; /* among core's busy caches, while it has work for the next dispatch */
+    struct item *lined_up[LINED_UP_READS]; /* a ring, with NULL for a free place */
+    size_t next_place;
+
     /* What the next dispatch sends to the shared store. */
     struct shared_store *shared; /* or NULL */
-    struct list link;            /* among core's sharing caches, while there is any */
     struct list unasked;         /* items */
     size_t asking_count;         /* those, and the items of look-ups under way */
     struct buffer unsent_hashes;
@@ -44,11 +52,17 @@ struct dependent {
 
 void cache_free(struct cache *cache);
 
-/* For an admitted read. True if the cache has answered it, or will answer or queue it later. */
-bool cache_take_read(struct cache *cache, struct item *item);
+/* For an admitted read. Answers or queues it, now or later. */
+void cache_take_read(struct cache *cache, struct item *item);
 
-/* False, leaving the item as it was, if its call has no room for the rows. */
-bool cache_answer(struct cache *cache, struct item *item, struct carpool_text rows);
+/* Ends a look-up: answers with `rows`, or if there are none queues the item. */
+void cache_conclude(struct cache *cache, struct item *item, struct carpool_text rows);
+
+/* Has the next dispatch look at the cache. */
+void cache_activate(struct cache *cache);
+
+/* Ends the look-ups in memory, and sends what waits for shared stores. */
+void cache_dispatch(struct core *core);
 
 /* For a read batch whose items have their rows. */
 void cache_fill(struct cache *cache, const struct batch *batch);
@@ -74,12 +88,10 @@ void cache_answer_evict(struct pipeline *pipeline, struct call *call);
 /* False if the shared store has too much to do already. */
 bool cache_ask_shared(struct cache *cache, struct item *item);
 
-void cache_wake_shared(struct cache *cache);
-
 /* Holds `call` until the evictions so far have ended. */
 void cache_hold_call(struct cache *cache, struct call *call);
 
 void cache_send_evictions(struct cache *cache);
 
-/* True if there was anything to send. */
-bool cache_dispatch(struct core *core);
+/* Evictions first, so that no look-up overtakes one. */
+void cache_send_all(struct cache *cache);

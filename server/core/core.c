@@ -15,7 +15,7 @@ struct core *core_new(void)
 {
     struct core *core = memory_new(1, sizeof *core);
     list_init(&core->active_lanes);
-    list_init(&core->sharing_caches);
+    list_init(&core->busy_caches);
     core->expiry_due_us = CORE_NEVER;
     core->delay_due_us = CORE_NEVER;
     return core;
@@ -155,8 +155,9 @@ void core_dispatch(struct core *core)
     if (core->now_us >= next_expiry_us(core)) {
         expire(core);
     }
-    while (step_lanes(core) || cache_dispatch(core)) {
-    }
+    do {
+        cache_dispatch(core);
+    } while (step_lanes(core) || !list_is_empty(&core->busy_caches));
 }
 
 int64_t core_next_due_us(const struct core *core)

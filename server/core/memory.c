@@ -35,6 +35,13 @@ void *memory_map(size_t size)
     return memory;
 }
 
+void *memory_map_table(size_t size)
+{
+    void *memory = memory_map(size);
+    madvise(memory, size, MADV_HUGEPAGE);
+    return memory;
+}
+
 void memory_unmap(void *memory, size_t size)
 {
     memory_require(munmap(memory, size) == 0);

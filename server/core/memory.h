@@ -18,6 +18,10 @@ enum {
 
 /* Zeroed pages that are resident only once written, and go straight back to the system. */
 [[gnu::returns_nonnull]] void *memory_map(size_t size);
+
+/* The same for memory that will all be used, and at random, which huge pages make quicker. */
+[[gnu::returns_nonnull]] void *memory_map_table(size_t size);
+
 void memory_unmap(void *memory, size_t size);
 
 /* Ends the process unless `allocated`. For a buffer's `failed`, or a library's result. */

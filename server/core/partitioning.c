@@ -1,5 +1,6 @@
 #include "server/core/partitioning.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <uthash.h>
 #include <xxhash.h>
@@ -46,6 +47,7 @@ static void add_to_id(struct partitioning *partitioning, const struct cell *cell
 static struct named_delay *find_named(const struct partitioning *partitioning,
                                       struct carpool_text id)
 {
+    assert(id.data != NULL);
     struct named_delay *named = NULL;
     HASH_FIND(hh, partitioning->named_delays, id.data, id.size, named);
     return named;

@@ -68,8 +68,8 @@ struct core {
     size_t pipeline_count;
     struct access access;
     struct observer *observer;
-    struct list active_lanes;   /* the one that has waited longest for a slot comes first */
-    struct list sharing_caches; /* with something to send */
+    struct list active_lanes; /* the one that has waited longest for a slot comes first */
+    struct list busy_caches;
     size_t unanswered_calls;
     size_t batches_in_flight;
     int64_t now_us;

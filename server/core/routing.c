@@ -1,4 +1,5 @@
 /* The first step of every call: who sent it, whether they may, and where it goes. */
+#include <assert.h>
 #include <stdlib.h>
 
 #include "server/core/caching.h"
@@ -113,6 +114,7 @@ static void describe_all(struct core *core, struct call *call)
 static void reserve_sequences(struct core *core, struct call *call)
 {
     struct pipeline *pipeline = core_find_pipeline(core, text_of(CORE_SEQUENCES_PIPELINE));
+    assert(call->identity != NULL);
     if (call->identity->write.count == 0) {
         deny(core, call, RIGHT_WRITE);
     } else if (pipeline == NULL || call->request.producer.size == 0 || call->item_count != 1) {

@@ -5,6 +5,7 @@
 #include "server/core/memory.h"
 
 enum {
+    CACHE_LINE_BYTES = 64,
     MOST_READS = 3,
     PROBATION_SHARE = 10,
     LARGEST_ENTRY_SHARE = 8,
@@ -95,7 +96,7 @@ static void judge(struct store *store, struct stored *entry, enum mercy mercy, i
     struct slot *slot = store_index_seek(&store->index, entry->hash);
     const bool is_spared = mercy == SPARE_ALL || entry->reads > 0;
     if (!is_spared || now_us >= entry->expires_us) {
-        *store_index_ghost(&store->index, entry->hash) = (uint32_t)entry->hash;
+        store_index_home(&store->index, entry->hash)->ghost = (uint32_t)entry->hash;
         drop(store, slot);
         return;
     }
@@ -204,6 +205,23 @@ struct carpool_text store_get(struct store *store, struct store_key key, int64_t
     return (struct carpool_text){entry->bytes + entry->key_size, entry->value_size};
 }
 
+void store_prefetch_slot(const struct store *store, uint64_t hash)
+{
+    if (store->index.entry_count > 0) {
+        __builtin_prefetch(store_index_home(&store->index, hash));
+    }
+}
+
+void store_prefetch_entry(const struct store *store, uint64_t hash)
+{
+    const struct stored *entry =
+        store->index.entry_count > 0 ? store_index_guess(&store->index, hash) : NULL;
+    if (entry != NULL) {
+        __builtin_prefetch(entry);
+        __builtin_prefetch((const char *)entry + CACHE_LINE_BYTES);
+    }
+}
+
 bool store_takes(const struct store *store, size_t key_and_value_bytes)
 {
     return key_and_value_bytes <= store->max_size_bytes / LARGEST_ENTRY_SHARE &&
@@ -224,7 +242,7 @@ void store_put(struct store *store, struct store_key key, struct carpool_text va
         return;
     }
     const bool is_back = store->index.slot_count > 0 &&
-                         *store_index_ghost(&store->index, key.hash) == (uint32_t)key.hash;
+                         store_index_home(&store->index, key.hash)->ghost == (uint32_t)key.hash;
     struct stored *entry =
         extend(store, is_back ? &store->main : &store->probation, size_of(&head));
     *entry = head;

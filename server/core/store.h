@@ -37,6 +37,11 @@ void store_clear(struct store *store);
 /* The value, valid until the next change; or no text. */
 struct carpool_text store_get(struct store *store, struct store_key key, int64_t now_us);
 
+/* A store_get mostly waits for memory: for the index, then for the entry. To overlap those waits
+ * with other work, call these first, in this order and a little apart. */
+void store_prefetch_slot(const struct store *store, uint64_t hash);
+void store_prefetch_entry(const struct store *store, uint64_t hash);
+
 /* Whether an entry of this size is small enough to be kept. */
 bool store_takes(const struct store *store, size_t key_and_value_bytes);
 

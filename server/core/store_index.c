@@ -28,7 +28,7 @@ static void settle(struct store_index *index, struct stored *entry, uint32_t pla
 static void grow(struct store_index *index, size_t size_bytes)
 {
     struct store_index old = *index;
-    index->slots = memory_map(size_bytes);
+    index->slots = memory_map_table(size_bytes);
     index->slot_count = size_bytes / sizeof(struct slot);
     for (size_t i = 0; i < old.slot_count; i++) {
         if (old.slots[i].entry != NULL) {

@@ -47,9 +47,21 @@ static inline struct slot *store_index_seek(const struct store_index *index, uin
     }
 }
 
-static inline uint32_t *store_index_ghost(const struct store_index *index, uint64_t hash)
+static inline struct slot *store_index_home(const struct store_index *index, uint64_t hash)
 {
-    return &index->slots[store_index_place(index, hash) & (index->slot_count - 1)].ghost;
+    return &index->slots[store_index_place(index, hash) & (index->slot_count - 1)];
+}
+
+/* The entry that store_index_seek would look at first, or NULL. Touches no entry. */
+static inline const struct stored *store_index_guess(const struct store_index *index, uint64_t hash)
+{
+    const uint32_t place = store_index_place(index, hash);
+    for (size_t at = place;; at++) {
+        const struct slot *slot = &index->slots[at & (index->slot_count - 1)];
+        if (slot->entry == NULL || slot->place == place) {
+            return slot->entry;
+        }
+    }
 }
 
 /* The memory that the next addition would take on top of what is held; mostly 0. */

@@ -216,7 +216,10 @@ static void say(struct redis_link *link, const char *verb, const char *first, co
 static void greet(struct redis_link *link, redisAsyncContext *context)
 {
     const struct redis_address *address = link->address;
-    memory_require(context != NULL);
+    if (context == NULL) {
+        go_down(link, "there is no memory to connect");
+        return;
+    }
     link->context = context;
     context->data = link;
     if (context->err != 0) {
