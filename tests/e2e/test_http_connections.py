@@ -178,8 +178,9 @@ def test_clients_that_vanish_at_any_point_leave_nothing_behind(start_server, dia
 
 def test_memory_for_large_requests_is_bounded_and_small_ones_still_pass(server, connect, dial):
     ask = connect(server, "http").request
-    unfinished = announcement(16 * MIB) + b" " * (16 * MIB - 32_000)
-    hoarders = [dial(server, unfinished) for _ in range(16)]
+    hoarders = [dial(server, announcement(16 * MIB)) for _ in range(16)]
+    for hoarder in hoarders * 16:  # in turns, or a slow machine would make the first look stalled
+        hoarder.sendall(b" " * (MIB - 2_000))
 
     def has_no_room():
         with dial(server, announcement(MIB, Expect="100-continue")) as client:
