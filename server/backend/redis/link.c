@@ -15,7 +15,9 @@
 #define RUN_LABEL "run_id:"
 
 enum {
+    /* How long Redis may be silent, and how long a command may take while others are answered. */
     PATIENCE_US = 250 * 1000,
+    LONGEST_WAIT_US = 1000 * 1000,
     RETRY_US = 250 * 1000,
     LONGEST_RUN = 64,
 };
@@ -34,6 +36,7 @@ struct redis_link {
     struct list requests;       /* oldest first */
     struct event *deadline;     /* not after the oldest request's */
     struct event *retry;
+    int64_t heard_us;
     bool is_up;
     bool has_complained;
     bool is_closing;
@@ -41,7 +44,7 @@ struct redis_link {
 
 struct request_sent {
     struct list link;
-    int64_t due_us;
+    int64_t sent_us;
     reply_reader *read;
     void *context;
 };
@@ -113,7 +116,7 @@ static void on_reply(redisAsyncContext *context, void *answer, void *argument)
     struct redis_link *link = context->data;
     struct request_sent *request = argument;
     const redisReply *reply = answer;
-    engine_read_clock(link->engine);
+    link->heard_us = engine_read_clock(link->engine);
     list_remove(&request->link);
     if (reply == NULL) {
         on_disconnect(context, REDIS_ERR);
@@ -148,7 +151,7 @@ void redis_link_send(struct redis_link *link, struct command *command, reply_rea
 {
     struct request_sent *request = memory_new(1, sizeof *request);
     *request = (struct request_sent){
-        .due_us = engine_now_us(link->engine) + PATIENCE_US, .read = read, .context = context};
+        .sent_us = engine_now_us(link->engine), .read = read, .context = context};
     const bool is_sent = link->context != NULL && send_words(link, command, request);
     buffer_free(&command->bytes);
     buffer_free(&command->sizes);
@@ -172,9 +175,11 @@ static void on_deadline([[maybe_unused]] evutil_socket_t descriptor, [[maybe_unu
     if (list_is_empty(&link->requests)) {
         return;
     }
-    const int64_t left_us = CONTAINER_OF(link->requests.next, struct request_sent, link)->due_us -
-                            engine_read_clock(link->engine);
-    if (left_us > 0) {
+    const int64_t sent_us = CONTAINER_OF(link->requests.next, struct request_sent, link)->sent_us;
+    const int64_t now_us = engine_read_clock(link->engine);
+    const int64_t left_us =
+        (sent_us > link->heard_us ? sent_us : link->heard_us) + PATIENCE_US - now_us;
+    if (left_us > 0 && now_us - sent_us < LONGEST_WAIT_US) {
         set_timer(link->deadline, left_us);
     } else {
         drop(link, "it did not answer in time");
