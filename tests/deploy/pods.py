@@ -116,7 +116,7 @@ class Container:
             self._sandbox += ["--remount-ro", "/"]
         self._sandbox += ["setpriv", "--no-new-privs", "--bounding-set=-all", "--inh-caps=-all"]
         self._sandbox += [f"--reuid={security['runAsUser']}", f"--regid={security['runAsGroup']}"]
-        self._sandbox += [f"--groups={security['fsGroup']}", "env", "-i"]
+        self._sandbox += [f"--groups={security['fsGroup']}", "env", "--default-signal", "-i"]
         self._sandbox += [f"{name}={value}" for name, value in self._environment.items()]
 
     @property

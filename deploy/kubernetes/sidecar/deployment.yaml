@@ -59,7 +59,7 @@ spec:
         # Stands in for your application, which needs only the mount.
         - name: app
           image: carpool
-          command: [sleep, infinity]
+          command: [sh, -c, "trap exit TERM INT; while sleep 1; do :; done"]
           readinessProbe:
             exec:
               command: [carpool, --shm, /run/carpool/carpool.sock, get, prices, "1"]
