@@ -199,8 +199,18 @@ static struct batch *take_from_queue(struct lane *lane)
     return batch;
 }
 
+/* Nothing can join the delayed writes of a full lane, and nothing in flight will make room. */
+static bool is_jammed(const struct lane *lane)
+{
+    return lane->in_flight == 0 && !list_is_empty(&lane->waiting_calls) &&
+           !call_of(lane->waiting_calls.next)->awaits_check;
+}
+
 static bool start_next(struct lane *lane)
 {
+    if (is_jammed(lane)) {
+        queue_hurry(&lane->queue);
+    }
     const bool has_retry = !list_is_empty(&lane->retries);
     const bool has_ready = queue_has_ready(&lane->queue, lane->pipeline->core->now_us);
     if (!(has_retry || has_ready) || lane->in_flight >= lane->most_in_flight ||

@@ -169,6 +169,13 @@ bool queue_has_ready(struct queue *queue, int64_t now_us)
     return !list_is_empty(&queue->ready);
 }
 
+void queue_hurry(struct queue *queue)
+{
+    if (list_is_empty(&queue->ready) && !list_is_empty(&queue->delayed)) {
+        make_ready(queue, partition_of(queue->delayed.next));
+    }
+}
+
 void queue_take(struct queue *queue, uint32_t most_items, size_t most_bytes, struct list *items)
 {
     struct partition *partition = partition_of(queue->ready.next);

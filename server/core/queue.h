@@ -28,6 +28,9 @@ bool queue_is_empty(const struct queue *queue);
 
 bool queue_has_ready(struct queue *queue, int64_t now_us);
 
+/* Ends the delay of the partition that is due soonest, unless another is ready. */
+void queue_hurry(struct queue *queue);
+
 /* Only if one is ready. Moves the first items of the partition whose turn it is to `items`: at
  * least one, and no more than fit the limits. */
 void queue_take(struct queue *queue, uint32_t most_items, size_t most_bytes, struct list *items);

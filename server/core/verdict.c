@@ -19,6 +19,17 @@ static void run_again(struct batch *batch)
     list_append(&batch->lane->retries, &batch->link);
 }
 
+/* Expiry may have passed over these items while they were in flight. */
+static void return_from_flight(struct core *core, struct list *items)
+{
+    LIST_EACH (link, items) {
+        item_of(link)->state = ITEM_BOARDING;
+        if (call_is_over(item_of(link)->call, core->now_us)) {
+            core->expiry_due_us = core->now_us;
+        }
+    }
+}
+
 /* Only while `suspects` is empty. */
 static void halve(struct batch *batch)
 {
@@ -94,6 +105,32 @@ static void pass_on_identified(struct batch *batch)
     }
 }
 
+/* Equal reads are fetched once, but each gets a copy. Those past what one answer may hold go round
+ * again, so that a crowd at one large row cannot multiply it without bound. */
+static void put_back_excess(struct batch *batch)
+{
+    if (batch->rows.size * batch->lane->pipeline->settings->batch_size <=
+        CARPOOL_MAX_ANSWER_BYTES) {
+        return;
+    }
+    struct list excess;
+    list_init(&excess);
+    size_t bytes = batch->rows.size;
+    LIST_EACH (link, &batch->items) {
+        const struct entry *entry = &batch->entries[item_of(link)->position];
+        if (entry->item == item_of(link)) {
+            continue;
+        }
+        bytes += entry->row_bytes;
+        if (bytes > CARPOOL_MAX_ANSWER_BYTES) {
+            list_remove(link);
+            list_append(&excess, link);
+        }
+    }
+    return_from_flight(batch->lane->pipeline->core, &excess);
+    queue_put_back(&batch->lane->queue, &excess);
+}
+
 static void on_done(struct batch *batch)
 {
     adapt_size(batch, true);
@@ -101,6 +138,7 @@ static void on_done(struct batch *batch)
         pass_on_identified(batch);
     } else {
         batch->lane->answer_bytes = batch->rows.size / batch->count;
+        put_back_excess(batch);
         results_share_out(batch);
         LIST_EACH (link, &batch->items) {
             item_answer(item_of(link), item_of(link)->status);
@@ -233,13 +271,7 @@ static void land(struct batch *batch, enum verdict verdict)
         tell_observer(batch, verdict);
     }
     if (verdict != VERDICT_DONE) {
-        LIST_EACH (link, &batch->items) {
-            item_of(link)->state = ITEM_BOARDING;
-            /* Expiry may have passed over it while it was in flight. */
-            if (call_is_over(item_of(link)->call, core->now_us)) {
-                core->expiry_due_us = core->now_us;
-            }
-        }
+        return_from_flight(core, &batch->items);
     }
 }
 
