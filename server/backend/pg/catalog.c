@@ -122,6 +122,16 @@ bool catalog_flag(const PGresult *result, int row, const char *name)
     return catalog_text(result, row, name)[0] == 't';
 }
 
+int catalog_find_row(const PGresult *result, int first, int count, const char *name)
+{
+    for (int row = first; row < first + count; row++) {
+        if (strcmp(catalog_text(result, row, "name"), name) == 0) {
+            return row;
+        }
+    }
+    return -1;
+}
+
 static void classify(struct sql_type *type, char category, long modifier)
 {
     const bool is_enum = category == 'E';

@@ -51,6 +51,9 @@ const PGresult *catalog_query(struct catalog *catalog, const char *sql, const ch
 const char *catalog_text(const PGresult *result, int row, const char *name);
 bool catalog_flag(const PGresult *result, int row, const char *name);
 
+/* The row among `count` from `first` that has this `name`, or -1. */
+int catalog_find_row(const PGresult *result, int first, int count, const char *name);
+
 [[nodiscard]] bool catalog_describe_type(struct catalog *catalog, const char *oid,
                                          const char *modifier, struct sql_type *type);
 

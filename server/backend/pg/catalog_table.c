@@ -1,16 +1,24 @@
-/* A table pipeline: its columns, its key, and what the configuration says about them. */
-#include <stdlib.h>
+/* A table pipeline: its columns, and what the configuration says about them. */
+#include "server/backend/pg/catalog_table.h"
 
 #include "proto/text.h"
-#include "server/backend/pg/catalog.h"
 #include "server/backend/pg/sql.h"
 
 static const char relation_query[] =
     "SELECT c.oid, format('%I.%I', n.nspname, c.relname) AS name, c.relhasrules AS has_rules,"
     "  c.relkind IN ('r', 'p', 'm') AS is_table, c.relkind = 'm' AS is_view,"
-    "  row_security_active(c.oid) AS row_security, quote_ident(current_user) AS role "
+    "  row_security_active(c.oid) AS row_security, quote_ident(current_user) AS role,"
+    "  has_any_column_privilege(c.oid, 'UPDATE') AS may_lock "
     "FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace "
     "WHERE c.oid = COALESCE(to_regclass($1), to_regclass(quote_ident($1)))";
+
+/* Its own triggers and its partitions' that are FOR EACH ROW (1) BEFORE (2) DELETE (8) or UPDATE
+ * (16). */
+static const char trigger_query[] =
+    "WITH RECURSIVE family(id) AS ("
+    "  SELECT $1::oid UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = id) "
+    "SELECT FROM family JOIN pg_trigger ON tgrelid = id "
+    "WHERE tgtype & 3 = 3 AND tgtype & 24 <> 0 LIMIT 1";
 
 static const char column_query[] =
     "SELECT attname AS name, quote_ident(attname) AS quoted, atttypid AS type,"
@@ -30,52 +38,9 @@ static const char column_query[] =
     "FROM pg_attribute JOIN pg_type t ON t.oid = atttypid "
     "WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
 
-/* A row for each part of each unique index that covers every row by plain columns. */
-static const char index_query[] =
-    "SELECT i.indnkeyatts AS part_count, i.indisprimary AS is_primary,"
-    "  i.indimmediate AS is_immediate, a.attname AS name,"
-    "  format('OPERATOR(%s.%s)', o.oprnamespace::regnamespace, o.oprname) AS equals,"
-    "  CASE WHEN c.oid IS NOT NULL"
-    "    THEN format(' COLLATE %s.%I', c.collnamespace::regnamespace, c.collname) END AS collate,"
-    "  COALESCE(c.collisdeterministic, true) AS is_deterministic "
-    "FROM pg_index i CROSS JOIN generate_series(0, i.indnkeyatts - 1) AS part"
-    "  JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = i.indkey[part]"
-    "  JOIN pg_opclass k ON k.oid = i.indclass[part]"
-    "  JOIN pg_amop m ON m.amopfamily = k.opcfamily AND m.amopstrategy = 3"
-    "    AND m.amoplefttype = k.opcintype AND m.amoprighttype = k.opcintype"
-    "  JOIN pg_operator o ON o.oid = m.amopopr"
-    "  LEFT JOIN pg_collation c ON c.oid = i.indcollation[part] "
-    "WHERE i.indrelid = $1 AND i.indisunique AND i.indisvalid"
-    "  AND i.indpred IS NULL AND i.indexprs IS NULL "
-    "ORDER BY i.indisprimary DESC, i.indimmediate DESC, i.indexrelid, part";
-
-struct table {
-    struct catalog *catalog;
-    const struct pipeline_config *config;
-    struct source *source;
-    const PGresult *relation;
-    const PGresult *columns;
-    const PGresult *indexes;
-    struct field_config *fields; /* as configured, or one for each column */
-    size_t field_count;
-    int key_row; /* the first row of the key's index */
-    int key_count;
-};
-
-/* The row among `count` from `first` that has this name, or -1. */
-static int find_row(const PGresult *result, int first, int count, const char *name)
-{
-    for (int row = first; row < first + count; row++) {
-        if (strcmp(catalog_text(result, row, "name"), name) == 0) {
-            return row;
-        }
-    }
-    return -1;
-}
-
 static int find_column(struct table *table, const char *name, int line)
 {
-    const int row = find_row(table->columns, 0, PQntuples(table->columns), name);
+    const int row = catalog_find_row(table->columns, 0, PQntuples(table->columns), name);
     table->catalog->line = line;
     if (row < 0) {
         catalog_refuse(table->catalog,
@@ -85,7 +50,7 @@ static int find_column(struct table *table, const char *name, int line)
     return row;
 }
 
-static const struct field_config *find_field(struct table *table, const char *name, int line)
+const struct field_config *table_find_field(struct table *table, const char *name, int line)
 {
     for (size_t i = 0; i < table->field_count; i++) {
         if (strcmp(table->fields[i].name, name) == 0) {
@@ -120,13 +85,15 @@ static bool query_catalog(struct table *table)
     /* First, so that a change made while we read shows as a change afterwards. */
     const PGresult *fingerprint = catalog_query(catalog, SQL_FINGERPRINT, source->table, NULL);
     const char *oid = catalog_text(table->relation, 0, "oid");
+    const PGresult *triggers = catalog_query(catalog, trigger_query, oid, NULL);
     table->columns = catalog_query(catalog, column_query, oid, NULL);
-    table->indexes = catalog_query(catalog, index_query, oid, NULL);
-    if (fingerprint == NULL || table->columns == NULL || table->indexes == NULL) {
+    if (fingerprint == NULL || triggers == NULL || table->columns == NULL) {
         return false;
     }
     source->fingerprint = source_keep(source, PQgetvalue(fingerprint, 0, 0));
     source->row_security = catalog_flag(table->relation, 0, "row_security");
+    source->may_lock = catalog_flag(table->relation, 0, "may_lock");
+    source->may_skip = PQntuples(triggers) > 0;
     source->schema.source = source->table;
     source->schema.readable = true;
     source->schema.writable =
@@ -151,59 +118,6 @@ static void list_fields(struct table *table)
     source_reserve(table->source, table->field_count);
 }
 
-static bool index_is_key(struct table *table, int row, int count)
-{
-    const struct names *key = &table->config->key;
-    if (key->count == 0) {
-        return catalog_flag(table->indexes, row, "is_primary");
-    }
-    for (size_t i = 0; i < key->count; i++) {
-        const struct field_config *field =
-            find_field(table, key->names[i], table->config->key_line);
-        if (field == NULL || find_row(table->indexes, row, count, field->column) < 0) {
-            return false;
-        }
-    }
-    return key->count == (size_t)count;
-}
-
-static bool refuse_key(struct table *table)
-{
-    const struct names *key = &table->config->key;
-    struct buffer names = {0};
-    for (size_t i = 0; i < key->count; i++) {
-        buffer_printf(&names, "%s%s", i > 0 ? ", " : "", key->names[i]);
-    }
-    table->catalog->line = table->config->key_line;
-    catalog_refuse(table->catalog,
-                   "no unique index of %s covers exactly the key (%s); CREATE UNIQUE INDEX on its "
-                   "columns, with no WHERE and no expression",
-                   table->source->table, buffer_string(&names));
-    buffer_free(&names);
-    return false;
-}
-
-static bool choose_index(struct table *table)
-{
-    for (int row = 0; row < PQntuples(table->indexes); row += table->key_count) {
-        table->key_row = row;
-        table->key_count = (int)strtol(catalog_text(table->indexes, row, "part_count"), NULL, 10);
-        if (row + table->key_count <= PQntuples(table->indexes) &&
-            index_is_key(table, row, table->key_count)) {
-            table->source->can_arbitrate = catalog_flag(table->indexes, row, "is_immediate") &&
-                                           !catalog_flag(table->relation, 0, "has_rules");
-            return true;
-        }
-    }
-    if (table->config->key.count == 0) {
-        return catalog_refuse(table->catalog,
-                              "table %s has no primary key; add one, or name the fields of a "
-                              "unique index with `key:`",
-                              table->source->table);
-    }
-    return refuse_key(table);
-}
-
 static bool require_privilege(struct table *table, int row, const char *flag, const char *privilege)
 {
     if (catalog_flag(table->columns, row, flag)) {
@@ -224,7 +138,7 @@ static bool may_write(struct table *table, int row, bool updates)
             (!updates || require_privilege(table, row, "may_update", "UPDATE")));
 }
 
-static bool is_stamped(const struct table *table, const char *column)
+bool table_is_stamped(const struct table *table, const char *column)
 {
     const char *touch = table->config->touch.text;
     const char *created = table->config->created.text;
@@ -246,7 +160,7 @@ static bool set_rules(struct table *table, struct field *field, const struct fie
                           config->name, field->sql_type);
 }
 
-static bool add_field(struct table *table, const struct field_config *config, bool is_key)
+bool table_add_field(struct table *table, const struct field_config *config, bool is_key)
 {
     const PGresult *columns = table->columns;
     const int row = find_column(table, config->column, config->line);
@@ -256,7 +170,7 @@ static bool add_field(struct table *table, const struct field_config *config, bo
         return false;
     }
     const bool is_given =
-        !catalog_flag(columns, row, "is_generated") && !is_stamped(table, config->column);
+        !catalog_flag(columns, row, "is_generated") && !table_is_stamped(table, config->column);
     column.name = source_keep(table->source, config->column);
     column.quoted = source_keep(table->source, catalog_text(columns, row, "quoted"));
     column.insertable = is_given;
@@ -270,48 +184,6 @@ static bool add_field(struct table *table, const struct field_config *config, bo
     return set_rules(table, field, config) && (!is_given || may_write(table, row, !is_key));
 }
 
-static const struct field_config *key_field(struct table *table, int part)
-{
-    const struct pipeline_config *config = table->config;
-    if (config->key.count > 0) {
-        return find_field(table, config->key.names[part], config->key_line);
-    }
-    const char *column = catalog_text(table->indexes, table->key_row + part, "name");
-    for (size_t i = 0; i < table->field_count; i++) {
-        if (strcmp(table->fields[i].column, column) == 0) {
-            return &table->fields[i];
-        }
-    }
-    table->catalog->line = table->fields[0].line;
-    catalog_refuse(table->catalog, "`fields` leaves out `%s`, a column of the key; add it", column);
-    return NULL;
-}
-
-static bool add_key(struct table *table)
-{
-    struct source *source = table->source;
-    for (int part = 0; part < table->key_count; part++) {
-        const struct field_config *field = key_field(table, part);
-        if (field == NULL || !add_field(table, field, true)) {
-            return false;
-        }
-        if (is_stamped(table, field->column)) {
-            return catalog_refuse(table->catalog,
-                                  "`%s` is part of the key, so it cannot be "
-                                  "`touch` or `created`; choose another column",
-                                  field->column);
-        }
-        const int row = find_row(table->indexes, table->key_row, table->key_count, field->column);
-        struct column *column = &source->columns[part];
-        column->equals = source_keep(source, catalog_text(table->indexes, row, "equals"));
-        column->collate = source_keep(source, catalog_text(table->indexes, row, "collate"));
-        column->type.is_exact &= catalog_flag(table->indexes, row, "is_deterministic");
-    }
-    source->schema.key_count = (uint16_t)table->key_count;
-    catalog_study_key(table->catalog);
-    return true;
-}
-
 static uint16_t number_of(const struct table *table, const char *name)
 {
     return schema_find(&table->source->schema, text_of(name), 0);
@@ -321,7 +193,7 @@ static bool add_other_fields(struct table *table)
 {
     for (size_t i = 0; i < table->field_count; i++) {
         if (number_of(table, table->fields[i].name) == NO_FIELD &&
-            !add_field(table, &table->fields[i], false)) {
+            !table_add_field(table, &table->fields[i], false)) {
             return false;
         }
     }
@@ -335,7 +207,7 @@ static bool set_version(struct table *table)
     if (version->text == NULL) {
         return true;
     }
-    if (find_field(table, version->text, version->line) == NULL) {
+    if (table_find_field(table, version->text, version->line) == NULL) {
         return false;
     }
     schema->version = number_of(table, version->text);
@@ -382,7 +254,7 @@ static bool add_outputs(struct table *table)
     for (size_t i = 0; i < count; i++) {
         const char *name =
             config->returns.count > 0 ? config->returns.names[i] : table->fields[i].name;
-        if (find_field(table, name, config->returns_line) == NULL) {
+        if (table_find_field(table, name, config->returns_line) == NULL) {
             return false;
         }
         const uint16_t number = number_of(table, name);
@@ -434,8 +306,8 @@ bool catalog_load_table(struct catalog *catalog)
         return false;
     }
     list_fields(&table);
-    return choose_index(&table) && catalog->error->message == NULL && add_key(&table) &&
-           add_other_fields(&table) && set_version(&table) && add_outputs(&table) &&
-           may_read(&table) && set_stamp(&table, &config->touch, true, &source->touch) &&
+    return table_add_key(&table) && add_other_fields(&table) && set_version(&table) &&
+           add_outputs(&table) && may_read(&table) &&
+           set_stamp(&table, &config->touch, true, &source->touch) &&
            set_stamp(&table, &config->created, false, &source->created) && make_read(&table);
 }

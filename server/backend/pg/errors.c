@@ -17,7 +17,9 @@ static const struct {
     {"57", {VERDICT_RETRYABLE, CARPOOL_UNAVAILABLE, false, true}},  /* shutting down */
     {"26", {VERDICT_RETRYABLE, CARPOOL_UNAVAILABLE, false, true}},  /* prepared statement gone */
     {"42P05", {VERDICT_RETRYABLE, CARPOOL_UNAVAILABLE, false, true}}, /* or someone else's */
-    {"53", {VERDICT_REFUSED, CARPOOL_UNAVAILABLE, false, false}},     /* disk or memory full */
+    {"53200", {VERDICT_FAULT, CARPOOL_UNAVAILABLE, false, false}},    /* out of memory or locks */
+    {"53400", {VERDICT_FAULT, CARPOOL_TOO_LARGE, false, false}},      /* past temp_file_limit */
+    {"53", {VERDICT_REFUSED, CARPOOL_UNAVAILABLE, false, false}},     /* disk full */
     {"42", {VERDICT_FAULT, CARPOOL_INTERNAL, true, false}},           /* unknown name, wrong type */
     {"3F", {VERDICT_FAULT, CARPOOL_INTERNAL, true, false}},           /* unknown schema */
     {"0A", {VERDICT_FAULT, CARPOOL_INTERNAL, true, false}},           /* result type changed */

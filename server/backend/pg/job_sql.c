@@ -85,7 +85,7 @@ static void run_job(struct trip *trip)
 
 static enum pool_use use_of(enum batch_kind kind)
 {
-    return kind == BATCH_READ || kind == BATCH_WRITE ? POOL_JOB : POOL_READ;
+    return kind == BATCH_READ || kind == BATCH_WRITE ? POOL_JOB : POOL_CHECK;
 }
 
 static bool has_room(struct handler *handler, enum batch_kind kind, bool aside)

@@ -182,7 +182,7 @@ void pool_free(struct pool *pool)
 static bool is_within_share(const struct pool *pool, enum pool_use use)
 {
     const uint32_t total = pool->config->max_connections - pool->in_use[POOL_JOB];
-    if (use == POOL_JOB || total == 1) {
+    if (use == POOL_JOB || use == POOL_CHECK || total == 1) {
         return true;
     }
     const uint32_t share = total > SHARE ? total / SHARE : 1;

@@ -10,7 +10,8 @@ enum pool_use {
     POOL_READ,
     POOL_WRITE,
     POOL_LOCKED_WRITE,
-    POOL_JOB, /* a running job; its runners take at most half, and the others share the rest */
+    POOL_CHECK, /* of a schema or of keys: brief, and reads and writes both wait for it */
+    POOL_JOB,   /* a running job; its runners take at most half, and the others share the rest */
     POOL_USE_COUNT,
 };
 

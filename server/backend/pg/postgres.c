@@ -25,7 +25,7 @@ struct postgres {
 static enum pool_use use_of(enum batch_kind kind, bool aside)
 {
     if (kind != BATCH_WRITE) {
-        return POOL_READ;
+        return kind == BATCH_READ ? POOL_READ : POOL_CHECK;
     }
     return aside ? POOL_LOCKED_WRITE : POOL_WRITE;
 }

@@ -13,15 +13,27 @@ static int column_of_output(int output, int number_column)
     return output < number_column ? output : output + 1;
 }
 
+/* Our own SQL names each column, and so does the SELECT that turns arrays into JSON. The user's may
+ * say `*`, and then another column can take the place of one of the same type. */
+static bool column_matches(const PGresult *result, int position, const struct source *source,
+                           const struct column *column)
+{
+    if (column->type.field_type == FIELD_ARRAY) {
+        return PQftype(result, position) == OID_JSON;
+    }
+    return PQftype(result, position) == column->type.base_oid &&
+           (source->schema.kind == SCHEMA_TABLE ||
+            strcmp(PQfname(result, position), column->name) == 0);
+}
+
 bool rows_match_source(const PGresult *result, const struct source *source, int number_column)
 {
     if (PQnfields(result) != source->output_count + 1) {
         return false;
     }
     for (uint16_t i = 0; i < source->output_count; i++) {
-        const struct sql_type *type = &source->columns[source->outputs[i]].type;
-        const Oid expected = type->field_type == FIELD_ARRAY ? OID_JSON : type->base_oid;
-        if (PQftype(result, column_of_output(i, number_column)) != expected) {
+        const struct column *column = &source->columns[source->outputs[i]];
+        if (!column_matches(result, column_of_output(i, number_column), source, column)) {
             return false;
         }
     }

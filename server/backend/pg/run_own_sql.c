@@ -22,7 +22,7 @@ static void read_rows(struct listener *listener, uint32_t subject, const PGresul
     (void)subject;
     struct trip *trip = trip_of(listener);
     const int number_column = trip->source->number_column;
-    if (!trip_check_columns(trip, result, number_column)) {
+    if (trip->batch->rows.size == 0 && !trip_check_columns(trip, result, number_column)) {
         return;
     }
     for (int row = 0; row < PQntuples(result); row++) {

@@ -10,7 +10,8 @@
  *     |
  *   absent ---> INSERT ---> done; or NOT_FOUND
  *
- * An insert starts at PROBE, or at INSERT if it has no key to look for.
+ * An insert starts at PROBE, or at INSERT if it has no key to look for. A write that a trigger may
+ * skip starts at PROBE too, or that trigger would run in CHANGE and again in CHANGE_LOCKED.
  */
 #include <stdlib.h>
 
@@ -117,12 +118,15 @@ static void read_inserted(struct listener *listener, uint32_t position, const PG
 {
     struct trip *trip = trip_of(listener);
     struct entry *entry = &trip->batch->entries[position];
-    if (PQntuples(result) == 0) {
-        return;
-    }
-    entry->status = CARPOOL_OK;
-    if (entry->item->return_row && trip_check_columns(trip, result, 0)) {
+    if (PQntuples(result) > 0 && trip_check_columns(trip, result, 0)) {
         trip_take_row(trip, entry, result, 0, 0);
+    }
+}
+
+static void read_was_stale(struct listener *listener, uint32_t position, const PGresult *result)
+{
+    if (PQntuples(result) > 0) {
+        trip_of(listener)->batch->entries[position].status = CARPOOL_STALE;
     }
 }
 
@@ -193,9 +197,8 @@ static void send_insert(struct trip *trip, struct riders riders)
     const struct item *item = riders.entries[0]->item;
     const bool or_update =
         trip->batch->count == 1 && item->op != CARPOOL_INSERT && source->can_arbitrate;
-    const bool may_be_stale = or_update && source->schema.version != NO_FIELD;
     for (uint32_t i = 0; i < riders.count; i++) {
-        settle(trip, riders.entries[i], STEP_DONE, may_be_stale ? CARPOOL_STALE : CARPOOL_OK);
+        settle(trip, riders.entries[i], STEP_DONE, CARPOOL_OK);
     }
     struct buffer *sql = trip_new_sql(trip);
     sql_put_insert(sql, source, item, or_update);
@@ -205,6 +208,11 @@ static void send_insert(struct trip *trip, struct riders riders)
         insert.subject = (uint32_t)(riders.entries[i] - trip->batch->entries);
         trip_send_batch(trip, insert, shape_of_item(item),
                         (struct riders){trip->batch, riders.entries + i, stride});
+    }
+    if (or_update && source->schema.version != NO_FIELD) {
+        const struct statement was_stale = {
+            .sql = SQL_WAS_STALE, .read = read_was_stale, .subject = insert.subject};
+        connection_send(trip->connection, &was_stale);
     }
 }
 
@@ -261,9 +269,15 @@ static void next_round(struct trip *trip)
     }
 }
 
+/* The probe's lock goes by the privilege and the policies for UPDATE, which a delete may lack. */
+static enum step first_step(const struct source *source, const struct item *item)
+{
+    const bool can_lock = source->may_lock && !(item->op == CARPOOL_DELETE && source->row_security);
+    return item->op == CARPOOL_INSERT || (source->may_skip && can_lock) ? STEP_PROBE : STEP_CHANGE;
+}
+
 void run_write(struct trip *trip)
 {
-
     trip->steps = arena_take(&trip->arena, trip->batch->count * sizeof(enum step));
     sort_entries(trip);
     for (uint32_t i = 0; i < trip->count; i++) {
@@ -271,8 +285,7 @@ void run_write(struct trip *trip)
         if (entry->item->key_count == 0) {
             settle_as_absent(trip, entry);
         } else {
-            settle(trip, entry, entry->item->op == CARPOOL_INSERT ? STEP_PROBE : STEP_CHANGE,
-                   CARPOOL_OK);
+            settle(trip, entry, first_step(trip->source, entry->item), CARPOOL_OK);
         }
     }
     trip_send_begin(trip);

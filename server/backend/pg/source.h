@@ -58,6 +58,8 @@ struct source {
     const char *fingerprint;
     bool reads_by_key;  /* `statement` returns the key, where others return the item's number */
     bool can_arbitrate; /* ON CONFLICT works on its key */
+    bool may_lock;      /* locking a row takes the UPDATE privilege, which deleting it does not */
+    bool may_skip;      /* a trigger can skip the update or delete of a row */
     bool row_security;
 };
 

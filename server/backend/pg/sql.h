@@ -10,10 +10,20 @@
 #include "server/backend/pg/source.h"
 #include "server/core/item.h"
 
-/* Changes whenever a column of the table named by $1 does. */
-#define SQL_FINGERPRINT                                                \
-    "SELECT sum(xmin::text::int8 + attrelid::int8) FROM pg_attribute " \
-    "WHERE attrelid = $1::text::regclass AND attnum > 0"
+/* Changes whenever a column, a unique index or a trigger of the table named by $1 does. */
+#define SQL_FINGERPRINT                                                    \
+    "SELECT sum(xmin::text::int8 + id::int8) FROM ("                       \
+    "  SELECT xmin, attrelid AS id FROM pg_attribute"                      \
+    "  WHERE attrelid = $1::text::regclass AND attnum > 0"                 \
+    "  UNION ALL SELECT xmin, indexrelid FROM pg_index"                    \
+    "  WHERE indrelid = $1::text::regclass AND indisunique AND indisvalid" \
+    "  UNION ALL SELECT xmin, oid FROM pg_trigger"                         \
+    "  WHERE tgrelid = $1::text::regclass AND NOT tgisinternal) AS parts"
+
+/* An upsert that returns nothing has lost to the stored version, or a trigger has skipped it. Only
+ * the first sets this for the rest of the transaction. */
+#define SQL_STALE_SETTING "'carpool.stale'"
+#define SQL_WAS_STALE "SELECT WHERE current_setting(" SQL_STALE_SETTING ", true) = 'on'"
 
 /* Which columns `b` has. */
 struct shape {
@@ -68,8 +78,8 @@ void sql_put_change(struct buffer *sql, const struct source *source, const struc
 void sql_put_probe(struct buffer *sql, const struct source *source, const struct item *item);
 struct shape sql_probe_shape(const struct source *source, const struct item *item);
 
-/* Returns the row, with 0 for a number, and only if the item asks for it or with `or_update`. That
- * makes it an upsert, which returns nothing if the stored version wins. */
+/* Returns the row, with 0 for a number, if the item asks for it. `or_update` makes it an upsert;
+ * SQL_WAS_STALE then returns a row if the stored version won. */
 void sql_put_insert(struct buffer *sql, const struct source *source, const struct item *item,
                     bool or_update);
 

@@ -161,19 +161,19 @@ void sql_put_probe(struct buffer *sql, const struct source *source, const struct
         buffer_printf(sql, " THEN %d ELSE %d END", CARPOOL_STALE, CARPOOL_OK);
     }
     put_join(sql, source, sql_probe_shape(source, item));
-    /* With nothing to set there is no row to lock, and perhaps no right to. */
-    if (item->op == CARPOOL_DELETE ||
-        (item->op != CARPOOL_INSERT && has_assignments(source, item))) {
+    const bool changes =
+        item->op == CARPOOL_DELETE || (item->op != CARPOOL_INSERT && has_assignments(source, item));
+    if (changes && source->may_lock) {
         buffer_append_string(sql, " FOR NO KEY UPDATE OF t");
     }
 }
 
-/* An insert's values have not been parsed yet, and a bad one outranks a key that is taken. */
+/* A write that starts here has not had its values parsed, and a bad one outranks other answers. */
 struct shape sql_probe_shape(const struct source *source, const struct item *item)
 {
     struct shape shape = shape_of_item(item);
     const struct cell *version = item_cell(item, source->schema.version);
-    if (item->op != CARPOOL_INSERT) {
+    if (item->op != CARPOOL_INSERT && !source->may_skip) {
         shape.count = version != NULL ? (uint16_t)(version - item->cells + 1) : item->key_count;
     }
     return shape;
@@ -191,8 +191,10 @@ static void put_on_conflict(struct buffer *sql, const struct source *source,
     }
     buffer_append_string(sql, ") DO UPDATE SET ");
     put_assignments(sql, source, item, true);
-    buffer_append_string(sql, " WHERE ");
+    buffer_append_string(sql, " WHERE CASE WHEN ");
     put_is_newer(sql, source, item, true);
+    buffer_append_string(sql, " THEN true ELSE set_config(" SQL_STALE_SETTING
+                              ", 'on', true) IS NULL END");
 }
 
 void sql_put_insert(struct buffer *sql, const struct source *source, const struct item *item,
@@ -223,7 +225,7 @@ void sql_put_insert(struct buffer *sql, const struct source *source, const struc
     if (or_update) {
         put_on_conflict(sql, source, item);
     }
-    if (or_update || item->return_row) {
+    if (item->return_row) {
         put_returned(sql, " RETURNING 0", source, item);
     }
     buffer_free(&names);

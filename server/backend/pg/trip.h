@@ -104,7 +104,7 @@ void trip_send_settings(struct trip *trip);
 
 void trip_send_begin(struct trip *trip);
 
-/* Sets `is_outdated` if the table's columns have changed. */
+/* Sets `is_outdated` if the table's definition has changed. */
 void trip_send_fingerprint(struct trip *trip);
 
 void trip_end_round(struct trip *trip, void (*next)(struct trip *trip));
