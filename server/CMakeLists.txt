@@ -19,6 +19,3 @@ target_link_libraries(carpoold PRIVATE server_config server_dev server_ops serve
                       server_jobs server_tokens backend_cache backend_pg backend_plugin
                       front_grpc front_http front_shm)
 add_dependencies(carpoold determinant)
-
-# proto/grpc_link.c has a function of the same name.
-target_compile_definitions(backend_redis PRIVATE link_start=redis_link_start)
