@@ -7,6 +7,7 @@
 struct batch_report {
     const char *pipeline;
     const char *operation; /* "read", "write" or "identify" */
+    bool runs_plugin;      /* and so made no trip to PostgreSQL */
     uint32_t item_count;
     int64_t started_us; /* core handed it to its handler */
     int64_t sent_us;    /* the handler sent it to the database; 0 if it never did */
