@@ -29,10 +29,9 @@ static bool has_producer(const struct entry *entry)
 
 static int compare_producers(const struct call *a, const struct call *b)
 {
-    if (a->identity != b->identity) {
-        return strcmp(a->identity->name, b->identity->name);
-    }
-    return text_compare(a->request.producer, b->request.producer);
+    /* An identity with two tokens is two structs with one name. */
+    const int order = a->identity == b->identity ? 0 : strcmp(a->identity->name, b->identity->name);
+    return order != 0 ? order : text_compare(a->request.producer, b->request.producer);
 }
 
 static int compare_numbers(const void *first, const void *second)

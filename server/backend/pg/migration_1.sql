@@ -161,9 +161,11 @@ BEGIN
     RETURN highest + 1;
 END $$;
 
+-- A name whose blocks have run ahead of the clock stays, or they would be given out again.
 CREATE FUNCTION carpool.forget_idle_producers(idle_us bigint) RETURNS void LANGUAGE sql AS $$
     DELETE FROM carpool.producers WHERE (owner, name) IN (
         SELECT owner, name FROM carpool.producers
         WHERE used_at < now() - idle_us * interval '1 microsecond'
+          AND reserved < extract(epoch FROM now()) * 1000000
         LIMIT 10000 FOR UPDATE SKIP LOCKED)
 $$;
