@@ -52,6 +52,12 @@ static struct carpool_value make_text(struct maker *maker, uint64_t number)
     return carpool_sized(CARPOOL_TEXT, start, (size_t)(end - start));
 }
 
+static struct carpool_value make_example(struct maker *maker, uint64_t number)
+{
+    (void)number;
+    return maker->example;
+}
+
 static struct carpool_value make_bytes(struct maker *maker, uint64_t number)
 {
     struct carpool_value value = make_text(maker, number);
@@ -147,6 +153,7 @@ struct maker maker_for(struct carpool_row field)
         .min =
             saturated(fmaxl(ceill(maker_number_in(description_member(field, "min"))), INT64_MIN)),
         .max = saturated(floorl(maker_number_in(description_member(field, "max")))),
+        .example = description_member(field, "example"),
         .max_length = length_in(sql_type),
     };
     maker.nearer_bound = description_member(field, maker.min > 1 ? "min" : "max");
@@ -161,6 +168,8 @@ struct maker maker_for(struct carpool_row field)
         if (maker.make == make_integer || maker.make == make_decimal) {
             maker.make = make_number;
         }
+    } else if (maker.example.text.size > 0) {
+        maker.make = make_example;
     }
     return maker;
 }

@@ -12,6 +12,7 @@ struct maker {
     int64_t min;
     int64_t max;
     struct carpool_value nearer_bound;
+    struct carpool_value example;
     size_t max_length;
     char text[48];
 };

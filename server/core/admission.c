@@ -10,7 +10,7 @@ enum {
     MOST_CALL_BYTES = 256 << 20,
 };
 
-static bool has_room(const struct lane *lane)
+bool admission_has_room(const struct lane *lane)
 {
     return lane->admitted_items < lane->pipeline->settings->capacity &&
            lane->admitted_bytes < MOST_ADMITTED_BYTES;
@@ -24,7 +24,8 @@ static bool is_overloaded_by(const struct lane *lane, const struct call *call)
         return false;
     }
     if (settings->when_full == WHEN_FULL_FAIL &&
-        (lane->counters->queued + call->item_count > settings->capacity || !has_room(lane))) {
+        (lane->counters->queued + call->item_count > settings->capacity ||
+         !admission_has_room(lane))) {
         return true;
     }
     return lane->call_bytes + call->size_bytes > MOST_CALL_BYTES;
@@ -94,7 +95,8 @@ static void admit_next_item(struct lane *lane, struct call *call)
 static bool admit_call(struct lane *lane, struct call *call)
 {
     call_hold(call);
-    while (call->admitted_count < call->item_count && has_room(lane) && !awaits_check(lane, call)) {
+    while (call->admitted_count < call->item_count && admission_has_room(lane) &&
+           !awaits_check(lane, call)) {
         admit_next_item(lane, call);
     }
     const bool is_in = call->admitted_count == call->item_count;

@@ -117,10 +117,29 @@ static int64_t lock_wait_us(const struct batch *batch)
                                                                    : USUAL_LOCK_WAIT_US;
 }
 
+/* The pipeline's timeout counts afresh for a batch: under overload every item leaves the queue near
+ * it, and none would ever finish. */
+static int64_t wanted_us(struct batch *batch)
+{
+    const int64_t now_us = batch->lane->pipeline->core->now_us;
+    int64_t longest_us = 0;
+    LIST_EACH (link, &batch->items) {
+        const struct call *call = item_of(link)->call;
+        const int64_t left_us =
+            call->arrived_us + (int64_t)call->request.timeout_ms * 1000 - now_us;
+        if (call->request.timeout_ms == 0 || left_us >= batch->timeout_us) {
+            return batch->timeout_us;
+        }
+        longest_us = left_us > longest_us ? left_us : longest_us;
+    }
+    return longest_us > 0 ? longest_us : batch->timeout_us;
+}
+
 static void hand_over(struct batch *batch)
 {
     struct pipeline *pipeline = batch->lane->pipeline;
     batch->timeout_us = pipeline->settings->timeout_us;
+    batch->wanted_us = wanted_us(batch);
     batch->started_us = pipeline->core->now_us;
     batch->sent_us = 0;
     batch->failure = (struct carpool_outcome){0};
@@ -203,7 +222,7 @@ static struct batch *take_from_queue(struct lane *lane)
 static bool is_jammed(const struct lane *lane)
 {
     return lane->in_flight == 0 && !list_is_empty(&lane->waiting_calls) &&
-           !call_of(lane->waiting_calls.next)->awaits_check;
+           !admission_has_room(lane);
 }
 
 static bool start_next(struct lane *lane)

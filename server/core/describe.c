@@ -101,6 +101,7 @@ static void put_field(struct buffer *out, const struct pipeline *pipeline, uint1
     put_flag(out, "has_default", field->has_default);
     put_bound(out, "min", field, field->min, field->lowest);
     put_bound(out, "max", field, field->max, field->highest);
+    put_text(out, "example", text_of(field->example != NULL ? field->example : ""));
     row_end(out, row);
 }
 

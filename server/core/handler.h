@@ -41,6 +41,8 @@ struct batch {
     uint32_t attempts; /* with these items, counting this one */
     int64_t lock_wait_us;
     int64_t timeout_us;
+    int64_t
+        wanted_us; /* after this long, every caller's own deadline has passed; or `timeout_us` */
 
     /* For the handler to set. */
     int64_t sent_us;

@@ -182,6 +182,15 @@ char *partitioning_init(struct partitioning *partitioning, const struct pipeline
     return set_configured_delays(partitioning, schema);
 }
 
+void partitioning_follow(struct partitioning *partitioning, const struct schema *schema)
+{
+    const struct names *names = &partitioning->settings->partition_by;
+    for (size_t i = 0; i < names->count; i++) {
+        const uint16_t field = schema_find(schema, text_of(names->names[i]), 0);
+        partitioning->fields[i] = field < schema->key_count ? field : 0;
+    }
+}
+
 void partitioning_free(struct partitioning *partitioning)
 {
     struct named_delay *named = partitioning->named_delays;

@@ -21,6 +21,9 @@ struct partitioning {
 
 void partitioning_free(struct partitioning *partitioning);
 
+/* After a change of schema. The key's first field stands in for one that has left the key. */
+void partitioning_follow(struct partitioning *partitioning, const struct schema *schema);
+
 /* Equal for the items of one partition. Valid until the next call. */
 struct carpool_text partitioning_id(struct partitioning *partitioning, const struct item *item);
 

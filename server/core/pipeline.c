@@ -105,6 +105,7 @@ void handler_set_schema(struct handler *handler, const struct schema *schema)
         pipeline->key_generation = pipeline->generation;
     }
     use_schema(pipeline, schema);
+    partitioning_follow(&pipeline->partitioning, schema);
     cache_link_writers(pipeline->core);
     if (pipeline->cache != NULL) {
         cache_forget_all(pipeline->cache);

@@ -104,6 +104,8 @@ bool lane_has_work(const struct lane *lane);
 
 void admission_submit(struct pipeline *pipeline, struct call *call);
 
+bool admission_has_room(const struct lane *lane);
+
 /* Admits from the waiting calls for as long as there is room. */
 void admission_continue(struct lane *lane);
 

@@ -39,7 +39,8 @@ struct field {
     enum field_type type;
     const char *column; /* its name in the table or the SQL */
     const char *sql_type;
-    int64_t lowest; /* an integer type's range */
+    const char *example; /* an enum's first label; else empty or NULL */
+    int64_t lowest;      /* an integer type's range */
     int64_t highest;
     const char *min; /* the user's rules as plain decimals, or NULL */
     const char *max;

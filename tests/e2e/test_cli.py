@@ -19,7 +19,7 @@ CREATE TABLE wide (
     label text UNIQUE NOT NULL, flag boolean NOT NULL, amount numeric(3,2) NOT NULL,
     ratio float8 NOT NULL, raw bytea NOT NULL, data jsonb NOT NULL, tags text[] NOT NULL,
     seen timestamptz NOT NULL, day date NOT NULL, host inet, mood mood,
-    twice int GENERATED ALWAYS AS (small * 2) STORED);
+    temper mood NOT NULL, twice int GENERATED ALWAYS AS (small * 2) STORED);
 CREATE TABLE hosts (id bigint PRIMARY KEY, host inet NOT NULL);
 """
 CONFIG = """

@@ -144,12 +144,14 @@ def test_a_deadline_ends_a_queued_write_for_good(door, one_door, db, background,
     assert transactions(db, late) == []
 
 
-def test_a_batch_already_sent_outlives_its_callers_deadline(one_door, db, background, writes):
+def test_a_batch_already_sent_ends_at_its_callers_deadline(one_door, db, background, writes):
+    sent = writes(1)
     with db.holding(GATE):
-        call = background(one_door.update, "rows", writes(1), False, 0.5)
+        call = background(one_door.update, "rows", sent, False, 0.5)
         db.wait_for_backend("Timeout")
-        time.sleep(0.7)
-    assert statuses(call.result()) == ["OK"]
+        assert statuses(call.result(timeout=20)) == ["TIMEOUT"]
+    wait_until(lambda: db.value(AT_GATE) == 0, "the backend to finish")
+    assert transactions(db, sent) == []
 
 
 def test_the_pipelines_timeout_ends_a_batch_that_hangs(door, db, writes):

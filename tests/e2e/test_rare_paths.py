@@ -1,5 +1,7 @@
 """The promises where the database changes, misbehaves or is short of something."""
 
+import time
+
 import pytest
 from doors import Write, statuses
 from harness.metrics import Metrics
@@ -17,7 +19,6 @@ GRANT SELECT, INSERT, DELETE ON links TO linker;
 CREATE TABLE picky (id bigint PRIMARY KEY, version int, v text);
 CREATE FUNCTION pick() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
     IF NEW.v = 'skip' THEN RETURN NULL; END IF;
-    IF NEW.v = 'slow' THEN PERFORM pg_sleep(60); END IF;
     RETURN NEW;
 END $$;
 CREATE TRIGGER pick BEFORE INSERT ON picky FOR EACH ROW EXECUTE FUNCTION pick();
@@ -39,11 +40,12 @@ CREATE CONSTRAINT TRIGGER linger AFTER INSERT ON lingering INITIALLY DEFERRED
 CONFIG = """
 pipelines:
   rows: {table: rows}
+  single: {table: rows, max_concurrency: 1}
   amounts: {table: amounts}
-  picky: {table: picky, version: version, timeout: 50s}
+  picky: {table: picky, version: version}
   lingering: {table: lingering}
   cramped: {table: rows, capacity: 4, max_delay: 1h, timeout: 2h}
-  nap: {params: {seconds: int}, query: "SELECT n, pg_sleep(seconds)::text FROM batch", timeout: 50s}
+  nap: {params: {seconds: int}, query: "SELECT n, pg_sleep(seconds)::text FROM batch"}
   sorted:
     params: {size: int}
     query: |
@@ -53,12 +55,14 @@ pipelines:
 
 def test_a_new_primary_key_is_noticed_before_a_write(db, start_server, connect):
     db.sql("CREATE TABLE rekeyed (id int PRIMARY KEY, tenant int NOT NULL, v text)")
-    door = connect(start_server("pipelines: {p: {table: rekeyed}}"))
+    door = connect(start_server("pipelines: {p: {table: rekeyed, partition_by: [id]}}"))
     door.put("p", {"id": 1, "tenant": 1, "v": "first"})
-    db.sql("ALTER TABLE rekeyed DROP CONSTRAINT rekeyed_pkey, ADD PRIMARY KEY (id, tenant)")
+    db.sql("ALTER TABLE rekeyed DROP CONSTRAINT rekeyed_pkey, ADD PRIMARY KEY (tenant, id)")
     second = {"id": 1, "tenant": 2, "v": "second"}
     wait_until(lambda: door.put("p", second).status == "OK", "the new key")
     assert db.sql("TABLE rekeyed ORDER BY tenant") == [(1, 1, "first"), (1, 2, "second")]
+    [pipeline] = door.describe("p")
+    assert [field["name"] for field in pipeline["fields"] if field["partition"]] == ["id"]
 
 
 def test_own_sql_gives_no_value_under_another_columns_name(db, start_server, connect, cleanup):
@@ -104,6 +108,24 @@ def test_slow_reads_hold_up_no_write(db, start_server, connect, background, new_
 def test_a_full_queue_does_not_wait_out_its_delay(one_door, new_id):
     results = one_door.update("cramped", [Write({"id": new_id()}) for _ in range(12)], False, 3)
     assert statuses(results) == ["OK"] * 8 + ["TIMEOUT"] * 4
+
+
+@pytest.mark.parametrize("door_name", ["unary", "stream", "http"])  # the C client has its own timer
+def test_a_slow_read_ends_at_its_callers_deadline(door):
+    assert statuses(door.query("nap", [10], timeout_s=0.3)) == ["TIMEOUT"]
+    assert statuses(door.query("nap", [0])) == ["OK"]
+
+
+def test_a_batch_runs_on_while_one_of_its_callers_waits(one_door, db, background):
+    with db.holding("LOCK rows"):
+        first = background(one_door.query, "single", [-1])
+        db.wait_for_backend("Lock")
+        calls = [background(one_door.query, "single", [-2], limit) for limit in (0.5, None)]
+        time.sleep(0.2)
+        db.sql("SELECT pg_cancel_backend(pid) FROM pg_locks WHERE NOT granted")
+        first.result()
+        time.sleep(0.6)
+    assert statuses(calls[1].result()) == ["NOT_FOUND"]
 
 
 def test_a_commit_is_waited_for_past_its_callers_deadline(one_door, db, new_id):

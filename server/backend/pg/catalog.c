@@ -46,7 +46,9 @@ static const char type_query[] =
     "  FROM chain JOIN pg_type t USING (oid) WHERE t.typtype = 'd') "
     "SELECT oid, modifier, depth > 0 AS is_domain, t.typcategory AS category,"
     "  format_type($1, $2) AS declared, format_type(oid, -1) AS base,"
-    "  format_type(oid, modifier) AS modified "
+    "  format_type(oid, modifier) AS modified,"
+    "  (SELECT enumlabel FROM pg_enum WHERE enumtypid = t.oid"
+    "   ORDER BY enumsortorder LIMIT 1) AS first_label "
     "FROM chain JOIN pg_type t USING (oid) ORDER BY depth DESC LIMIT 1";
 
 bool catalog_refuse(struct catalog *catalog, const char *format, ...)
@@ -171,6 +173,7 @@ bool catalog_describe_type(struct catalog *catalog, const char *oid, const char 
         .base_oid = (Oid)strtoul(catalog_text(result, 0, "oid"), NULL, 10),
         .declared = source_keep(source, catalog_text(result, 0, "declared")),
         .base = source_keep(source, catalog_text(result, 0, "base")),
+        .first_label = source_keep(source, catalog_text(result, 0, "first_label")),
         .is_domain = catalog_flag(result, 0, "is_domain"),
     };
     classify(type, catalog_text(result, 0, "category")[0],

@@ -50,6 +50,7 @@ uint16_t source_add_field(struct source *source, const char *name, const struct 
         .type = column->type.field_type,
         .column = column->name,
         .sql_type = column->type.declared,
+        .example = column->type.first_label,
         .lowest = column->type.lowest,
         .highest = column->type.highest,
         .nullable = true,

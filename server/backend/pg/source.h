@@ -11,9 +11,10 @@
 struct sql_type {
     enum field_type field_type;
     Oid base_oid;
-    const char *declared; /* the column's own type: a domain, or with its modifier */
-    const char *base;     /* below all domains, and with no modifier, so a cast never cuts */
-    const char *rounded;  /* `base` with the modifier, if storing rounds to it; else `base` */
+    const char *declared;    /* the column's own type: a domain, or with its modifier */
+    const char *base;        /* below all domains, and with no modifier, so a cast never cuts */
+    const char *rounded;     /* `base` with the modifier, if storing rounds to it; else `base` */
+    const char *first_label; /* of an enum, and not SQL; else empty */
     bool is_domain;
     bool is_string;
     bool is_zoneless; /* a timestamp without time zone, or an array of them */

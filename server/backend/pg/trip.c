@@ -12,6 +12,11 @@
 #include "server/engine/offload.h"
 #include "server/ops/log.h"
 
+enum {
+    /* Giving up costs a connection, so however short the callers' deadlines, a trip gets this. */
+    SHORTEST_PATIENCE_US = 250 * 1000,
+};
+
 /* Own SQL gets the planner's usual freedom back. */
 #define TRANSACTION_SETTINGS                      \
     "set_config('lock_timeout', $1, true), "      \
@@ -100,12 +105,34 @@ void trip_abandon(struct trip *trip, enum carpool_status status, const char *mes
     connection_abandon(trip->connection);
 }
 
+static void set_deadline(struct trip *trip, int64_t after_us)
+{
+    const struct timeval after = {after_us / 1000000, after_us % 1000000};
+    memory_require(trip->deadline != NULL && evtimer_add(trip->deadline, &after) == 0);
+}
+
+/* A trip that nobody waits for ends before the pipeline's timeout. Jobs and the like run on. */
+static int64_t patience_us(const struct trip *trip)
+{
+    const struct batch *batch = trip->batch;
+    if (trip->route->run != NULL || batch->timeout_us <= SHORTEST_PATIENCE_US) {
+        return batch->timeout_us;
+    }
+    return batch->wanted_us > SHORTEST_PATIENCE_US ? batch->wanted_us : SHORTEST_PATIENCE_US;
+}
+
 /* A hung backend still acknowledges TCP, and asking it to cancel would block. So hang up. */
 static void on_deadline(evutil_socket_t descriptor, short what, void *argument)
 {
     (void)descriptor;
     (void)what;
     struct trip *trip = argument;
+    /* A COMMIT is worth hearing the end of, and work on the catalog serves later callers too. */
+    if (trip->spare_us > 0 && (trip->commit_sent || trip->lent_session != NULL)) {
+        set_deadline(trip, trip->spare_us);
+        trip->spare_us = 0;
+        return;
+    }
     log_warn("pipeline %s: the database did not answer within the timeout",
              trip->route->config->settings.name);
     if (trip->lent_session != NULL) {
@@ -159,8 +186,8 @@ void trip_start(struct route *route, struct batch *batch, enum pool_use use)
     for (uint32_t i = 0; i < batch->count; i++) {
         trip->entries[i] = &batch->entries[i];
     }
-    const struct timeval timeout = {batch->timeout_us / 1000000, batch->timeout_us % 1000000};
-    memory_require(trip->deadline != NULL && evtimer_add(trip->deadline, &timeout) == 0);
+    set_deadline(trip, patience_us(trip));
+    trip->spare_us = batch->timeout_us - patience_us(trip);
     batch->sent_us = engine_now_us(backend->engine);
     connection_set_listener(connection, &trip->listener);
     if (batch->kind == BATCH_WRITE) {

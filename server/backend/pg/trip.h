@@ -39,6 +39,7 @@ struct trip {
     struct connection *connection;
     enum pool_use use;
     struct event *deadline;
+    int64_t spare_us; /* from `deadline` to the pipeline's timeout */
     void (*next)(struct trip *trip);
     struct arena arena;     /* lasts as long as the trip */
     struct entry **entries; /* those of the batch's that are to run; a step may sort them */
