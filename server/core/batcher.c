@@ -8,6 +8,8 @@
 enum {
     /* Of the items, and of the answers that the last batch leads us to expect. */
     MOST_BATCH_BYTES = 4 << 20,
+    /* From this many items on, a second statement costs less than it gains. */
+    SMALLEST_CROWD = 128,
 
     /* Longer than another replica's batch holds its rows, and short enough for the batch-mates. */
     USUAL_LOCK_WAIT_US = 100 * 1000,
@@ -208,6 +210,33 @@ static bool start_aside(struct lane *lane)
     return true;
 }
 
+/* Callers that wait for their answers move in step, and would keep one connection busy and the rest
+ * idle. So a crowd that finds the lane empty leaves as two batches. A list stays whole. */
+static void leave_half_for_next_slot(struct lane *lane, struct batch *batch)
+{
+    const struct partitioning *partitioning = &lane->pipeline->partitioning;
+    if (lane->in_flight > 0 || lane->most_in_flight == 1 || lane->admitted_items < SMALLEST_CROWD ||
+        !queue_is_empty(&lane->queue) || partitioning->default_delay_us > 0 ||
+        partitioning->named_delays != NULL) {
+        return;
+    }
+    struct list rest;
+    list_init(&rest);
+    const struct call *first = item_of(batch->items.next)->call;
+    const struct call *moving = NULL;
+    for (size_t count = 0;; count++) {
+        struct list *last = batch->items.previous;
+        const struct call *call = item_of(last)->call;
+        if (call == first || (call != moving && count >= lane->admitted_items / 2)) {
+            break;
+        }
+        moving = call;
+        list_remove(last);
+        list_insert_after(&rest, last);
+    }
+    queue_put_back(&lane->queue, &rest);
+}
+
 static struct batch *take_from_queue(struct lane *lane)
 {
     const size_t affordable = MOST_BATCH_BYTES / (lane->answer_bytes + 1);
@@ -215,6 +244,7 @@ static struct batch *take_from_queue(struct lane *lane)
         affordable < lane->size_limit ? (uint32_t)affordable : lane->size_limit;
     struct batch *batch = batch_new(lane, lane->kind);
     queue_take(&lane->queue, most_items, MOST_BATCH_BYTES, &batch->items);
+    leave_half_for_next_slot(lane, batch);
     return batch;
 }
 
