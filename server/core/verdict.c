@@ -238,6 +238,7 @@ static void tell_observer(struct batch *batch, enum verdict verdict)
     const struct batch_report report = {
         .pipeline = pipeline->settings->name,
         .operation = operations[batch->kind],
+        .runs_plugin = pipeline->schema->kind == SCHEMA_PLUGIN,
         .item_count = batch->count,
         .started_us = batch->started_us,
         .sent_us = batch->sent_us,
