@@ -234,6 +234,23 @@ def test_a_resend_that_overtakes_its_original_runs_in_its_place(
     assert producer.effects() == [1]
 
 
+def test_names_stay_apart_in_a_batch_with_two_tokens_of_one_identity(
+    db, start_server, connect, new_id, background, tmp_path
+):
+    tokens = "the-old-token", "the-new-token"
+    (tmp_path / "app").write_text("\n".join(tokens))
+    pairs = "  pairs: {table: accounts, batch_size: 2, max_delay: 20s}\n"
+    access = f"access: [{{name: app, token_file: '{tmp_path}/app', write: '*'}}]\n"
+    server = start_server(CONFIG + pairs + access)
+    old, new = (connect(server, token=token) for token in tokens)
+    first, second = Producer(db, new_id()), Producer(db, new_id())
+    waiting = background(first.send, old, 1, pipeline="pairs")
+    assert second.send(new, 2, pipeline="pairs") + waiting.result() == ["OK", "OK"]
+    assert first.send(new, 1, 2) == ["DUPLICATE", "OK"]
+    assert second.send(old, 1, 2) == ["OK", "DUPLICATE"]
+    assert first.effects() == second.effects() == [1, 2]
+
+
 @pytest.mark.parametrize("pooler", [False, True], ids=["direct", "PgBouncer"])
 def test_racing_replicas_apply_each_number_once(
     db, start_server, connect, cleanup, producer, background, pooler
@@ -331,6 +348,20 @@ def test_a_name_that_has_run_out_of_numbers_gets_none(one_door, producer):
     assert producer.send(one_door, HIGHEST - 5) == ["OK"]
     with pytest.raises(CallError, match="^INVALID"):
         one_door.reserve(producer.name, 100)
+
+
+def test_a_name_is_kept_until_the_clock_has_passed_its_blocks(db, start_server, connect, new_id):
+    """Or a client that slept through the expiry would hold numbers that are given out again."""
+    ahead, expired, busy = (Producer(db, new_id()) for _ in range(3))
+    door = connect(start_server(CONFIG))
+    held = door.reserve(ahead.name, 10**9)
+    door.reserve(expired.name, 1)
+    age = "UPDATE carpool.producers SET used_at = now() - interval '8 days' WHERE name IN %s"
+    db.sql(age, (ahead.name, expired.name))
+    door = connect(start_server(CONFIG))
+    numbers = iter(range(10**6))
+    wait_until(lambda: busy.send(door, next(numbers)) and not ledger_bytes(db, expired), "expiry")
+    assert door.reserve(ahead.name, 1) >= held + 10**9
 
 
 def test_a_name_is_kept_for_seven_days_and_then_is_new(db, start_server, connect, new_id):
