@@ -109,8 +109,6 @@ class Caller:
         except NoAnswerError:
             pass
         except CallError as error:
-            if error.__cause__:
-                return failure(NO_ANSWER)  # DEBUG
             return failure(error.status)
         except Exception:
             if self._door is not self._killed:

@@ -180,9 +180,14 @@ class RingClient:
         """Sends what it can, and says whether the server has read all that was queued."""
         return not self.push() and not self.unsent and self.load(REQUESTS_READ) == self._written
 
-    def _pull(self) -> bool:
+    def sip(self) -> bool:
+        """Reads just enough not to count as stalled, and says whether an answer has begun."""
+        self._pull(1024)
+        return self._read > 0
+
+    def _pull(self, most_bytes: int = RING_BYTES) -> bool:
         offset = self._read % RING_BYTES
-        size = min(self.load(ANSWERS_WRITTEN) - self._read, RING_BYTES - offset)
+        size = min(self.load(ANSWERS_WRITTEN) - self._read, RING_BYTES - offset, most_bytes)
         if size == 0:
             return False
         self._received += self.segment[ANSWER_RING + offset : ANSWER_RING + offset + size]
