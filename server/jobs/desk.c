@@ -20,7 +20,8 @@ enum {
 struct errand {
     struct line *line;
     struct call *call;
-    struct event *timer; /* for the next look; NULL until one is needed */
+    struct event *timer; /* for its next step; NULL until one is needed */
+    bool is_checked;     /* by the plug-in, and still to be submitted */
 
     /* A watch's own. */
     struct list link;
@@ -49,29 +50,53 @@ static void ask_about_ticket(struct errand *errand, enum job_operation operation
                 job_store_call_with(errand->line->store, operation, &call->request, fields));
 }
 
-static void submit(struct errand *errand)
+static struct carpool_row input_of(const struct errand *errand)
 {
-    const struct request *request = &errand->call->request;
-    struct carpool_text items = request->items;
+    struct carpool_text items = errand->call->request.items;
     struct request_item input = {0};
     memory_require(request_next_item(&items, &input));
-    send_errand(errand, job_store_call(errand->line->store, JOB_SUBMIT, request, input.row));
+    return input.row;
 }
 
-static void on_look_due(evutil_socket_t descriptor, short what, void *argument)
+static void submit(struct errand *errand)
+{
+    send_errand(errand, job_store_call(errand->line->store, JOB_SUBMIT, &errand->call->request,
+                                       input_of(errand)));
+}
+
+static void ask_for_check(struct errand *errand)
+{
+    const struct request request = {
+        .tag = errand->call->request.tag,
+        .kind = CARPOOL_QUERY,
+        .timeout_ms = errand->call->request.timeout_ms,
+        .pipeline = text_of(errand->line->checker),
+    };
+    struct call *asking = job_call_new(request, input_of(errand));
+    asking->context = errand;
+    engine_submit(errand->line->jobs->engine, asking, &errand->line->checks);
+}
+
+/* The step that follows a check is the submit, and any other a look. */
+static void on_step_due(evutil_socket_t descriptor, short what, void *argument)
 {
     (void)descriptor;
     (void)what;
     struct errand *errand = argument;
     errand->is_waiting = false;
     errand->has_news = false;
-    ask_about_ticket(errand, JOB_LOOK);
+    if (errand->is_checked) {
+        errand->is_checked = false;
+        submit(errand);
+    } else {
+        ask_about_ticket(errand, JOB_LOOK);
+    }
 }
 
-static void look_at(struct errand *errand, int64_t due_us)
+static void go_on_at(struct errand *errand, int64_t due_us)
 {
     if (errand->timer == NULL) {
-        errand->timer = jobs_new_timer(errand->line->jobs, on_look_due, errand);
+        errand->timer = jobs_new_timer(errand->line->jobs, on_step_due, errand);
     }
     errand->is_waiting = true;
     jobs_set_timer(errand->line->jobs, errand->timer, due_us);
@@ -96,7 +121,7 @@ static bool keep_watching(struct errand *errand)
         return false;
     }
     const int64_t due_us = errand->has_news ? now_us : next_poll_us(errand->line, now_us);
-    look_at(errand, due_us < errand->ends_us ? due_us : errand->ends_us);
+    go_on_at(errand, due_us < errand->ends_us ? due_us : errand->ends_us);
     return true;
 }
 
@@ -156,7 +181,7 @@ static bool follow_up(struct errand *errand, const struct call *asking, const st
     spread_news(errand, ticket);
     const bool lacks_outcome = text_is(state, "done") || text_is(state, "failed");
     if (lacks_outcome) {
-        look_at(errand, 0);
+        go_on_at(errand, 0);
     }
     return lacks_outcome;
 }
@@ -167,6 +192,19 @@ static void on_answered(struct origin *origin, struct call *asking)
     struct errand *errand = asking->context;
     struct ticket ticket;
     if (!read_ticket(asking, &ticket) || !follow_up(errand, asking, &ticket)) {
+        finish(errand, asking);
+    }
+    call_free(asking);
+}
+
+static void on_checked(struct origin *origin, struct call *asking)
+{
+    (void)origin;
+    struct errand *errand = asking->context;
+    if (jobs_outcome_of(asking).status == CARPOOL_OK) {
+        errand->is_checked = true;
+        go_on_at(errand, 0);
+    } else {
         finish(errand, asking);
     }
     call_free(asking);
@@ -220,7 +258,7 @@ static void take(struct desk *desk, struct call *call)
         begin_watch(errand);
     }
     if (call->request.kind == CARPOOL_SUBMIT_JOB) {
-        submit(errand);
+        (line->checker != NULL ? ask_for_check : submit)(errand);
     } else {
         ask_about_ticket(errand, call->request.kind == CARPOOL_CANCEL_JOB ? JOB_CANCEL : JOB_LOOK);
     }
@@ -231,6 +269,7 @@ void desk_open(struct line *line)
     line->desk.take = take;
     line->errands =
         (struct origin){.door = DOOR_JOBS, .is_internal = true, .answered = on_answered};
+    line->checks = (struct origin){.door = DOOR_JOBS, .is_internal = true, .answered = on_checked};
     list_init(&line->watches);
 }
 
@@ -238,7 +277,7 @@ static void wake(struct errand *errand)
 {
     errand->has_news = true;
     if (errand->is_waiting) {
-        look_at(errand, 0);
+        go_on_at(errand, 0);
     }
 }
 

@@ -78,6 +78,7 @@ static void add_line(struct jobs *jobs, const struct pipeline_config *config,
     line->config = config;
     line->store =
         job_store_open(postgres, config, is_plugin ? plugins_schema(plugins, config) : NULL);
+    line->checker = is_plugin ? plugins_checker(plugins, config) : NULL;
     desk_open(line);
     runner_open(line);
     struct handler *handler =

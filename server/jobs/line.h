@@ -27,8 +27,10 @@ struct line {
     struct jobs *jobs;
     const struct pipeline_config *config;
     struct job_store *store;
+    const char *checker; /* the pipeline that checks a plug-in's input, or NULL */
     struct desk desk;
     struct origin errands;
+    struct origin checks;
     struct list watches;
     size_t watch_count;
     struct runner runner;

@@ -4,15 +4,19 @@ import json
 import math
 import re
 import subprocess
+import time
 from decimal import Decimal
 from random import Random
 
 import pytest
 from doors.door import Json, statuses
+from harness.metrics import Metrics
 from harness.server import startup_error
 from harness.support import ROOT, wait_until
 
 CONFIG = "pipelines:\n  determinant: {plugin: determinant.so}\n"
+
+[GREETING] = re.findall(r"```c\n(.*?)```", (ROOT / "docs/plugins.md").read_text(), re.DOTALL)
 
 UNRULY = r"""
 #include <string.h>
@@ -47,6 +51,31 @@ const struct carpool_plugin carpool_plugin = {CARPOOL_PLUGIN_VERSION, in, 1, out
 """
 
 
+# It makes a file for each item, and answers it with JSON once that is gone.
+PATIENT = r"""
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+#include <carpool_plugin.h>
+
+static void run(struct carpool_batch *batch)
+{
+    for (size_t i = 0; i < batch->count; i++) {
+        const struct carpool_value *in = batch->inputs(batch, i);
+        if (in[0].text.size > 0) fclose(fopen(in[0].text.data, "w"));
+        while (access(in[0].text.data, F_OK) == 0 && !batch->is_cancelled(batch, i)) usleep(1000);
+        const struct carpool_value out[] = {
+            {CARPOOL_JSON, 0, in[1].text}, {CARPOOL_INTEGER, 7, {"left over", 1 << 30}}};
+        if (!batch->is_cancelled(batch, i)) batch->answer(batch, i, out);
+    }
+}
+
+static const struct carpool_plugin_field in[] = {{"path", CARPOOL_TEXT}, {"json", CARPOOL_TEXT}};
+static const struct carpool_plugin_field out[] = {{"j", CARPOOL_JSON}, {"i", CARPOOL_INTEGER}};
+const struct carpool_plugin carpool_plugin = {CARPOOL_PLUGIN_VERSION, in, 2, out, 2, run};
+"""
+
+
 @pytest.fixture
 def config_for(tmp_path):
     def build(source):
@@ -72,6 +101,8 @@ def determinant(door, matrix):
         ([[0, 1], [1, 0]], "-1"),
         ([[6, 1, 1], [4, -2, 5], [2, 8, 7]], "-306"),
         ([[1e-200, 0], [0, 1e200]], "1"),
+        ([[1e200, 1e-200], [1e200, 3e-200]], "2"),
+        ([[1e200, 1e200], [1e-200, 3e-200]], "2"),
         ([[0, 0], [0, 0]], "0"),
         ([[1, 2, 3], [4, 5, 6], [7, 8, 9]], "0"),
         ([[0.1, 0.2], [0.3, 0.6]], "0"),
@@ -111,8 +142,7 @@ def test_what_is_not_a_square_matrix_is_invalid(one_door, matrix):
 
 
 def test_the_manuals_example_works(config_for, start_server, connect):
-    [source] = re.findall(r"```c\n(.*?)```", (ROOT / "docs/plugins.md").read_text(), re.DOTALL)
-    greeted, refused = connect(start_server(config_for(source))).query("own", ["world", "x" * 99])
+    greeted, refused = connect(start_server(config_for(GREETING))).query("own", ["world", "x" * 99])
     assert (greeted.row, refused.status) == ({"line": "hello, world"}, "INVALID")
 
 
@@ -129,6 +159,50 @@ def test_a_plug_ins_mistake_fails_only_its_item(config_for, start_server, connec
     results = connect(start_server(config_for(UNRULY))).query("own", list(cases))
     assert statuses(results) == list(cases.values())
     assert results[-1].row == {"number": Decimal("1.5")}
+
+
+def test_a_refusal_by_a_plug_in_with_no_check_fails_its_job(config_for, start_server, connect):
+    door = connect(start_server(config_for(GREETING) + "    jobs: {}\n"))
+    assert door.submit_job("own", "null", {"name": None}).status == "INVALID"
+    assert door.submit_job("own", "long", {"name": "x" * 99}).status == "OK"
+    failed = door.watch_job("own", "long", 30)
+    assert (failed.state, failed.result) == ("failed", None)
+    assert failed.error == "INVALID: name is too long"
+
+
+def test_broken_json_never_reaches_a_caller_or_the_cache(config_for, start_server, connect):
+    server = start_server(config_for(PATIENT) + "    cache: {ttl: 1h}\n")
+    door = connect(server)
+    cases = {"[1": "INTERNAL", "": "INTERNAL", '1,"i":2': "INTERNAL", "0": "OK", "{}": "OK"}
+    for _ in range(2):
+        results = door.query("own", [("", text) for text in cases])
+        assert statuses(results) == list(cases.values())
+    assert results[-1].row == {"j": Json("{}"), "i": 7}
+    assert Metrics(server).total("carpool_cache_hits_total") == 2
+
+
+def test_an_item_is_cancelled_only_when_all_who_share_it_have_gone(
+    config_for, start_server, connect, tmp_path, background
+):
+    server = start_server(config_for(PATIENT) + "    cache: {}\n    max_concurrency: 1\n")
+    door = connect(server)
+    ahead, shared = tmp_path / "ahead", tmp_path / "shared"
+
+    def ask(path, timeout_s, depth):
+        asked = background(door.query, "own", [(str(path), "1")], timeout_s)
+        wait_until(lambda: Metrics(server).total("carpool_queue_depth") >= depth, "it to arrive")
+        return asked
+
+    ask(ahead, None, 1)
+    wait_until(ahead.exists, "the plug-in to be busy")
+    ask(shared, 2, 2)
+    first_has_gone = time.monotonic() + 2.2
+    patient = ask(shared, None, 3)
+    ahead.unlink()
+    wait_until(shared.exists, "the shared item to run")
+    time.sleep(max(0, first_has_gone - time.monotonic()))
+    shared.unlink()
+    assert statuses(patient.result()) == ["OK"]
 
 
 def test_a_plug_in_sees_its_deadline_pass(config_for, start_server, connect, tmp_path):

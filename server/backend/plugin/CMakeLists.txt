@@ -1,5 +1,5 @@
 add_library(backend_plugin STATIC library.c plugins.c task.c)
-target_link_libraries(backend_plugin PUBLIC server_engine PRIVATE server_config ${CMAKE_DL_LIBS})
+target_link_libraries(backend_plugin PUBLIC server_engine PRIVATE server_config yajl ${CMAKE_DL_LIBS})
 
 pkg_check_modules(LAPACKE REQUIRED IMPORTED_TARGET lapacke)
 add_library(determinant MODULE examples/determinant.c)

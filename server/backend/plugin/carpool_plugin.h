@@ -47,6 +47,10 @@ struct carpool_plugin {
     /* Answers or fails each item; one that gets neither is INTERNAL. It may block, and runs on up
      * to `max_concurrency` threads at once. */
     void (*run)(struct carpool_batch *batch);
+
+    /* May be NULL. With `jobs:`, it sees each input as it is submitted, on one more thread, and
+     * should be quick. It answers nothing; an item that it fails gets no ticket. */
+    void (*check)(struct carpool_batch *batch);
 };
 
 CARPOOL_API extern const struct carpool_plugin carpool_plugin;

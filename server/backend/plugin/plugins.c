@@ -17,16 +17,28 @@ enum {
     WATCH_INTERVAL_US = 10 * 1000,
     /* Heavy work yields to the engine and the doors. */
     WORKER_NICENESS = 10,
+    CHECK_TIMEOUT_US = 30 * 1000 * 1000,
 };
 
-/* One plug-in pipeline. */
+/* The handler that calls one of a plug-in's functions. */
 struct host {
     struct handler handler;
     struct engine *engine;
-    const struct pipeline_config *config;
-    struct library library;
+    const struct library *library;
+    enum task_kind kind;
+    const struct pipeline_settings *settings;
+    bool runs_jobs;
     struct list workers;
     uint32_t worker_count;
+};
+
+/* One plug-in pipeline. */
+struct plugin {
+    const struct pipeline_config *config;
+    struct library library;
+    struct host runner;
+    struct host checker;
+    struct pipeline_settings check_settings; /* with no name unless the checker is used */
 };
 
 /* A thread that runs one task. It keeps its slot until the plug-in returns. */
@@ -40,7 +52,7 @@ struct worker {
 };
 
 struct plugins {
-    struct host *hosts;
+    struct plugin *all;
     size_t count;
 };
 
@@ -77,6 +89,26 @@ static void on_work_done(void *argument)
     worker_free(worker);
 }
 
+/* True if any entry is still wanted. With a cache, several callers may share one. */
+static bool cancel_unwanted(const struct worker *worker, int64_t now_us)
+{
+    struct batch *batch = worker->batch;
+    bool *is_wanted = memory_new(batch->count, sizeof *is_wanted);
+    bool any_is_wanted = false;
+    LIST_EACH (link, &batch->items) {
+        const struct item *item = CONTAINER_OF(link, struct item, link);
+        is_wanted[item->position] |= !call_is_over(item->call, now_us);
+    }
+    for (uint32_t i = 0; i < batch->count; i++) {
+        any_is_wanted |= is_wanted[i];
+        if (!is_wanted[i]) {
+            task_cancel(worker->task, i);
+        }
+    }
+    free(is_wanted);
+    return any_is_wanted;
+}
+
 /* Once nobody waits for any of its items, the batch ends, whether or not the plug-in has. But a
  * job's batch is what holds its place among those running. */
 static void on_watch(evutil_socket_t descriptor, short what, void *argument)
@@ -86,15 +118,7 @@ static void on_watch(evutil_socket_t descriptor, short what, void *argument)
     struct worker *worker = argument;
     struct batch *batch = worker->batch;
     const int64_t now_us = engine_read_clock(worker->host->engine);
-    bool is_wanted = false;
-    for (uint32_t i = 0; i < batch->count; i++) {
-        if (call_is_over(batch->entries[i].item->call, now_us)) {
-            task_cancel(worker->task, i);
-        } else {
-            is_wanted = true;
-        }
-    }
-    if (!is_wanted && !worker->host->config->jobs.is_on) {
+    if (!cancel_unwanted(worker, now_us) && !worker->host->runs_jobs) {
         event_del(worker->watch);
         worker->batch = NULL;
         refuse(batch, CARPOOL_TIMEOUT, "the plug-in did not answer in time");
@@ -106,7 +130,7 @@ static bool has_room(struct handler *handler, enum batch_kind kind, bool aside)
     (void)kind;
     (void)aside;
     const struct host *host = CONTAINER_OF(handler, struct host, handler);
-    return host->worker_count < host->config->settings.max_concurrency;
+    return host->worker_count < host->settings->max_concurrency;
 }
 
 static void start(struct handler *handler, struct batch *batch)
@@ -116,7 +140,7 @@ static void start(struct handler *handler, struct batch *batch)
     struct worker *worker = memory_new(1, sizeof *worker);
     *worker = (struct worker){
         .host = host,
-        .task = task_new(&host->library, batch),
+        .task = task_new(host->library, host->kind, batch),
         .batch = batch,
         .watch = event_new(events, -1, EV_PERSIST, on_watch, worker),
     };
@@ -132,16 +156,55 @@ static void start(struct handler *handler, struct batch *batch)
     }
 }
 
-/* NULL, or what is wrong. */
-static char *open_host(struct host *host, const struct config *config)
+static void init_hosts(struct plugin *plugin, struct engine *engine)
 {
-    const struct pipeline_config *pipeline = host->config;
-    host->handler = (struct handler){.has_room = has_room, .start = start};
-    list_init(&host->workers);
-    char *reason = library_open(&host->library, pipeline->plugin.text, config->path);
+    plugin->runner = (struct host){
+        .handler = {.has_room = has_room, .start = start},
+        .engine = engine,
+        .library = &plugin->library,
+        .kind = TASK_RUN,
+        .settings = &plugin->config->settings,
+        .runs_jobs = plugin->config->jobs.is_on,
+    };
+    plugin->checker = plugin->runner;
+    plugin->checker.kind = TASK_CHECK;
+    plugin->checker.settings = &plugin->check_settings;
+    plugin->checker.runs_jobs = false;
+    list_init(&plugin->runner.workers);
+    list_init(&plugin->checker.workers);
+}
+
+/* NULL, or what is wrong. */
+static char *add_pipeline(struct host *host)
+{
+    return core_add_pipeline(engine_core(host->engine), host->settings, &host->library->schema,
+                             &host->handler);
+}
+
+/* With one batch of checks at a time, submits keep their order. */
+static char *add_checker(struct plugin *plugin)
+{
+    plugin->check_settings = (struct pipeline_settings){
+        .name = memory_printf("_%s.check", plugin->config->settings.name),
+        .is_hidden = true,
+        .batch_size = 1024,
+        .max_concurrency = 1,
+        .capacity = 65536,
+        .timeout_us = CHECK_TIMEOUT_US,
+    };
+    return add_pipeline(&plugin->checker);
+}
+
+/* NULL, or what is wrong. */
+static char *open_plugin(struct plugin *plugin, const struct config *config)
+{
+    const struct pipeline_config *pipeline = plugin->config;
+    char *reason = library_open(&plugin->library, pipeline->plugin.text, config->path);
     if (reason == NULL) {
-        reason = core_add_pipeline(engine_core(host->engine), &pipeline->settings,
-                                   &host->library.schema, &host->handler);
+        reason = add_pipeline(&plugin->runner);
+    }
+    if (reason == NULL && pipeline->jobs.is_on && plugin->library.plugin->check != NULL) {
+        reason = add_checker(plugin);
     }
     if (reason == NULL) {
         log_info("pipeline %s serves plug-in %s", pipeline->settings.name, pipeline->plugin.text);
@@ -156,14 +219,14 @@ static char *open_host(struct host *host, const struct config *config)
 struct plugins *plugins_open(struct engine *engine, const struct config *config, char **error)
 {
     struct plugins *plugins = memory_new(1, sizeof *plugins);
-    plugins->hosts = memory_new(config->pipeline_count, sizeof *plugins->hosts);
+    plugins->all = memory_new(config->pipeline_count, sizeof *plugins->all);
     *error = NULL;
     for (size_t i = 0; i < config->pipeline_count && *error == NULL; i++) {
         if (config->pipelines[i].plugin.text != NULL) {
-            struct host *host = &plugins->hosts[plugins->count++];
-            host->engine = engine;
-            host->config = &config->pipelines[i];
-            *error = open_host(host, config);
+            struct plugin *plugin = &plugins->all[plugins->count++];
+            plugin->config = &config->pipelines[i];
+            init_hosts(plugin, engine);
+            *error = open_plugin(plugin, config);
         }
     }
     if (*error != NULL) {
@@ -173,34 +236,46 @@ struct plugins *plugins_open(struct engine *engine, const struct config *config,
     return plugins;
 }
 
-static struct host *host_of(const struct plugins *plugins, const struct pipeline_config *config)
+static struct plugin *plugin_of(const struct plugins *plugins, const struct pipeline_config *config)
 {
-    struct host *host = plugins->hosts;
-    while (host->config != config) {
-        host++;
+    struct plugin *plugin = plugins->all;
+    while (plugin->config != config) {
+        plugin++;
     }
-    return host;
+    return plugin;
 }
 
 struct handler *plugins_handler(const struct plugins *plugins, const struct pipeline_config *config)
 {
-    return &host_of(plugins, config)->handler;
+    return &plugin_of(plugins, config)->runner.handler;
 }
 
 const struct schema *plugins_schema(const struct plugins *plugins,
                                     const struct pipeline_config *config)
 {
-    return &host_of(plugins, config)->library.schema;
+    return &plugin_of(plugins, config)->library.schema;
+}
+
+const char *plugins_checker(const struct plugins *plugins, const struct pipeline_config *config)
+{
+    return plugin_of(plugins, config)->check_settings.name;
+}
+
+static void wait_for_workers(struct host *host)
+{
+    LIST_EACH (link, &host->workers) {
+        offload_wait(CONTAINER_OF(link, struct worker, link)->thread);
+    }
 }
 
 void plugins_close(struct plugins *plugins)
 {
     for (size_t i = 0; i < plugins->count; i++) {
-        LIST_EACH (link, &plugins->hosts[i].workers) {
-            offload_wait(CONTAINER_OF(link, struct worker, link)->thread);
-        }
-        library_close(&plugins->hosts[i].library);
+        wait_for_workers(&plugins->all[i].runner);
+        wait_for_workers(&plugins->all[i].checker);
+        library_close(&plugins->all[i].library);
+        free(plugins->all[i].check_settings.name);
     }
-    free(plugins->hosts);
+    free(plugins->all);
     free(plugins);
 }

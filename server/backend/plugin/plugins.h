@@ -19,5 +19,9 @@ struct handler *plugins_handler(const struct plugins *plugins,
 const struct schema *plugins_schema(const struct plugins *plugins,
                                     const struct pipeline_config *config);
 
+/* The hidden pipeline whose reads are checks of a job's input. NULL if the plug-in has no `check`.
+ */
+const char *plugins_checker(const struct plugins *plugins, const struct pipeline_config *config);
+
 /* After engine_run has returned, or without it; before engine_free. */
 void plugins_close(struct plugins *plugins);

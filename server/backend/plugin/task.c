@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <yajl/yajl_parse.h>
 
 #include "server/core/convert.h"
 #include "server/core/decimal.h"
@@ -24,6 +25,7 @@ struct task_item {
 struct task {
     struct carpool_batch public;
     const struct carpool_plugin *plugin;
+    enum task_kind kind;
     struct task_item *items;
     struct arena arena;
     struct buffer rows;
@@ -77,12 +79,37 @@ static bool is_number(struct carpool_text text)
            text_is(text, "-Infinity");
 }
 
+static bool is_json(struct carpool_text text)
+{
+    yajl_handle parser = yajl_alloc(NULL, NULL, NULL);
+    const bool parses =
+        yajl_parse(parser, (const unsigned char *)text.data, text.size) == yajl_status_ok &&
+        yajl_complete_parse(parser) == yajl_status_ok;
+    yajl_free(parser);
+    return parses;
+}
+
 static bool fits(const struct carpool_value *value, enum carpool_type declared)
 {
-    if (value->type != declared || value_is_integral(declared) || declared == CARPOOL_BYTES) {
-        return value->type == declared || value->type == CARPOOL_NULL;
+    if (value->type != declared) {
+        return value->type == CARPOOL_NULL;
     }
-    return declared == CARPOOL_DECIMAL ? is_number(value->text) : convert_is_text(value->text);
+    switch (declared) {
+    case CARPOOL_DECIMAL:
+        return is_number(value->text);
+    case CARPOOL_TEXT:
+        return convert_is_text(value->text);
+    case CARPOOL_JSON:
+        return convert_is_text(value->text) && is_json(value->text);
+    default:
+        return true;
+    }
+}
+
+/* A plug-in need not set the member that a value's type does not use. */
+static size_t text_size_of(const struct carpool_value *value)
+{
+    return value->type == CARPOOL_NULL || value_is_integral(value->type) ? 0 : value->text.size;
 }
 
 static void refuse_answer(struct task *task, struct task_item *item, enum carpool_status status,
@@ -110,7 +137,7 @@ static void answer(struct carpool_batch *batch, size_t number, const struct carp
             refuse_answer(task, item, CARPOOL_INTERNAL, message.data);
             return;
         }
-        if (task->rows.size + outputs[i].text.size > CARPOOL_MAX_ANSWER_BYTES) {
+        if (task->rows.size + text_size_of(&outputs[i]) > CARPOOL_MAX_ANSWER_BYTES) {
             refuse_answer(task, item, CARPOOL_TOO_LARGE, "the batch's answers would pass 64 MiB");
             return;
         }
@@ -132,12 +159,13 @@ static struct carpool_value copy_input(struct arena *arena, const struct cell *c
     return (struct carpool_value){.type = type, .text = {text, cell->size}};
 }
 
-struct task *task_new(const struct library *library, const struct batch *batch)
+struct task *task_new(const struct library *library, enum task_kind kind, const struct batch *batch)
 {
     const struct carpool_plugin *plugin = library->plugin;
     struct task *task = memory_new(1, sizeof *task);
     task->public = (struct carpool_batch){batch->count, inputs, answer, fail, is_cancelled};
     task->plugin = plugin;
+    task->kind = kind;
     task->items = memory_new(batch->count, sizeof *task->items);
     for (uint32_t i = 0; i < batch->count; i++) {
         struct carpool_value *values =
@@ -161,7 +189,7 @@ void task_free(struct task *task)
 
 void task_run(struct task *task)
 {
-    task->plugin->run(&task->public);
+    (task->kind == TASK_CHECK ? task->plugin->check : task->plugin->run)(&task->public);
 }
 
 void task_cancel(struct task *task, uint32_t item)
@@ -176,10 +204,12 @@ void task_report(const struct task *task, struct batch *batch)
         struct entry *entry = &batch->entries[i];
         entry->status = item->status;
         entry->message = item->message;
-        if (!item->is_answered) {
-            entry->status = item->is_cancelled ? CARPOOL_TIMEOUT : CARPOOL_INTERNAL;
-            entry->message = item->is_cancelled ? NULL : "the plug-in left this item unanswered";
-        } else if (item->status == CARPOOL_OK) {
+        if (!item->is_answered && item->is_cancelled) {
+            entry->status = CARPOOL_TIMEOUT;
+        } else if (!item->is_answered && task->kind == TASK_RUN) {
+            entry->status = CARPOOL_INTERNAL;
+            entry->message = "the plug-in left this item unanswered";
+        } else if (item->status == CARPOOL_OK && task->kind == TASK_RUN) {
             const size_t start = batch_begin_row(batch, entry);
             buffer_append(&batch->rows, task->rows.data + item->row_start, item->row_size);
             (void)batch_end_row(batch, entry, start); /* `answer` has kept to the limit */

@@ -7,7 +7,14 @@
 
 struct task;
 
-[[nodiscard]] struct task *task_new(const struct library *library, const struct batch *batch);
+/* Which of the plug-in's functions it is for. */
+enum task_kind {
+    TASK_RUN,
+    TASK_CHECK,
+};
+
+[[nodiscard]] struct task *task_new(const struct library *library, enum task_kind kind,
+                                    const struct batch *batch);
 void task_free(struct task *task);
 
 /* Calls the plug-in. On a worker thread. */

@@ -15,6 +15,8 @@ enum {
     NUMBER_SIZE = 32,
     /* How many roundings for each row a pivot may owe its whole size to. */
     NOISE_ROUNDINGS = 8,
+    /* Below that of any ratio of two doubles. */
+    LOWEST_EXPONENT = -4 * DBL_MAX_EXP,
 };
 
 struct matrix {
@@ -81,21 +83,45 @@ static const char *read_matrix(const char *json, struct matrix *matrix)
     return row_count == matrix->order ? NULL : "matrix must be square";
 }
 
-/* Scales each row by a power of two, which is exact, so that elimination cannot overflow. */
-static long scale_rows(const struct matrix *matrix)
+/* The binary exponent of a row's largest number, or 0. */
+static int exponent_of_row(const double *cells, size_t order)
+{
+    double largest = 0;
+    for (size_t i = 0; i < order; i++) {
+        largest = fmax(largest, fabs(cells[i]));
+    }
+    return largest > 0 ? ilogb(largest) : 0;
+}
+
+/* For each column, the same as it will be once the rows are scaled. */
+static void find_column_exponents(const struct matrix *matrix, lapack_int *exponents)
+{
+    for (size_t i = 0; i < matrix->order; i++) {
+        exponents[i] = LOWEST_EXPONENT;
+    }
+    for (size_t row = 0; row < matrix->order; row++) {
+        const double *cells = matrix->cells + row * matrix->order;
+        const int of_row = exponent_of_row(cells, matrix->order);
+        for (size_t i = 0; i < matrix->order; i++) {
+            const int exponent = cells[i] != 0 ? ilogb(cells[i]) - of_row : LOWEST_EXPONENT;
+            exponents[i] = exponent > exponents[i] ? exponent : exponents[i];
+        }
+    }
+}
+
+/* Divides each row and column by a power of two, which is exact, so that elimination stays within a
+ * double's range. Returns the sum of their exponents. */
+static long scale(const struct matrix *matrix, lapack_int *of_columns)
 {
     long total = 0;
+    find_column_exponents(matrix, of_columns);
     for (size_t row = 0; row < matrix->order; row++) {
         double *cells = matrix->cells + row * matrix->order;
-        double largest = 0;
+        const int of_row = exponent_of_row(cells, matrix->order);
         for (size_t i = 0; i < matrix->order; i++) {
-            largest = fmax(largest, fabs(cells[i]));
+            cells[i] = scalbn(cells[i], -(of_row + of_columns[i]));
         }
-        const int exponent = largest > 0 ? ilogb(largest) : 0;
-        for (size_t i = 0; i < matrix->order; i++) {
-            cells[i] = scalbn(cells[i], -exponent);
-        }
-        total += exponent;
+        total += of_row + of_columns[row];
     }
     return total;
 }
@@ -116,7 +142,7 @@ static double pivot_at(const struct matrix *factors, size_t k)
 /* Overwrites the matrix. LAPACK takes it for its transpose, which has the same determinant. */
 static struct determinant determinant_of(const struct matrix *matrix, lapack_int *swaps)
 {
-    struct determinant result = {.mantissa = 1, .exponent = scale_rows(matrix)};
+    struct determinant result = {.mantissa = 1, .exponent = scale(matrix, swaps)};
     const lapack_int order = (lapack_int)matrix->order;
     LAPACKE_dgetrf(LAPACK_COL_MAJOR, order, order, matrix->cells, order, swaps);
     for (lapack_int k = 0; k < order; k++) {
@@ -151,7 +177,7 @@ static void answer(struct carpool_batch *batch, size_t item, struct determinant 
     batch->answer(batch, item, outputs);
 }
 
-static void run_item(struct carpool_batch *batch, size_t item)
+static void take_item(struct carpool_batch *batch, size_t item, bool only_checks)
 {
     const struct carpool_text json = batch->inputs(batch, item)[0].text;
     /* Each number takes at least two characters, with its comma. */
@@ -162,7 +188,7 @@ static void run_item(struct carpool_batch *batch, size_t item)
         batch->fail(batch, item, CARPOOL_OVERLOADED, "out of memory");
     } else if ((mistake = read_matrix(json.data, &matrix)) != NULL) {
         batch->fail(batch, item, CARPOOL_INVALID, mistake);
-    } else if (!batch->is_cancelled(batch, item)) {
+    } else if (!only_checks && !batch->is_cancelled(batch, item)) {
         answer(batch, item, determinant_of(&matrix, swaps));
     }
     free(matrix.cells);
@@ -172,7 +198,14 @@ static void run_item(struct carpool_batch *batch, size_t item)
 static void run(struct carpool_batch *batch)
 {
     for (size_t item = 0; item < batch->count; item++) {
-        run_item(batch, item);
+        take_item(batch, item, false);
+    }
+}
+
+static void check(struct carpool_batch *batch)
+{
+    for (size_t item = 0; item < batch->count; item++) {
+        take_item(batch, item, true);
     }
 }
 
@@ -191,4 +224,5 @@ const struct carpool_plugin carpool_plugin = {
     .outputs = outputs,
     .output_count = sizeof outputs / sizeof outputs[0],
     .run = run,
+    .check = check,
 };
