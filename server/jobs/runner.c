@@ -1,7 +1,7 @@
 /* Tends a line. Each time it tells the store which runs this replica has and how many more it can
  * take, and hears which it should have. That one exchange claims jobs, renews leases, gives slots
  * back and brings word of cancellations; and if its answer is lost, the next one puts that right.
- */
+ * A run that is done may already have claimed the next job, which then comes the same way. */
 #include <event2/event.h>
 
 #include "server/core/core.h"

@@ -135,7 +135,7 @@ def test_a_claim_whose_answer_is_lost_costs_no_attempt(replica, relay, line, db,
 
 
 def test_a_replica_that_cannot_renew_its_lease_stops_its_job(replica, line, db, new_id):
-    _, door = replica("max_attempts: 1, lease: 1s")
+    _, door = replica("max_attempts: 1, lease: 3s")
     with closed_gate(db, new_id()) as gate:
         submit(door, line, "cut off", gate)
         wait_at_gate(db, gate)
@@ -146,16 +146,21 @@ def test_a_replica_that_cannot_renew_its_lease_stops_its_job(replica, line, db, 
 
 
 def test_a_killed_replicas_job_is_taken_up_a_bounded_number_of_times(replica, line, db, new_id):
-    rules = "max_running: 1, max_attempts: 2, lease: 1s"
+    def kill(server):
+        """A lease that a busy machine cannot use up would take long to wait for."""
+        server.kill()
+        db.sql("UPDATE carpool.job_leases SET held_until = now() WHERE pipeline = %s", line)
+
+    rules = "max_running: 1, max_attempts: 2, lease: 5s"
     server, door = replica(rules)
     with closed_gate(db, new_id()) as gate:
         submit(door, line, "fatal", gate)
         submit(door, line, "next")
         backends = wait_at_gate(db, gate)
-        server.kill()
+        kill(server)
         server, _ = replica(rules)
         wait_until(lambda: at_gate(db, gate) - backends, "the second attempt")
-        server.kill()
+        kill(server)
         _, door = replica(rules)
         assert ending(door, line, "fatal").error == (
             "UNAVAILABLE: gave up after attempt 2: its replica stopped answering"

@@ -13,6 +13,11 @@ from harness.support import wait_until
 SCHEMA = f"""{EFFECTS}
 CREATE TABLE counters (id numeric PRIMARY KEY, count int);
 INSERT INTO counters VALUES (1, 0), (2, 0), (5, 0);
+CREATE TABLE late (gate bigint, counter numeric REFERENCES counters DEFERRABLE INITIALLY DEFERRED);
+CREATE FUNCTION pass_gate() RETURNS trigger LANGUAGE plpgsql
+    AS 'BEGIN PERFORM pg_advisory_xact_lock_shared(NEW.gate); RETURN NULL; END';
+CREATE CONSTRAINT TRIGGER gated AFTER INSERT ON late INITIALLY DEFERRED
+    FOR EACH ROW EXECUTE FUNCTION pass_gate();
 """
 CONFIG = f"""
 pipelines:
@@ -38,6 +43,10 @@ pipelines:
     key: none
     command: SELECT n FROM batch b JOIN counters c USING (id) FOR UPDATE OF c NOWAIT
     jobs: {{}}
+  late:
+    params: {{gate: bigint, counter: int}}
+    command: INSERT INTO late SELECT gate, counter FROM batch RETURNING 1 AS n
+    jobs: {{}}
   huge:
     params: {{size: int}}
     key: none
@@ -52,7 +61,7 @@ pipelines:
 {work("long_line", "max_running: 1")}
 {work("small", "max_running: 1, capacity: 2")}
 {work("hasty", "max_running: 1, time_limit: 200ms")}
-{work("fickle", "max_running: 1, abandon_after: 1s")}
+{work("fickle", "max_running: 1, abandon_after: 2s")}
 {work("brief", "keep_for: 100ms")}
 """
 NOTHING = dict.fromkeys(["t", "i", "d", "f", "b", "j", "a", "day"])
@@ -104,10 +113,12 @@ def test_a_plug_in_runs_jobs(door, job):
     assert done.result.parse() == {"determinant": 0, "sign": 0, "log_abs": None}
 
 
-def test_a_plug_ins_refusal_fails_its_job(one_door, job):
-    failed = run(one_door, "determinant", job, {"matrix": Json("[[1, 2], [3]]")})
-    assert (failed.state, failed.result) == ("failed", None)
-    assert failed.error.startswith("INVALID: matrix")
+def test_a_plug_in_refuses_bad_input_before_there_is_a_ticket(door, job):
+    for matrix in (Json("[[1, 2], [3]]"), Json("[]"), None):
+        refused = door.submit_job("determinant", job, {"matrix": matrix})
+        assert (refused.status, "matrix" in refused.message) == ("INVALID", True)
+    assert door.look_at_job("determinant", job).status == "NOT_FOUND"
+    assert run(door, "determinant", job, {"matrix": Json("[[3]]")}).state == "done"
 
 
 @pytest.mark.parametrize(
@@ -217,6 +228,45 @@ def test_a_command_that_will_not_wait_for_a_lock_fails(one_door, db, job):
         assert "did not get a lock" in run(one_door, "impatient", job, {"id": 2}).error
 
 
+def test_a_slow_deferred_trigger_holds_up_neither_submits_nor_its_own_cancel(one_door, db, new_id):
+    with closed_gate(db, new_id()) as gate:
+        one_door.submit_job("late", "slow", {"gate": gate, "counter": 1})
+        wait_at_gate(db, gate)
+        assert one_door.submit_job("late", "dangling", {"gate": 0, "counter": 404}).position == 0
+        assert one_door.cancel_job("late", "slow").state == "cancelled"
+    assert ending(one_door, "late", "dangling").error.endswith("(SQLSTATE 23503)")
+    assert db.value("SELECT count(*) FROM late") == 0
+
+
+def test_one_commit_ends_a_job_and_claims_the_next(db):
+    rules = "'(relay,1,9,1,,1h,1h)'::carpool.job_rules"
+    tend = f"SELECT carpool.tend_line(md5('me')::uuid, '{{}}', %s, {rules})"
+    runs = (
+        "SELECT id, run::text, attempts FROM carpool.jobs WHERE pipeline = 'relay' AND run NOTNULL"
+    )
+    db.sql(f"""SELECT carpool.submit_jobs('{{1,2}}', '{{"",""}}', '{{a,b}}', {rules},
+                                          '{{"{{}}","{{}}"}}', '{{}}')""")
+    db.sql(tend, 1)
+    [(_, first, _)] = db.sql(runs)
+    assert db.value(f"SELECT carpool.report_run(%s, 'done', '0', {rules})", first)
+    [passed] = db.sql(runs)
+    assert passed[::2] == ("b", 1)
+    db.sql(tend, 1)
+    assert db.sql(runs) == [passed]
+    db.sql(tend, 0)
+    handed_back = "SELECT state, attempts FROM carpool.jobs WHERE (pipeline, id) = ('relay', 'b')"
+    assert db.sql(handed_back) == [("queued", 0)]
+
+
+def test_a_backlog_of_large_old_tickets_goes_a_part_at_a_time(db):
+    db.sql("""INSERT INTO carpool.jobs (pipeline, owner, id, place, state, ended_at, input)
+              SELECT 'backlog', '', i, i, 'done', now() - '1 day'::interval,
+                     to_jsonb(repeat('x', 16 << 20)) FROM generate_series(1, 5) AS i""")
+    for left in (1, 0):
+        db.sql("SELECT carpool.forget_old_jobs('(backlog,1,9,1,,1h,1h)')")
+        assert db.value("SELECT count(*) FROM carpool.jobs WHERE pipeline = 'backlog'") == left
+
+
 def test_jobs_start_in_the_order_of_their_places(one_door, db, new_id, background):
     with closed_gate(db, new_id()) as gate:
         submit(one_door, "order", "first", gate)
@@ -289,7 +339,7 @@ def test_only_a_job_that_nobody_follows_is_abandoned(one_door, db, new_id, backg
         while db.value(state) == "queued":
             assert place(one_door.look_at_job("fickle", "looked at")) == ("queued", 1)
             time.sleep(0.05)
-        assert time.monotonic() - before > 1
+        assert time.monotonic() - before > 2
         assert one_door.look_at_job("fickle", "left").state == "abandoned"
     assert watch.result().state == ending(one_door, "fickle", "looked at").state == "done"
     assert effects(db, "fickle") == ["running", "watched", "looked at"]

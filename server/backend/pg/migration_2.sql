@@ -86,6 +86,10 @@ CREATE FUNCTION carpool.lock_line(its_pipeline text) RETURNS void LANGUAGE sql A
     SELECT pg_advisory_xact_lock(hashtext('carpool.jobs'), hashtext(its_pipeline))
 $$;
 
+CREATE FUNCTION carpool.try_lock_line(its_pipeline text) RETURNS boolean LANGUAGE sql AS $$
+    SELECT pg_try_advisory_xact_lock(hashtext('carpool.jobs'), hashtext(its_pipeline))
+$$;
+
 -- Brings the line's row up to date with its blocks, and drops those that are used up.
 CREATE FUNCTION carpool.count_line(line carpool.job_lines) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -276,18 +280,43 @@ BEGIN
     PERFORM carpool.require_turn(FOUND);
 END $$;
 
+-- Gives the slot of a run that is done to the next job, so that one flush of the log serves both.
+-- Its replica hears of that when it next tends the line, which would otherwise do this.
+CREATE FUNCTION carpool.pass_slot(its_run uuid, me uuid, rules carpool.job_rules) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    -- A command's transaction may have a snapshot that is too old to count by.
+    IF current_setting('transaction_isolation') <> 'read committed' THEN
+        RETURN;
+    END IF;
+    -- To wait for the line while holding a job's row could deadlock with a cancel.
+    IF carpool.try_lock_line(rules.pipeline) THEN
+        UPDATE carpool.jobs SET run = NULL, runner = NULL
+        WHERE (pipeline, run) = (rules.pipeline, its_run);
+        PERFORM carpool.flip_places(rules.pipeline, carpool.claim_jobs(me, 1, rules));
+    END IF;
+END $$;
+
 -- Says how a run ended: 'done', 'failed' or 'lost'. False if the job is no longer that run's. This
 -- is the fence: a command calls it in its own transaction, and commits only if it is true.
 CREATE FUNCTION carpool.report_run(its_run uuid, ending text, detail text, rules carpool.job_rules)
 RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    its_runner uuid;
 BEGIN
+    -- A command's deferred triggers may be slow, and must not run under the locks taken here.
+    SET CONSTRAINTS ALL IMMEDIATE;
     UPDATE carpool.jobs
     SET state = CASE WHEN ending = 'lost' THEN state ELSE ending END,
         ended_at = CASE WHEN ending <> 'lost' THEN clock_timestamp() END,
         result = CASE WHEN ending = 'done' THEN detail END::json,
         error = CASE WHEN ending <> 'done' THEN detail END
-    WHERE (pipeline, run) = (rules.pipeline, its_run) AND state = 'running';
-    RETURN FOUND;
+    WHERE (pipeline, run) = (rules.pipeline, its_run) AND state = 'running'
+    RETURNING runner INTO its_runner;
+    IF FOUND AND ending = 'done' THEN
+        PERFORM carpool.pass_slot(its_run, its_runner, rules);
+    END IF;
+    RETURN its_runner IS NOT NULL;
 END $$;
 
 -- Ends a transaction that a run has left behind, with its locks. It could never have committed.
@@ -297,6 +326,19 @@ BEGIN
     WHERE application_name = 'carpool job ' || its_run;
 EXCEPTION WHEN insufficient_privilege THEN
     RETURN;
+END $$;
+
+-- The first runs that were claimed for `me` without its hearing, as many as one answer can bring.
+CREATE FUNCTION carpool.unheard_runs(me uuid, held uuid[], room integer, rules carpool.job_rules)
+RETURNS uuid[] LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT run FROM (
+            SELECT run, place, sum(pg_column_size(input)) OVER (ORDER BY place) AS bytes
+            FROM carpool.jobs
+            WHERE pipeline = rules.pipeline AND run IS NOT NULL AND runner = me
+              AND run <> ALL (held) AND state = 'running' AND error IS NULL) AS unheard
+        WHERE bytes <= 16 << 20 ORDER BY place LIMIT room);
 END $$;
 
 -- Frees the slots that `me` no longer holds, and those whose lease has run out. A job that has not
@@ -373,7 +415,7 @@ BEGIN
     FOR job IN
         SELECT owner, id, place, pg_column_size(input) AS bytes FROM carpool.jobs
         WHERE pipeline = rules.pipeline AND state = 'queued'
-          AND (rules.abandon_after IS NOT NULL AND wanted_until < now()) IS NOT TRUE
+          AND (rules.abandon_after IS NOT NULL AND wanted_until < statement_timestamp()) IS NOT TRUE
         ORDER BY place LIMIT greatest(room, 0) FOR UPDATE
     LOOP
         EXIT WHEN input_bytes > 4 << 20;
@@ -402,13 +444,19 @@ BEGIN
     END IF;
 END $$;
 
+-- Only so many, and so many bytes, or a backlog could keep every tending from ending in time.
 CREATE FUNCTION carpool.forget_old_jobs(rules carpool.job_rules) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM carpool.jobs WHERE ctid = ANY (ARRAY(
-        SELECT ctid FROM carpool.jobs
-        WHERE pipeline = rules.pipeline AND ended_at < now() - rules.keep_for AND run IS NULL
-        LIMIT 5000));
+        SELECT ctid FROM (
+            SELECT ctid, sum(bytes) OVER (ROWS UNBOUNDED PRECEDING) - bytes AS earlier_bytes FROM (
+                SELECT ctid, pg_column_size(input) + coalesce(pg_column_size(result), 0) AS bytes
+                FROM carpool.jobs
+                WHERE pipeline = rules.pipeline AND ended_at < now() - rules.keep_for
+                  AND run IS NULL
+                LIMIT 5000) AS old) AS counted
+        WHERE earlier_bytes < 64 << 20));
 END $$;
 
 -- All that a replica does for a line, now and then. `held` names every run that it has, and it can
@@ -416,16 +464,23 @@ END $$;
 CREATE FUNCTION carpool.tend_line(me uuid, held uuid[], room integer, rules carpool.job_rules)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
+    unheard uuid[];
     moved bigint[];
     claimed bigint[];
 BEGIN
     PERFORM carpool.lock_line(rules.pipeline);
+    unheard := carpool.unheard_runs(me, held, room, rules);
+    held := held || unheard;
     moved := carpool.release_runs(me, held, rules);
     IF rules.abandon_after IS NOT NULL THEN
         moved := moved || carpool.abandon_jobs(rules);
     END IF;
-    claimed := carpool.claim_jobs(me, room, rules);
+    claimed := carpool.claim_jobs(me, room - cardinality(unheard), rules);
     PERFORM carpool.flip_places(rules.pipeline, moved || claimed);
+    -- If no job has changed, the rest need not outlast a crash.
+    IF pg_current_xact_id_if_assigned() IS NULL THEN
+        PERFORM set_config('synchronous_commit', 'off', true);
+    END IF;
     IF cardinality(held) + cardinality(claimed) > 0 THEN
         PERFORM carpool.renew_lease(me, rules);
     END IF;
