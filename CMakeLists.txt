@@ -37,6 +37,14 @@ endif()
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 
+# Sets `result` to a file's bytes as the inside of a C string. Editing the file configures again.
+function(read_as_literal path result)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+  file(READ ${path} bytes HEX)
+  string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${bytes}")
+  set(${result} "${bytes}" PARENT_SCOPE)
+endfunction()
+
 add_subdirectory(proto)
 add_subdirectory(shm)
 add_subdirectory(server)

@@ -1,6 +1,6 @@
 pkg_check_modules(LIBPQ REQUIRED IMPORTED_TARGET libpq)
 
-# The files of deploy/examples become string literals, and editing one configures again.
+# The files of deploy/examples become string literals.
 set(EXAMPLES "")
 foreach(example prices partitions own-sql cache determinant)
   string(APPEND EXAMPLES "    {\n")
@@ -8,9 +8,7 @@ foreach(example prices partitions own-sql cache determinant)
   file(GLOB paths ${stem}.yaml ${stem}.sql)
   foreach(path ${paths})
     string(REGEX MATCH "(yaml|sql)$" part ${path})
-    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
-    file(READ ${path} bytes HEX)
-    string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${bytes}")
+    read_as_literal(${path} bytes)
     string(APPEND EXAMPLES "        .${part} = \"${bytes}\",\n")
   endforeach()
   string(APPEND EXAMPLES "    },\n")

@@ -175,7 +175,7 @@ START_TEST(a_missing_socket_is_named)
 
 START_TEST(a_path_too_long_for_a_socket_is_not_cut)
 {
-    char long_path[200];
+    static char long_path[200];
     (void)snprintf(long_path, sizeof long_path, "%s%0*d", path, 108 - (int)strlen(path), 0);
     connect_to(long_path);
     assert_broken("107 bytes");

@@ -10,8 +10,8 @@ CARPOOL_TOKEN holds the token, if the server wants one.
 import os
 import sys
 
-import carpool_pb2 as pb  # type: ignore[import]
-import carpool_pb2_grpc  # type: ignore[import]
+import carpool_pb2 as pb
+import carpool_pb2_grpc
 import grpc
 
 

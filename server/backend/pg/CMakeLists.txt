@@ -1,12 +1,10 @@
 pkg_check_modules(LIBPQ REQUIRED IMPORTED_TARGET GLOBAL libpq)
 
-# The migrations become string literals, and editing one configures again.
+# The migrations become string literals.
 set(MIGRATIONS "")
 foreach(version 1 2)
   set(path ${CMAKE_CURRENT_SOURCE_DIR}/migration_${version}.sql)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
-  file(READ ${path} bytes HEX)
-  string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${bytes}")
+  read_as_literal(${path} bytes)
   string(APPEND MIGRATIONS "    \"${bytes}\",\n")
 endforeach()
 configure_file(migrations.c.in migrations.c @ONLY)
