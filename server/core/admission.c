@@ -91,10 +91,37 @@ static void admit_next_item(struct lane *lane, struct call *call)
     }
 }
 
-/* True if all of the call is in. */
+/* Under lasting overload, calls come first in line just before their deadline, and each would be
+ * served in part. So such a call leaves its room to the next, once half of its time is gone. */
+static bool is_too_late(const struct lane *lane, const struct call *call)
+{
+    const int64_t now_us = lane->pipeline->core->now_us;
+    const int64_t left_us = call->deadline_us - now_us;
+    return call->admitted_count == 0 && call->link.next != &lane->waiting_calls &&
+           left_us < now_us - call->arrived_us && !pace_allows(&lane->pace, left_us);
+}
+
+static void turn_away(struct call *call)
+{
+    static const char message[] = "too little time was left after waiting for room; not applied";
+    static const struct carpool_outcome too_late = {
+        .status = CARPOOL_TIMEOUT,
+        .message = {message, sizeof message - 1},
+    };
+    while (call->admitted_count < call->item_count) {
+        struct item *item = &call->items[call->admitted_count++];
+        item->details = &too_late;
+        item_answer(item, CARPOOL_TIMEOUT);
+    }
+}
+
+/* True if all of the call is in, or answered. */
 static bool admit_call(struct lane *lane, struct call *call)
 {
     call_hold(call);
+    if (is_too_late(lane, call)) {
+        turn_away(call);
+    }
     while (call->admitted_count < call->item_count && admission_has_room(lane) &&
            !awaits_check(lane, call)) {
         admit_next_item(lane, call);

@@ -9,6 +9,7 @@
 
 #include "server/core/core.h"
 #include "server/core/handler.h"
+#include "server/core/pace.h"
 #include "server/core/queue.h"
 
 /* The batches of one kind of one pipeline. */
@@ -23,6 +24,7 @@ struct lane {
     size_t call_bytes; /* of both lists */
     size_t admitted_items;
     size_t admitted_bytes;
+    struct pace pace;
 
     struct queue queue;
     struct list retries; /* batches; they go before the queue */

@@ -131,6 +131,16 @@ static void put_back_excess(struct batch *batch)
     queue_put_back(&batch->lane->queue, &excess);
 }
 
+static void note_pace(const struct batch *batch)
+{
+    struct lane *lane = batch->lane;
+    if (list_is_empty(&lane->waiting_calls)) {
+        lane->pace = (struct pace){0};
+    } else {
+        pace_note(&lane->pace, batch->count, lane->admitted_items, lane->pipeline->core->now_us);
+    }
+}
+
 static void on_done(struct batch *batch)
 {
     adapt_size(batch, true);
@@ -138,6 +148,7 @@ static void on_done(struct batch *batch)
         pass_on_identified(batch);
     } else {
         batch->lane->answer_bytes = batch->rows.size / batch->count;
+        note_pace(batch);
         put_back_excess(batch);
         results_share_out(batch);
         LIST_EACH (link, &batch->items) {

@@ -2,6 +2,8 @@
 #include "server/core/memory.h"
 #include "tests/sim/sim.h"
 
+#define TOO_LATE_MESSAGE "too little time was left after waiting for room; not applied"
+
 enum {
     LONGEST_LIST = 24,
     LONGEST_TIMEOUT_MS = 40,
@@ -204,6 +206,18 @@ static bool is_deserved(const struct order *order, const struct errand *errand)
     }
 }
 
+/* A call that waits for room may be TIMEOUT early, but only whole and after half of its time. */
+static bool was_turned_away(const struct order *order)
+{
+    for (uint32_t i = 0; i < order->count; i++) {
+        const struct errand *errand = &order->errands[i];
+        if (errand->status != CARPOOL_TIMEOUT || errand->committed || errand->in_doubt) {
+            return false;
+        }
+    }
+    return 2 * order->table->sim->now_us > order->sent_us + order->over_us;
+}
+
 static void count_answer(struct order *order, enum carpool_status status, uint32_t count)
 {
     const enum direction direction =
@@ -214,6 +228,7 @@ static void count_answer(struct order *order, enum carpool_status status, uint32
 static void check_results(const struct sim *sim, struct order *order, struct carpool_answer *answer)
 {
     REQUIRE(sim, answer->result_count == order->count);
+    bool is_early = false;
     for (uint32_t i = 0; i < order->count; i++) {
         struct errand *errand = &order->errands[i];
         struct carpool_result result;
@@ -223,10 +238,13 @@ static void check_results(const struct sim *sim, struct order *order, struct car
         if (order->kind == CARPOOL_SET_MAX_DELAY) {
             REQUIRE(sim, errand->status == CARPOOL_OK);
         } else {
-            REQUIRE(sim, is_deserved(order, errand));
+            const bool is_too_late = text_is(result.outcome.message, TOO_LATE_MESSAGE);
+            REQUIRE(sim, is_too_late || is_deserved(order, errand));
+            is_early |= is_too_late;
             count_answer(order, errand->status, 1);
         }
     }
+    REQUIRE(sim, !is_early || was_turned_away(order));
 }
 
 static void check_answer(const struct sim *sim, struct order *order, struct carpool_text record)

@@ -107,6 +107,7 @@ def repeat(line: Line, first: float, interval_s: float, end: float) -> list[Call
 class Load:
     calls: list[Call]
     items_per_s: float  # that the database took, over the second half
+    items_written: float  # in all
     bystander_s: list[float]
 
 
@@ -127,6 +128,7 @@ def watch_bystander(server: Server, end: float) -> list[float]:
 
 
 def offer(server: Server, lines: list[Line], calls_per_s: float, seconds: float) -> Load:
+    at_first = written(server, lines[0].pipeline)
     start = time.monotonic() + len(lines) / 1000
     end, interval_s = start + seconds, len(lines) / calls_per_s
     with ThreadPoolExecutor(len(lines) + 1) as pool:
@@ -141,7 +143,8 @@ def offer(server: Server, lines: list[Line], calls_per_s: float, seconds: float)
             marks.append((time.monotonic(), written(server, lines[0].pipeline)))
     (before, few), (after, many) = marks
     calls = [call for run in runs for call in run.result()]
-    return Load(calls, (many - few) / (after - before), bystander.result())
+    in_all = written(server, lines[0].pipeline) - at_first
+    return Load(calls, (many - few) / (after - before), in_all, bystander.result())
 
 
 def judge(pipeline: str, load: Load, peak: float, scale: Scale) -> Iterator[Verdict]:
@@ -154,6 +157,9 @@ def judge(pipeline: str, load: Load, peak: float, scale: Scale) -> Iterator[Verd
     share = load.items_per_s / peak
     text = f"{name} served {share:.0%} of the peak of {peak:.0f} writes a second"
     yield Verdict(text, share >= LEAST_THROUGHPUT, True)
+    whole = counts["OK"] * LIST_SIZE / max(1, load.items_written)
+    text = f"{name} {whole:.0%} of the writes served were in lists that succeeded whole"
+    yield Verdict(text, whole >= LEAST_THROUGHPUT, True)
     waits = {"another pipeline's reads": load.bystander_s}
     if pipeline == "fail":
         waits["refusals"] = [call.took_s for call in load.calls if call.status == refusal]
