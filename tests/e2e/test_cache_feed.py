@@ -7,6 +7,7 @@ import signal
 import uuid
 
 import pytest
+from harness.postgres import SETTINGS
 from harness.server import run_to_exit, startup_error
 from harness.support import wait_until
 
@@ -20,7 +21,11 @@ CREATE TABLE events (id bigint PRIMARY KEY, name text) PARTITION BY RANGE (id);
 CREATE TABLE low PARTITION OF events FOR VALUES FROM (0) TO (100);
 CREATE TABLE high (name text, id bigint NOT NULL);
 ALTER TABLE events ATTACH PARTITION high FOR VALUES FROM (100) TO (200);
-CREATE PUBLICATION carpool FOR TABLE users, "Odd ""keys", rates, events;
+CREATE TYPE tone AS ENUM ('low');
+CREATE DOMAIN some_tone AS tone;
+CREATE TYPE note AS (tone tone);
+CREATE TABLE nested (id bigint PRIMARY KEY, tones some_tone[], note note);
+CREATE PUBLICATION carpool FOR TABLE users, "Odd ""keys", rates, events, nested;
 """
 CONFIG = """
 pipelines:
@@ -29,6 +34,7 @@ pipelines:
   odd: {table: '"Odd ""keys"', cache: {}}
   rates: {table: rates, cache: {}}
   events: {table: events, cache: {}}
+  nested: {table: nested, cache: {}}
   count:
     params: {name: text}
     query: SELECT b.n, (SELECT count(*) FROM users u WHERE u.name = b.name) FROM batch b
@@ -139,6 +145,22 @@ def test_ddl_that_rewrites_rows_shows(one_door, db, user):
     wait_for_name(one_door, "users", user, "OLD")
 
 
+@pytest.mark.parametrize(
+    "change",
+    ["ALTER TYPE tone RENAME VALUE 'low' TO 'deep'", "ALTER TYPE note ADD ATTRIBUTE beats integer"],
+)
+def test_a_change_to_a_type_within_a_type_shows(one_door, db, new_id, change):
+    key = new_id()
+    db.sql(
+        "INSERT INTO nested (id, tones, note.tone) SELECT %s, ARRAY[t::some_tone], t"
+        " FROM enum_first(NULL::tone) t",
+        key,
+    )
+    old = warm(one_door, "nested", key)
+    db.sql(change)
+    wait_until(lambda: one_door.get("nested", key) != old, "the change to show", 10)
+
+
 def test_a_table_that_leaves_the_publication_is_read_from_the_database(server, one_door, db, user):
     warm(one_door, "users", user)
     db.sql("ALTER PUBLICATION carpool DROP TABLE users; UPDATE users SET name = 'new'")
@@ -161,6 +183,19 @@ def test_a_cut_feed_returns_with_an_empty_cache(one_door, db, user):
     assert one_door.get("users", user)["name"] == "new"
     wait_for_live(one_door, True)
     assert state(one_door)["cache_entries"] == 0
+
+
+@pytest.mark.parametrize("crash", [False, True])
+def test_the_feed_outlives_a_restart_of_the_database(server, one_door, db, user, crash):
+    warm(one_door, "users", user)
+    with db.postgres.down(crash):
+        wait_for_live(one_door, False)
+    db.sql("UPDATE users SET name = 'unheard' WHERE id = %s", user)
+    wait_for_live(one_door, True)
+    wait_until(server.is_ready, "the pool to connect")
+    assert warm(one_door, "users", user)["name"] == "unheard"
+    db.sql("UPDATE users SET name = 'new' WHERE id = %s", user)
+    wait_for_name(one_door, "users", user, "new")
 
 
 def test_a_silent_feed_is_not_trusted(one_door, db, user):
@@ -231,6 +266,25 @@ def test_start_up_gives_sql_that_works(postgres):
         db.sql(re.search(r"run (.*;) or set", error)[1])
         db.sql('UPDATE "No identity" SET id = 1')
         assert run_to_exit(config, conninfo, ["--check"])[0] == 0
+
+
+def test_start_up_asks_for_the_wal_level_and_a_restart(db, monkeypatch):
+    def restart():
+        db.postgres.stop()
+        db.postgres.start()
+
+    monkeypatch.delitem(SETTINGS, "wal_level")
+    try:
+        restart()
+        error = startup_error(CONFIG, db.conninfo)
+        sql = "ALTER SYSTEM SET wal_level = logical;"
+        assert f"run {sql} and restart PostgreSQL, or set `invalidate: ttl`" in error
+        db.sql(sql)
+        restart()
+        assert run_to_exit(CONFIG, db.conninfo, ["--check"])[0] == 0
+    finally:
+        monkeypatch.undo()
+        restart()
 
 
 @pytest.mark.parametrize(

@@ -17,16 +17,14 @@ enum {
     START_POLL_US = 5 * 1000,
 };
 
+#define NAMED_TABLE "COALESCE(to_regclass($1), to_regclass(quote_ident($1)))"
+#define NAMED_FAMILY SURVEY_FAMILY(NAMED_TABLE)
+
 /* The table first, then its partitions and parents, since a write to any of them may change it. */
-static const char family_query[] = SURVEY_FAMILY(
-    "COALESCE(to_regclass($1), to_regclass(quote_ident($1)))") "SELECT format('%I.%I', n.nspname, "
-                                                               "c.relname), c.oid "
-                                                               "FROM family JOIN pg_class c USING "
-                                                               "(oid) JOIN pg_namespace n ON n.oid "
-                                                               "= c.relnamespace "
-                                                               "ORDER BY c.oid = "
-                                                               "COALESCE(to_regclass($1), "
-                                                               "to_regclass(quote_ident($1))) DESC";
+static const char family_query[] = NAMED_FAMILY
+    "SELECT format('%I.%I', n.nspname, c.relname), c.oid "
+    "FROM family JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = c.relnamespace "
+    "ORDER BY c.oid = " NAMED_TABLE " DESC";
 
 /* The same for every replica, however it reaches the database. */
 static const char origin_query[] =
@@ -208,8 +206,7 @@ static void wait_until_live(struct caches *caches)
     const struct cached *late = find_starting(caches);
     if (late != NULL) {
         log_warn("pipeline %s: reads go to the database until its cache is live; a change feed "
-                 "begins only "
-                 "once the transactions that are open have ended",
+                 "begins only once the transactions that are open have ended",
                  late->config->settings.name);
     }
 }

@@ -19,61 +19,68 @@ static const char server_query[] =
     "  rolsuper OR rolreplication AS may_replicate, quote_ident(rolname) AS role "
     "FROM pg_roles WHERE rolname = session_user";
 
+#define NAMED_FAMILY SURVEY_FAMILY("to_regclass($1)")
+#define ROOT_FAMILY SURVEY_FAMILY("root")
+
 /* A row for each of the family, the table itself first. $2 is the key's columns. */
-static const char tables_query[] = SURVEY_FAMILY(
-    "to_regclass($1)") ","
-                       " published AS MATERIALIZED ("
-                       "   SELECT format('%I.%I', schemaname, tablename) AS name,"
-                       "     to_jsonb(t) ->> 'rowfilter' IS NOT NULL AS is_filtered"
-                       "   FROM pg_publication_tables t WHERE pubname = 'carpool') "
-                       "SELECT c.oid, format('%I.%I', n.nspname, c.relname) AS name,"
-                       "  c.oid IN (TABLE below) AND c.relkind <> 'p' AS holds_rows,"
-                       "  c.relkind = 'r' AND c.relpersistence = 'p' AS is_logged,"
-                       "  row_security_active(c.oid) AS row_security,"
-                       "  c.relreplident = 'f' OR i.columns IS NOT NULL AS has_identity,"
-                       "  c.relreplident = 'f' OR i.columns @> $2::name[] AS has_old_key,"
-                       "  p.is_filtered IS NOT NULL AS is_published, p.is_filtered, u.oid IS NOT "
-                       "NULL AS has_publication,"
-                       "  u.pubinsert AND u.pubupdate AND u.pubdelete AND u.pubtruncate AS "
-                       "publishes_all "
-                       "FROM family JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = "
-                       "c.relnamespace"
-                       "  LEFT JOIN pg_publication u ON u.pubname = 'carpool',"
-                       "  LATERAL (SELECT array_agg(attname) AS columns FROM pg_index JOIN "
-                       "pg_attribute"
-                       "      ON attrelid = indrelid AND attnum = ANY (indkey[0:indnkeyatts - 1])"
-                       "    WHERE indrelid = c.oid AND indimmediate AND indisvalid AND CASE "
-                       "c.relreplident"
-                       "      WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END) i,"
-                       "  LATERAL (SELECT bool_or(is_filtered) AS is_filtered FROM published WHERE "
-                       "name IN ("
-                       "    SELECT format('%s.%I', a.relnamespace::regnamespace, a.relname) FROM "
-                       "pg_class a"
-                       "    WHERE a.oid = ANY (ARRAY(SELECT relid::oid FROM "
-                       "pg_partition_ancestors(c.oid)) || c.oid))) p "
-                       "ORDER BY c.oid = to_regclass($1) DESC, c.oid";
+static const char tables_query[] = NAMED_FAMILY
+    ", published AS MATERIALIZED ("
+    "  SELECT format('%I.%I', schemaname, tablename) AS name,"
+    "    to_jsonb(t) ->> 'rowfilter' IS NOT NULL AS is_filtered"
+    "  FROM pg_publication_tables t WHERE pubname = 'carpool') "
+    "SELECT c.oid, format('%I.%I', n.nspname, c.relname) AS name,"
+    "  c.oid IN (TABLE below) AND c.relkind <> 'p' AS holds_rows,"
+    "  c.relkind = 'r' AND c.relpersistence = 'p' AS is_logged,"
+    "  row_security_active(c.oid) AS row_security,"
+    "  c.relreplident = 'f' OR i.columns IS NOT NULL AS has_identity,"
+    "  c.relreplident = 'f' OR i.columns @> $2::name[] AS has_old_key,"
+    "  p.is_filtered IS NOT NULL AS is_published, p.is_filtered,"
+    "  u.oid IS NOT NULL AS has_publication,"
+    "  u.pubinsert AND u.pubupdate AND u.pubdelete AND u.pubtruncate AS publishes_all "
+    "FROM family JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = c.relnamespace"
+    "  LEFT JOIN pg_publication u ON u.pubname = 'carpool',"
+    "  LATERAL (SELECT array_agg(attname) AS columns FROM pg_index JOIN pg_attribute"
+    "      ON attrelid = indrelid AND attnum = ANY (indkey[0:indnkeyatts - 1])"
+    "    WHERE indrelid = c.oid AND indimmediate AND indisvalid AND CASE c.relreplident"
+    "      WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END) i,"
+    "  LATERAL (SELECT bool_or(is_filtered) AS is_filtered FROM published WHERE name IN ("
+    "    SELECT format('%s.%I', a.relnamespace::regnamespace, a.relname) FROM pg_class a"
+    "    WHERE a.oid = ANY ("
+    "      ARRAY(SELECT relid::oid FROM pg_partition_ancestors(c.oid)) || c.oid))) p "
+    "ORDER BY c.oid = to_regclass($1) DESC, c.oid";
+
+/* The users' own types that `root` is made of, through arrays, domains, composites and ranges. */
+#define ROOT_TYPES                                                                             \
+    ", types(oid) AS ("                                                                        \
+    "  SELECT atttypid FROM pg_attribute WHERE attrelid = root AND atttypid >= 16384"          \
+    "  UNION SELECT part FROM types, unnest(("                                                 \
+    "    SELECT ARRAY[typelem, typbasetype]"                                                   \
+    "      || ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid)"              \
+    "      || ARRAY(SELECT rngsubtype FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid))" \
+    "    FROM pg_type t WHERE t.oid = types.oid)) AS part WHERE part >= 16384) "
 
 /* A row for each table of $1. A catalog row's xmin changes whenever DDL rewrites it. The server's
  * start stands for restores and failovers, after which a position in the log means something else.
  */
-#define DIGEST_QUERY(published_schemas)                                                            \
-    "SELECT pg_current_wal_flush_lsn(), (" SURVEY_FAMILY(                                          \
-        "root") "  SELECT concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()),"          \
-                "    row_security_active(root), has_any_column_privilege(root, 'SELECT'),"         \
-                "    (SELECT xmin FROM pg_publication WHERE pubname = 'carpool'),"                 \
-                "    sum(hashtextextended(concat_ws(' ', oid,"                                     \
-                "      (SELECT concat_ws(' ', c.xmin, relfilenode, " published_schemas ")"         \
-                "        FROM pg_class c WHERE c.oid = f.oid),"                                    \
-                "      (SELECT sum(a.xmin::text::int8 + COALESCE((SELECT sum(e.xmin::text::int8) " \
-                "FROM pg_enum e"                                                                   \
-                "        WHERE enumtypid = atttypid), 0)) FROM pg_attribute a WHERE attrelid = "   \
-                "f.oid AND attnum > 0),"                                                           \
-                "      (SELECT sum(xmin::text::int8) FROM pg_index WHERE indrelid = f.oid),"       \
-                "      (SELECT sum(xmin::text::int8) FROM pg_publication_rel WHERE prrelid = "     \
-                "f.oid)), 0)))"                                                                    \
-                "  FROM family f) "                                                                \
-                "FROM unnest($1::text[]) WITH ORDINALITY AS t(name, place), to_regclass(name) AS " \
-                "root ORDER BY place"
+#define DIGEST_QUERY(published_schemas)                                                         \
+    "SELECT pg_current_wal_flush_lsn(), (" ROOT_FAMILY ROOT_TYPES                               \
+    "  SELECT concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()),"                   \
+    "    row_security_active(root), has_any_column_privilege(root, 'SELECT'),"                  \
+    "    (SELECT xmin FROM pg_publication WHERE pubname = 'carpool'),"                          \
+    "    (SELECT sum(hashtextextended(concat_ws(' ',"                                           \
+    "      (SELECT sum(xmin::text::int8) FROM pg_enum WHERE enumtypid = t.oid),"                \
+    "      (SELECT sum(xmin::text::int8) FROM pg_attribute"                                     \
+    "        WHERE attrelid = (SELECT typrelid FROM pg_type WHERE oid = t.oid))), 0))"          \
+    "      FROM types t),"                                                                      \
+    "    sum(hashtextextended(concat_ws(' ', oid,"                                              \
+    "      (SELECT concat_ws(' ', c.xmin, relfilenode, " published_schemas ")"                  \
+    "        FROM pg_class c WHERE c.oid = f.oid),"                                             \
+    "      (SELECT sum(xmin::text::int8) FROM pg_attribute WHERE attrelid = f.oid),"            \
+    "      (SELECT sum(xmin::text::int8) FROM pg_index WHERE indrelid = f.oid),"                \
+    "      (SELECT sum(xmin::text::int8) FROM pg_publication_rel WHERE prrelid = f.oid)), 0)))" \
+    "  FROM family f) "                                                                         \
+    "FROM unnest($1::text[]) WITH ORDINALITY AS t(name, place), to_regclass(name) AS root "     \
+    "ORDER BY place"
 
 enum {
     FIRST_VERSION_TO_PUBLISH_SCHEMAS = 150000,
@@ -196,8 +203,7 @@ bool survey_server(struct line *line, const struct watch *watch, const char *ref
     } else if (flag_at(server, 0, "takes_any_standby")) {
         find(&surveyor, OBSTACLE,
              "synchronous_standby_names has a *, so the feed would pass for a standby and let "
-             "commits "
-             "go unreplicated; name the standbys there");
+             "commits go unreplicated; name the standbys there");
     } else if (refusal != NULL && !surveyor.has_found) {
         find(&surveyor, OBSTACLE,
              "a replication connection failed (%s); connect straight to PostgreSQL, with no pooler",
