@@ -1,5 +1,7 @@
 """Replicas that share a cache through a real Redis."""
 
+import time
+
 import pytest
 from harness.server import startup_error
 from harness.support import wait_until
@@ -11,11 +13,11 @@ CREATE FUNCTION gate() RETURNS void LANGUAGE sql AS 'SELECT pg_advisory_xact_loc
 """
 
 
-def config(url, invalidate="ttl"):
+def config(url, invalidate="ttl", returns="[id, name]"):
     cache = f"invalidate: {invalidate}, redis: '{url}'"
     return f"""
     pipelines:
-      users: {{table: users, cache: {{{cache}}}}}
+      users: {{table: users, returns: {returns}, cache: {{{cache}}}}}
       gated:
         params: {{id: bigint}}
         query: SELECT b.n, u.name, gate()::text FROM batch b JOIN users u USING (id)
@@ -27,8 +29,8 @@ def config(url, invalidate="ttl"):
 def replica(start_server, connect, redis):
     """Starts one, and gives a door whose `server` it is."""
 
-    def start(invalidate="ttl", url=None, door_name="unary", conninfo=None):
-        server = start_server(config(url or redis.url, invalidate), conninfo)
+    def start(invalidate="ttl", url=None, door_name="unary", conninfo=None, **options):
+        server = start_server(config(url or redis.url, invalidate, **options), conninfo)
         door = connect(server, door_name)
         door.server = server
         wait_for_live(door, True)
@@ -147,6 +149,48 @@ def test_an_eviction_that_a_slow_redis_missed_is_made_up_for(replica, redis, use
         assert door.put("users", {"id": user, "name": "new"}).status == "OK"
     wait_for_live(door, True)
     assert read(door, user) == ("new", False)
+
+
+def test_replicas_with_other_fields_share_evictions_but_no_rows(replica, user):
+    """As they also do between an ALTER TABLE and the moment when the last has noticed it."""
+    wide, narrow = replica(), replica(returns="[name]")
+    warm(wide, user)
+    assert narrow.put("users", {"id": user, "name": "new"}).status == "OK"
+    assert wide.get("users", user) == {"id": user, "name": "new"}
+    warm(wide, user)
+    assert narrow.get("users", user) == {"name": "new"}
+    warm(narrow, user)
+    assert wide.get("users", user) == {"id": user, "name": "new"}
+
+
+@pytest.mark.parametrize("invalidate", ["ttl", "wal"])
+def test_a_full_redis_gives_its_hits_and_takes_evictions(replica, db, redis, user, invalidate):
+    first, second = replica(invalidate), replica(invalidate)
+    warm(first, user)
+    redis.command("CONFIG", "SET", "maxmemory", 1, "maxmemory-policy", "noeviction")
+    db.sql("INSERT INTO users VALUES (%s, 'moves the log on')", -user)
+    time.sleep(0.6)  # for the feeds to tell Redis so
+    warm(first, user)
+    rename(db, user)
+    second.evict("users", [])
+    assert read(first, user) == ("new", False)
+    assert "OOM" not in first.server.log + second.server.log
+
+
+def test_a_fill_that_reaches_redis_late_lives_no_longer_for_it(
+    replica, db, redis, user, background
+):
+    door = replica()
+    with db.holding("SELECT pg_advisory_xact_lock(1)") as holder:
+        answer = background(door.get, "gated", user)
+        db.wait_for_backend("Lock")
+        with redis.frozen():
+            holder.execute("ROLLBACK; BEGIN")
+            answer.result()
+            time.sleep(0.5)
+    [key] = redis.command("KEYS", "carpool:gated:*:" + "?" * 16).split()
+    wait_until(lambda: "old" in redis.command("GET", key), "the fill to land")
+    assert 0 < int(redis.command("PTTL", key)) <= 30 * 60 * 1000 - 500
 
 
 def test_a_password_a_database_and_a_host_name(replica, redis, user):

@@ -18,7 +18,7 @@
 #define HEX "%016" PRIx64
 
 /* Raise it with any change to an entry's form or a key's hash. */
-#define LAYOUT "1"
+#define LAYOUT "2"
 
 enum {
     /* Under `ttl`, the state outlives the last entry that a look-up can lead to. */
@@ -37,6 +37,7 @@ struct redis {
     struct redis_link *link;
 
     char *prefix;
+    uint64_t shape;
     char *run; /* NULL while the link is down */
     bool is_away;
     bool owes_eviction;      /* one may not have reached Redis */
@@ -66,32 +67,51 @@ static void put_string(struct buffer *out, const char *string)
     wire_put_text(out, text_of(string != NULL ? string : ""));
 }
 
-/* Replicas share entries only if they agree on all that shapes an answer or bounds its age. */
+static XXH128_hash_t digest_and_free(struct buffer *facts)
+{
+    memory_require(!facts->failed);
+    const XXH128_hash_t digest = XXH3_128bits(facts->data, facts->size);
+    buffer_free(facts);
+    return digest;
+}
+
+/* Replicas share evictions if they agree on which row a hash stands for. That must not depend on
+ * the other fields, since each replica notices an ALTER TABLE in its own time. */
 static void choose_prefix(struct redis *redis)
 {
     const struct pipeline_config *config = redis->config;
     const struct schema *schema = cache_schema(redis->cache);
-    struct buffer shape = {0};
-    buffer_printf(&shape, LAYOUT " %d %d %" PRId64 " %d %d ", schema->kind,
-                  config->cache.invalidate, config->cache.ttl_us, schema->key_count, schema->many);
-    const char *const texts[] = {redis->origin, config->settings.name, config->query.text,
-                                 config->plugin.text};
-    for (size_t i = 0; i < COUNT_OF(texts); i++) {
-        put_string(&shape, texts[i]);
+    struct buffer facts = {0};
+    buffer_printf(&facts, LAYOUT " %d %d ", schema->kind, config->cache.invalidate);
+    put_string(&facts, redis->origin);
+    put_string(&facts, config->settings.name);
+    for (uint16_t i = 0; i < schema->key_count; i++) {
+        put_string(&facts, schema->fields[i].column);
+        put_string(&facts, field_type_name(schema->fields[i].type));
     }
-    for (const struct field *field = schema->fields; field < schema->fields + schema->field_count;
-         field++) {
-        wire_put_text(&shape, field->name);
-        put_string(&shape, field->column);
-        put_string(&shape, field->sql_type);
-        wire_put_byte(&shape, field->output);
-    }
-    memory_require(!shape.failed);
-    const XXH128_hash_t digest = XXH3_128bits(shape.data, shape.size);
-    buffer_free(&shape);
+    const XXH128_hash_t digest = digest_and_free(&facts);
     free(redis->prefix);
     redis->prefix = memory_printf("carpool:%.64s:" HEX HEX ":", config->settings.name,
                                   digest.high64, digest.low64);
+}
+
+/* They share an entry only if they also agree on all that shapes an answer or bounds its age. */
+static void choose_shape(struct redis *redis)
+{
+    const struct pipeline_config *config = redis->config;
+    const struct schema *schema = cache_schema(redis->cache);
+    struct buffer facts = {0};
+    buffer_printf(&facts, "%" PRId64 " %d ", config->cache.ttl_us, schema->many);
+    put_string(&facts, config->query.text);
+    put_string(&facts, config->plugin.text);
+    for (const struct field *field = schema->fields; field < schema->fields + schema->field_count;
+         field++) {
+        wire_put_text(&facts, field->name);
+        put_string(&facts, field->column);
+        put_string(&facts, field->sql_type);
+        wire_put_byte(&facts, field->output);
+    }
+    redis->shape = digest_and_free(&facts).low64;
 }
 
 static void add_key(const struct redis *redis, struct command *command, uint64_t hash)
@@ -176,27 +196,27 @@ static void look_up(struct shared_store *shared, struct lookup *lookup)
         lookup_finish(lookup);
         return;
     }
-    const int64_t lease_ms = redis->config->settings.timeout_us / 1000 + 1;
-    const int64_t state_ms = redis->config->cache.ttl_us / 1000 + lease_ms + STATE_MARGIN_MS;
+    const int64_t ttl_ms = redis->config->cache.ttl_us / 1000;
     struct command command = begin_state_script(redis, SCRIPT_LOOK_UP, lookup->count);
     for (uint32_t i = 0; i < lookup->count; i++) {
         add_key(redis, &command, lookup->keys[i].key.hash);
     }
     add_lease(&command, add_run_and_epoch(redis, &command));
-    command_printf(&command, "%" PRId64, follows_feed(redis) ? 0 : state_ms);
-    command_printf(&command, "%" PRId64, lease_ms);
+    command_printf(&command, "%" PRId64, follows_feed(redis) ? 0 : ttl_ms + STATE_MARGIN_MS);
+    command_printf(&command, "%" PRId64, ttl_ms);
+    command_printf(&command, HEX, redis->shape);
     redis_link_send(redis->link, &command, on_looked_up, lookup);
 }
 
 static void fill(struct shared_store *shared, const struct fill *fills, size_t count,
-                 int64_t ttl_us)
+                 [[maybe_unused]] int64_t ttl_us)
 {
     struct redis *redis = redis_of(shared);
     struct command command = begin_script(SCRIPT_FILL, count);
     for (size_t i = 0; i < count; i++) {
         add_key(redis, &command, fills[i].key.hash);
     }
-    command_printf(&command, "%" PRId64, (ttl_us + 999) / 1000);
+    command_printf(&command, HEX, redis->shape);
     struct buffer entry = {0};
     for (size_t i = 0; i < count; i++) {
         buffer_clear(&entry);
@@ -236,6 +256,7 @@ static void forget(struct shared_store *shared, const uint64_t *hashes, size_t c
     struct command command = {0};
     if (count == 0) {
         choose_prefix(redis);
+        choose_shape(redis);
     }
     if (redis->run == NULL) {
         on_forgotten(new_errand(redis, eviction), NULL);
@@ -322,6 +343,7 @@ struct redis *redis_open(struct engine *engine, struct cache *cache,
     }
     memory_require(getrandom(&redis->last_token, sizeof redis->last_token, 0) > 0);
     choose_prefix(redis);
+    choose_shape(redis);
     cache_share(cache, &redis->shared);
     return redis;
 }
