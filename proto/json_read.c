@@ -261,6 +261,14 @@ static bool refuse_syntax(struct parser *parser, size_t offset)
     return false;
 }
 
+/* yajl overlooks a string that opens after the document and never closes. A line break, which no
+ * string may hold, makes it notice. */
+static yajl_status finish(yajl_handle yajl)
+{
+    const yajl_status status = yajl_complete_parse(yajl);
+    return status == yajl_status_ok ? yajl_parse(yajl, (const unsigned char *)"\n", 1) : status;
+}
+
 static bool parse(struct parser *parser)
 {
     const struct carpool_text json = parser->json;
@@ -270,7 +278,7 @@ static bool parse(struct parser *parser)
         return refuse_syntax(parser, position(parser));
     }
     if (status == yajl_status_ok) {
-        status = yajl_complete_parse(parser->yajl);
+        status = finish(parser->yajl);
     }
     return status == yajl_status_error ? refuse_syntax(parser, json.size)
                                        : status == yajl_status_ok;

@@ -64,14 +64,47 @@ static void put_integer(struct buffer *out, int64_t integer)
     buffer_append(out, digits + start, sizeof digits - start);
 }
 
+static int is_zero(int character)
+{
+    return character == '0';
+}
+
+static struct carpool_text take_while(struct carpool_text *rest, int (*matches)(int))
+{
+    struct carpool_text run = {rest->data, 0};
+    while (run.size < rest->size && matches((unsigned char)run.data[run.size])) {
+        run.size++;
+    }
+    *rest = (struct carpool_text){rest->data + run.size, rest->size - run.size};
+    return run;
+}
+
+static bool take(struct carpool_text *rest, char character)
+{
+    const bool is_next = rest->size > 0 && rest->data[0] == character;
+    *rest = (struct carpool_text){rest->data + is_next, rest->size - is_next};
+    return is_next;
+}
+
+/* A config's rule or a plug-in's answer may be spelled as JSON forbids: "+1", "01", ".5" or "5.".
+ */
 static void put_decimal(struct buffer *out, struct carpool_text number)
 {
-    const bool is_finite = number.size > 0 && isdigit((unsigned char)number.data[number.size - 1]);
-    if (is_finite) {
-        buffer_append(out, number.data, number.size);
-    } else {
+    struct carpool_text rest = number;
+    take_while(&rest, isspace);
+    const bool is_negative = !take(&rest, '+') && take(&rest, '-');
+    if (rest.size == 0 || isalpha((unsigned char)rest.data[0])) {
         json_put_string(out, number);
+        return;
     }
+    take_while(&rest, is_zero);
+    const struct carpool_text whole = take_while(&rest, isdigit);
+    take(&rest, '.');
+    const struct carpool_text tail = take_while(&rest, isgraph); /* the fraction and the exponent */
+    buffer_append(out, "-", is_negative);
+    buffer_append(out, whole.size > 0 ? whole.data : "0", whole.size > 0 ? whole.size : 1);
+    buffer_append(out, ".", tail.size > 0 && isdigit((unsigned char)tail.data[0]));
+    buffer_append(out, tail.data, tail.size);
 }
 
 static void put_base64(struct buffer *out, struct carpool_text bytes)
