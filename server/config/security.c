@@ -1,11 +1,11 @@
 #include "server/config/security.h"
 
-#include <arpa/inet.h>
 #include <stdlib.h>
 
 #include "proto/text.h"
 #include "server/config/keys.h"
 #include "server/config/words.h"
+#include "server/core/loopback.h"
 #include "server/core/memory.h"
 
 enum {
@@ -110,19 +110,7 @@ static char *check_rights(const struct config *config, int line, const struct na
 static bool is_loopback(const char *address)
 {
     const struct carpool_text host = {address, (size_t)(strrchr(address, ':') - address)};
-    const bool bracketed = host.size > 2 && host.data[0] == '[' && host.data[host.size - 1] == ']';
-    char *name = bracketed ? memory_printf("%.*s", (int)host.size - 2, host.data + 1)
-                           : memory_printf("%.*s", TEXT_ARGS(host));
-    struct in_addr four;
-    struct in6_addr six;
-    bool loopback = text_is(host, "localhost");
-    if (bracketed && inet_pton(AF_INET6, name, &six) == 1) {
-        loopback = IN6_IS_ADDR_LOOPBACK(&six);
-    } else if (!bracketed && inet_pton(AF_INET, name, &four) == 1) {
-        loopback = ntohl(four.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-    }
-    free(name);
-    return loopback;
+    return loopback_is_host(host);
 }
 
 static char *check_exposure(const struct config *config, const char *door, const char *address)

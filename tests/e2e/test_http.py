@@ -78,6 +78,18 @@ def test_curl_needs_no_content_type_and_any_framing_works(server, ask, name, opt
     assert ask("GET", f"/notes/{name}").json()["body"] == body
 
 
+@pytest.mark.parametrize(
+    ("target", "code"),
+    [
+        ("http://localhost:1/items_of/nobody", 200),
+        ("HTTPS://[::1]", 200),
+        ("http://example.com/items_of/nobody", 403),
+    ],
+)
+def test_a_whole_url_may_be_the_target_and_its_host_counts(server, target, code):
+    assert curl(server, f"curl localhost:5080 --request-target '{target}'")[1] == code
+
+
 def test_chunks_may_split_a_character(ask, name):
     chunks = (bytes([byte]) for byte in '{"body":"🚗"}'.encode())
     assert ask("PUT", f"/notes/{name}", chunks, PREFER_ROW).json()["body"] == "🚗"
@@ -245,6 +257,8 @@ def test_a_wrong_method_is_told_the_right_ones(ask, line, allow):
     [
         ({"Host": "LOCALHOST:8080"}, True),
         ({"Host": "[::1]:8080"}, True),
+        ({"Host": "[::1]"}, True),
+        ({"Host": "[::1].example.com"}, False),
         ({"Host": "localhost:1", "Origin": "http://localhost:1"}, True),
         ({"Sec-Fetch-Site": "none"}, True),
         ({"Sec-Fetch-Site": "same-origin"}, True),

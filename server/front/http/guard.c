@@ -1,23 +1,23 @@
 #include "server/front/http/guard.h"
 
-#include <netdb.h>
-
 #include "proto/text.h"
+#include "server/core/loopback.h"
+
+static struct carpool_text without_port(struct carpool_text authority)
+{
+    const char *colon = memrchr(authority.data, ':', authority.size);
+    if (colon != NULL && authority.data[authority.size - 1] != ']') {
+        authority.size = (size_t)(colon - authority.data);
+    }
+    return authority;
+}
 
 /* Any port will do: a tunnel or a container may have changed it. */
 static bool is_local_host(const struct listener *listener, struct carpool_text authority)
 {
-    const bool has_brackets = authority.data[0] == '[';
-    const char *start = authority.data + has_brackets;
-    const size_t size = strcspn(start, has_brackets ? "]" : ": \t");
-    char host[NI_MAXHOST];
-    if (size >= sizeof host) {
-        return false;
-    }
-    memcpy(host, start, size);
-    host[size] = '\0';
-    return strcasecmp(host, listener->host) == 0 || strcasecmp(host, "localhost") == 0 ||
-           address_is_loopback(host);
+    const struct carpool_text host = without_port(authority);
+    return loopback_is_host(host) || (host.size == strlen(listener->host) &&
+                                      strncasecmp(host.data, listener->host, host.size) == 0);
 }
 
 static bool is_origin_of_host(const struct head *head, const char *scheme)

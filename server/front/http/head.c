@@ -90,12 +90,27 @@ static enum MHD_Result take_value(void *context, enum MHD_ValueKind kind, const 
     return MHD_YES;
 }
 
+/* A proxy may send the whole URL. Its host then overrules the Host header (RFC 9112, 3.2.2). */
+static void take_whole_url(struct head *head, const char *scheme)
+{
+    if (strncasecmp(head->path, scheme, strlen(scheme)) == 0) {
+        const char *host = head->path + strlen(scheme);
+        const size_t size = strcspn(host, "/");
+        head->headers[HEADER_HOST] = (struct carpool_text){host, size};
+        head->path = host[size] != '\0' ? host + size : "/";
+    }
+}
+
 void head_read(struct head *head, struct MHD_Connection *connection, const char *method,
                const char *path)
 {
     *head = (struct head){.method = parse_method(method), .path = path};
     MHD_get_connection_values_n(connection, MHD_HEADER_KIND | MHD_GET_ARGUMENT_KIND, take_value,
                                 head);
+    if (path[0] != '/') {
+        take_whole_url(head, "http://");
+        take_whole_url(head, "https://");
+    }
 }
 
 bool head_is(const struct head *head, enum header header, const char *value)

@@ -1,6 +1,5 @@
 #include "server/front/http/listener.h"
 
-#include <arpa/inet.h>
 #include <errno.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
@@ -8,20 +7,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "proto/text.h"
+#include "server/core/loopback.h"
 #include "server/core/memory.h"
 #include "server/ops/log.h"
-
-bool address_is_loopback(const char *host)
-{
-    struct in_addr v4;
-    struct in6_addr v6;
-    if (inet_pton(AF_INET, host, &v4) == 1) {
-        return ntohl(v4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-    }
-    return inet_pton(AF_INET6, host, &v6) == 1 &&
-           (IN6_IS_ADDR_LOOPBACK(&v6) ||
-            (IN6_IS_ADDR_V4MAPPED(&v6) && v6.s6_addr[12] == IN_LOOPBACKNET));
-}
 
 /* A name such as localhost may have an address of each family. Every client tries IPv4. */
 static const struct addrinfo *prefer_ipv4(const struct addrinfo *found)
@@ -54,7 +43,7 @@ static void learn_place(struct listener *listener)
     getsockname(listener->fd, (struct sockaddr *)&bound, &size);
     getnameinfo((struct sockaddr *)&bound, size, host, sizeof host, port, sizeof port,
                 NI_NUMERICHOST | NI_NUMERICSERV);
-    listener->is_loopback = address_is_loopback(host);
+    listener->is_loopback = loopback_is_host(text_of(host));
     const bool is_v6 = bound.ss_family == AF_INET6;
     log_info("HTTP listens on %s%s%s:%s", is_v6 ? "[" : "", host, is_v6 ? "]" : "", port);
 }

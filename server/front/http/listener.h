@@ -17,6 +17,3 @@ struct listener {
 void listener_stop(struct listener *listener);
 
 void listener_free(struct listener *listener);
-
-/* Whether `host` is a numeric address of this machine's loopback interface. */
-bool address_is_loopback(const char *host);
