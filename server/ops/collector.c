@@ -54,6 +54,10 @@ static void set_headers(struct collector *collector)
 static void set_address(CURL *curl, const struct trace_settings *settings)
 {
     curl_easy_setopt(curl, CURLOPT_URL, settings->url);
+    /* A proxy would look for the collector on its own machine. */
+    if (settings->is_loopback) {
+        curl_easy_setopt(curl, CURLOPT_PROXY, "");
+    }
     curl_easy_setopt(curl, CURLOPT_SSLCERT, settings->certificate_file);
     curl_easy_setopt(curl, CURLOPT_SSLKEY, settings->key_file);
     if (settings->ca_file != NULL) {

@@ -37,6 +37,7 @@ static const struct {
     [SPAN_CALL] = {OTLP__SPAN__KIND__SERVER, ""},
     [SPAN_BATCH] = {OTLP__SPAN__KIND__CONSUMER, "batch "},
     [SPAN_DATABASE] = {OTLP__SPAN__KIND__CLIENT, "postgresql "},
+    [SPAN_PLUGIN] = {OTLP__SPAN__KIND__INTERNAL, "plugin "},
 };
 
 static Otlp__Value text_value(const char *text)

@@ -19,6 +19,7 @@ enum span_role {
     SPAN_CALL,
     SPAN_BATCH,
     SPAN_DATABASE,
+    SPAN_PLUGIN,
 };
 
 /* One allocation: free() it. */

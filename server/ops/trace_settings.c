@@ -10,6 +10,7 @@
 #include <unistr.h>
 
 #include "proto/text.h"
+#include "server/core/loopback.h"
 #include "server/core/memory.h"
 #include "server/ops/log.h"
 
@@ -253,6 +254,14 @@ static bool is_http(const char *url)
            strncasecmp(url, "https://", strlen("https://")) == 0;
 }
 
+static bool has_loopback_host(CURLU *url)
+{
+    char *host = url_part(url, CURLUPART_HOST);
+    const bool is_loopback = loopback_is_host(text_of(host));
+    free(host);
+    return is_loopback;
+}
+
 static void read_url(struct trace_settings *settings, struct variable endpoint, bool is_base,
                      char **error)
 {
@@ -264,6 +273,7 @@ static void read_url(struct trace_settings *settings, struct variable endpoint, 
             add_traces_path(url);
         }
         settings->url = url_part(url, CURLUPART_URL);
+        settings->is_loopback = has_loopback_host(url);
         for (size_t i = 0; i < COUNT_OF(secrets); i++) {
             curl_url_set(url, secrets[i], NULL, 0);
         }

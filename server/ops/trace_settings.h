@@ -21,6 +21,7 @@ struct sampler {
 struct trace_settings {
     char *url;       /* NULL if tracing is off */
     char *shown_url; /* without the password and query that `url` may hold */
+    bool is_loopback;
     struct pairs headers;
     const char *ca_file; /* these three may be NULL, and point into the environment */
     const char *certificate_file;

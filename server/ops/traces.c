@@ -185,9 +185,10 @@ static void batch_ended(struct observer *observer, const struct batch_report *re
     const struct span_context parent = batch->context;
     exporter_add(traces->exporter, batch);
     if (report->sent_us != 0) {
-        struct span *database = span_of_batch(traces, SPAN_DATABASE, report);
-        span_set_parent(database, &parent);
-        exporter_add(traces->exporter, database);
+        const enum span_role role = report->runs_plugin ? SPAN_PLUGIN : SPAN_DATABASE;
+        struct span *child = span_of_batch(traces, role, report);
+        span_set_parent(child, &parent);
+        exporter_add(traces->exporter, child);
     }
 }
 

@@ -228,6 +228,26 @@ def test_a_hanging_collector_holds_up_neither_callers_nor_shutdown(start, collec
     assert len(collector.posts) == 1
 
 
+def test_a_plug_ins_run_is_not_called_a_trip_to_postgresql(collector, start_server, connect):
+    config = f"traces: {collector.url}\npipelines: {{matrices: {{plugin: determinant.so}}}}"
+    server = start_server(config)
+    assert connect(server, "http").request("POST", "/matrices/query", "[[[[2]]]]").code == 200
+    server.stop()
+    (batch,), (run,) = collector.spans("consumer"), collector.spans("internal")
+    assert (run.name, run.parent_id) == ("plugin read matrices", batch.span_id)
+    assert "db.system.name" not in run.attributes
+    assert collector.spans("client") == []
+
+
+def test_a_collector_on_loopback_is_reached_without_the_proxy(start, collector, cleanup):
+    proxy = cleanup.enter_context(contextlib.closing(Collector()))
+    server, door = start(http_proxy=proxy.url, no_proxy="", NO_PROXY="")
+    door.get("notes", "one")
+    server.stop()
+    assert [span.name for span in collector.spans("server")] == ["query notes"]
+    assert proxy.posts == []
+
+
 def test_a_dead_collector_is_logged_without_its_password(start_server, connect, cleanup):
     not_listening = cleanup.enter_context(socket.socket())
     not_listening.bind(("127.0.0.1", 0))

@@ -7,7 +7,7 @@ from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-KINDS = {2: "server", 3: "client", 5: "consumer"}
+KINDS = {1: "internal", 2: "server", 3: "client", 5: "consumer"}
 STATUS_ERROR = 2
 
 Fields = dict[int, list[Any]]
