@@ -119,12 +119,12 @@ def test_broken_http_ends_only_its_connection(server, dial, rubbish):
 
 
 def test_stalled_clients_are_cut_off_and_patient_ones_are_not(server, dial):
+    stalls_before = server.log.count("has stalled")
     idle = dial(server, message("GET /notes/1"))
     read_reply(idle)
     waiting = dial(server, message("PUT /delayed/5", "{}"))
     deaf = dial(server, message("POST /notes/query", str([3] * 30)))
     wait_until(lambda: select.select([deaf], [], [], 0)[0], "the long answer to start")
-    time.sleep(1)
     in_head, in_body = dial(server, b"GET / HTTP/1.1\r\nHo"), dial(server, announcement(100))
     dripping = dial(server, announcement(100_000))
 
@@ -135,6 +135,8 @@ def test_stalled_clients_are_cut_off_and_patient_ones_are_not(server, dial):
 
     wait_until(drip_until_closed, "the dripping client to be cut off")
     assert read_to_end(in_head) == read_to_end(in_body) == read_to_end(dripping) == b""
+    # Its answer counts as moving while the kernel's buffers fill, and to read would revive it.
+    wait_until(lambda: server.log.count("has stalled") >= stalls_before + 4, "all four to be cut")
     assert len(read_to_end(deaf)) < 30 * MIB
     idle.sendall(message("GET /notes/2"))
     assert read_reply(idle) == (200, b'"two"')
@@ -176,8 +178,7 @@ def test_clients_that_vanish_at_any_point_leave_nothing_behind(start_server, dia
     wait_until(lambda: count_descriptors() <= before + pool_size + 1, "the sockets to be closed")
 
 
-def test_memory_for_large_requests_is_bounded_and_small_ones_still_pass(server, connect, dial):
-    ask = connect(server, "http").request
+def spend_the_memory(server, dial):
     hoarders = [dial(server, announcement(16 * MIB)) for _ in range(16)]
     for hoarder in hoarders * 16:  # in turns, or a slow machine would make the first look stalled
         hoarder.sendall(b" " * (MIB - 2_000))
@@ -187,6 +188,25 @@ def test_memory_for_large_requests_is_bounded_and_small_ones_still_pass(server, 
             return client.recv(100).startswith(b"HTTP/1.1 429 ")
 
     wait_until(has_no_room, "memory to run out")
+    return hoarders
+
+
+def test_metrics_have_a_reserve_of_memory_and_it_is_bounded(start_server, dial):
+    pipelines = "".join(f"  {'p' * 60}{n}: {{table: notes}}\n" for n in range(100))
+    server = start_server(CONFIG + pipelines)
+    hoarders = spend_the_memory(server, dial)
+    codes = []
+    while 429 not in codes and len(codes) < 40:
+        hoarders.append(dial(server, message("GET /metrics") * 8))
+        codes.append(int(hoarders[-1].recv(12)[-3:]))
+    assert (codes[0], codes[-1]) == (200, 429)
+    for hoarder in hoarders:
+        hoarder.close()
+
+
+def test_memory_for_large_requests_is_bounded_and_small_ones_still_pass(server, connect, dial):
+    ask = connect(server, "http").request
+    hoarders = spend_the_memory(server, dial)
     assert ask("GET", "/notes/3").problem["code"] == "OVERLOADED"
     assert ask("GET", "/notes/1").code == 200
     written = ask("PATCH", "/notes/3", "{}", {"Prefer": "return=representation"})
@@ -226,6 +246,7 @@ def test_running_out_of_descriptors_only_delays_new_clients(start_server, dial):
     assert_door_sleeps(server)
     early.sendall(message("GET /healthz"))
     assert read_reply(early)[0] == 200
+    assert server.log.count("cannot accept") == 1
     resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
     assert read_reply(late) == (200, b'"two"')
 

@@ -202,7 +202,7 @@ def test_the_doors_budget_bounds_unread_answers_and_is_taken_back_from_the_stall
         for client in stalled:
             client.send(read(1, *[LARGE] * 40))
             wait_until(client.all_is_taken, "the read to be taken")
-    wait_until(lambda: all(client.load(ring.ANSWERS_WRITTEN) for client in stalled), "the answers")
+    wait_until(lambda: sum(client.sip() for client in stalled) == len(stalled), "the answers")
     # Seven answers pass 256 MiB, so the eighth client has a short one.
     refused = min(stalled, key=lambda client: client.load(ring.ANSWERS_WRITTEN))
     assert refused.receive().status == "OVERLOADED"
@@ -330,6 +330,8 @@ def test_running_out_of_descriptors_only_delays_a_new_client(start_server, attac
     late = background(attach, server)
     wait_until(lambda: "cannot accept" in server.log, "the warning")
     assert early.call(b"").status == "INVALID"
+    time.sleep(0.3)  # it tries again several times
+    assert server.log.count("cannot accept") == 1
     limit_descriptors(server, 1024)
     assert_served(late.result())
 

@@ -29,6 +29,7 @@ struct http_door {
     int epoll_fd;
     int wake_fd;
     int64_t accept_again_ms; /* 0 unless accepting is paused */
+    bool has_warned;         /* that accepting fails, and it has not worked since */
     int64_t last_call_ms;    /* set once it is stopping */
     pthread_t thread;
     atomic_bool must_stop;  /* answer what is admitted, then end */
@@ -57,7 +58,10 @@ static void ask_to_stop(void *context)
 /* Without a descriptor to accept with, the listener stays readable and the loop would spin. */
 static void pause_accepting(struct http_door *door, int64_t now_ms)
 {
-    log_warn("HTTP cannot accept a connection for now: %s", strerror(errno));
+    if (!door->has_warned) {
+        log_warn("HTTP cannot accept a connection for now: %s", strerror(errno));
+        door->has_warned = true;
+    }
     epoll_ctl(door->epoll_fd, EPOLL_CTL_DEL, door->listener.fd, NULL);
     door->accept_again_ms = now_ms + ACCEPT_PAUSE_MS;
 }
@@ -83,6 +87,7 @@ static void accept_connections(struct http_door *door, int64_t now_ms)
             }
             return;
         }
+        door->has_warned = false;
         connections_add(&door->connections, fd, (struct sockaddr *)&peer, size);
     }
 }

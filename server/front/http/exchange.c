@@ -13,6 +13,8 @@ enum {
     /* Over all connections. What is small always fits, so large callers cannot starve the rest. */
     BUDGET_BYTES = 256 << 20,
     SMALL_BYTES = 16 << 10,
+    /* Beyond the budget, for the metrics alone: they are needed most when it is spent. */
+    METRICS_RESERVE_BYTES = 16 << 20,
     KEPT_BYTES = 1 << 10,
     /* libmicrohttpd cannot reply in mid-body, so a refused body is skipped, but only this far. */
     MAX_SKIPPED_BYTES = 4 * CARPOOL_MAX_REQUEST_BYTES,
@@ -215,6 +217,10 @@ static void show_readiness(struct exchange *exchange)
 static void show_metrics(struct exchange *exchange)
 {
     const struct service *service = exchange->service;
+    if (service->held_bytes > BUDGET_BYTES + METRICS_RESERVE_BYTES) {
+        refuse_for_memory(exchange);
+        return;
+    }
     const struct credential credential = credential_of(head_token(&exchange->head));
     switch (metrics_show(service->metrics, service->handover, &credential, &exchange->reply.body)) {
     case METRICS_SHOWN:

@@ -29,6 +29,7 @@ struct shm_listener {
     struct stat file; /* the socket's, once it is ours */
     struct event *readable;
     struct event *pause;
+    bool has_warned; /* that accepting fails, and it has not worked since */
 };
 
 static bool has_further_group(int socket, gid_t group)
@@ -76,7 +77,10 @@ static void admit(const struct shm_listener *listener, int socket)
 /* Without descriptors the socket stays readable, and the engine would never sleep. */
 static void pause_accepting(struct shm_listener *listener)
 {
-    log_warn("cannot accept a shared-memory client for now: %s", strerror(errno));
+    if (!listener->has_warned) {
+        log_warn("cannot accept a shared-memory client for now: %s", strerror(errno));
+        listener->has_warned = true;
+    }
     event_del(listener->readable);
     evtimer_add(listener->pause, &ACCEPT_PAUSE);
 }
@@ -89,15 +93,17 @@ static void on_pause_over([[maybe_unused]] int none, [[maybe_unused]] short what
 
 static void on_readable(int listening, [[maybe_unused]] short what, void *argument)
 {
+    struct shm_listener *listener = argument;
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
         const int socket = accept4(listening, NULL, NULL, SOCKET_FLAGS);
         if (socket < 0) {
             if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
-                pause_accepting(argument);
+                pause_accepting(listener);
             }
             return;
         }
-        admit(argument, socket);
+        listener->has_warned = false;
+        admit(listener, socket);
     }
 }
 
