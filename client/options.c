@@ -25,6 +25,12 @@ static bool is_token(const char *token)
     return token[size] == '\0' && size > 0 && size <= HANDSHAKE_MAX_TOKEN_BYTES;
 }
 
+/* Taken for a path, a private key would be repeated by "cannot use". */
+static bool is_pem(const char *path)
+{
+    return path != NULL && strstr(path, "-----BEGIN") != NULL;
+}
+
 const char *carpool_options_problem(const struct carpool_options *options)
 {
     if (options->shm != NULL && options->grpc != NULL) {
@@ -35,6 +41,9 @@ const char *carpool_options_problem(const struct carpool_options *options)
     }
     if ((options->cert_file == NULL) != (options->key_file == NULL)) {
         return "a client's certificate and its key go together";
+    }
+    if (is_pem(options->ca_file) || is_pem(options->cert_file) || is_pem(options->key_file)) {
+        return "give the paths of PEM files, not their contents";
     }
     if (options->token != NULL && !is_token(options->token)) {
         return "a token is 1 to 4,096 visible ASCII characters, with no space or line break";

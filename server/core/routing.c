@@ -74,14 +74,15 @@ static bool asks_for_rows(const struct call *call)
     return false;
 }
 
-/* Rights come before the look-up, so that a refusal does not tell which pipelines exist. */
+/* Rights come before the look-up, so that a refusal does not tell which pipelines exist. Nor does
+ * it name the right to one who has neither: over HTTP the kind of call depends on the pipeline. */
 static void route_to_pipeline(struct core *core, struct call *call)
 {
     const struct carpool_text name = call->request.pipeline;
     const enum right right = kinds[call->request.kind].right;
     const bool is_checked = !call->origin->is_internal;
     if (is_checked && !identity_may(call->identity, right, name)) {
-        deny(core, call, right);
+        deny(core, call, identity_may(call->identity, RIGHT_EITHER, name) ? right : RIGHT_EITHER);
         return;
     }
     if (is_checked && call->request.kind == CARPOOL_UPDATE &&

@@ -1,12 +1,14 @@
 """Tokens and rights, for every kind of call through every door."""
 
+import json
 import os
 import re
+import subprocess
 
 import pytest
 from doors import CallError, Write, statuses
 from harness.server import Server, run_to_exit, startup_error
-from harness.support import wait_until
+from harness.support import binary, wait_until
 
 SCHEMA = """
     CREATE TABLE notes (id bigint PRIMARY KEY, body text);
@@ -128,8 +130,17 @@ def test_a_right_allows_its_calls_and_no_others(enter, new_id, caller):
 def test_a_refusal_does_not_tell_which_pipelines_exist(enter):
     door = enter("reader")
     for pipeline in "salaries", "absent":
-        with pytest.raises(CallError, match=f"^DENIED: reader may not read {pipeline}$"):
+        with pytest.raises(CallError, match=f"^DENIED: reader may not use {pipeline}$"):
             door.query(pipeline, [1])
+
+
+@pytest.mark.parametrize("method", ["GET", "PUT", "PATCH", "DELETE"])
+def test_a_refusal_does_not_tell_which_pipelines_run_jobs(enter, method):
+    door = enter("stranger", "http")
+    for pipeline in "tasks", "notes", "absent":
+        response = door.request(method, f"/{pipeline}/1", None if method == "GET" else "{}")
+        assert response.code == 403
+        assert json.loads(response.body)["detail"] == f"stranger may not use {pipeline}"
 
 
 def test_a_producers_name_belongs_to_its_identity(enter, new_id):
@@ -297,6 +308,18 @@ def test_a_bad_token_file_stops_start_up(db, tmp_path, content, message):
 def test_a_token_written_in_place_of_its_file_is_not_repeated(db):
     config = "access: [{name: a, token_file: hunter2hunter2}]\n" + PLAIN
     assert "hunter2" not in startup_error(config, db.conninfo)
+
+
+@pytest.mark.parametrize("mistaken", ["--ca-file", "--cert-file", "--key-file"])
+def test_a_key_given_in_place_of_its_file_is_not_repeated(server, certificates, mistaken):
+    key = certificates.client.key.read_text()
+    files = {"--cert-file": certificates.client.cert, "--key-file": certificates.client.key}
+    flags = [f"{flag}={value}" for flag, value in (files | {mistaken: key}).items()]
+    command = [binary("carpool"), "--grpc", server.grpc, *flags, "describe"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert done.returncode != 0
+    assert "paths of PEM files" in done.stderr
+    assert key.splitlines()[1] not in done.stderr
 
 
 def test_beyond_loopback_start_up_needs_protection(db, tmp_path, certificates):
