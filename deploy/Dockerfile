@@ -1,7 +1,7 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t localhost/carpool:0.1.0 .
 
-FROM docker.io/library/debian:12-slim AS build
-COPY --from=docker.io/mambaorg/micromamba:2 /bin/micromamba /usr/local/bin/
+FROM debian:12-slim AS build
+COPY --from=mambaorg/micromamba:2 /bin/micromamba /usr/local/bin/
 WORKDIR /carpool
 COPY deploy/install-deps.sh deploy/
 RUN deploy/install-deps.sh && apt-get install --yes --no-install-recommends ca-certificates
@@ -10,7 +10,7 @@ RUN deploy/build-current.sh /opt/grpc build && cpack --config build/CPackConfig.
 # Of gRPC's prefix, the image gets only the libraries that carpoold loads.
 RUN mkdir /grpc && cp --dereference $(ldd build/bin/carpoold | grep -o '/opt/grpc/[^ ]*') /grpc
 
-FROM docker.io/library/debian:12-slim
+FROM debian:12-slim
 COPY --from=build /grpc /opt/grpc/lib
 RUN --mount=from=build,source=/package,target=/package \
     apt-get update && \

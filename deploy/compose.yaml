@@ -22,7 +22,7 @@ services:
     security_opt: ["no-new-privileges:true"]
 
   postgres:
-    image: docker.io/library/postgres:17
+    image: postgres:17
     command: [postgres, -c, wal_level=logical]
     env_file: kubernetes/trial/secrets/postgres.env
     volumes:

@@ -15,11 +15,11 @@ build_packages=(
 )
 go_packages=(golang-github-jackc-pgx-v4-dev golang-go golang-google-grpc-dev)
 test_packages=(
-    check chromium chromium-driver clang clang-format clang-tidy eslint iproute2 libclang-rt-dev
-    man-db mypy nghttp2-client ninja-build node-typescript openssl pgbouncer prometheus
-    protobuf-compiler-grpc protoc-gen-go-1-3 python3-cryptography python3-grpc-tools python3-grpcio
-    python3-protobuf python3-psycopg2 python3-pytest python3-pytest-xdist python3-selenium
-    redis-server shellcheck systemd "${go_packages[@]}"
+    check chromium chromium-driver clang clang-format clang-tidy eslint git iproute2
+    libclang-rt-dev man-db mypy nghttp2-client ninja-build node-typescript openssl pgbouncer
+    prometheus protobuf-compiler-grpc protoc-gen-go-1-3 python3-cryptography python3-grpc-tools
+    python3-grpcio python3-protobuf python3-psycopg2 python3-pytest python3-pytest-xdist
+    python3-selenium redis-server shellcheck systemd "${go_packages[@]}"
 )
 bench_packages=(
     check nghttp2-client ninja-build openssl python3 python3-psycopg2 redis-server wrk

@@ -21,7 +21,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: postgres
-          image: docker.io/library/postgres:17
+          image: postgres:17
           args: [postgres, -c, wal_level=logical]
           env:
             - {name: PGDATA, value: /var/lib/postgresql/data/trial}
