@@ -62,7 +62,7 @@ GOOD = {
     "boolean[]": documents("[true, false]"),
     "uuid[]": [(Json(f'["{UUID.upper()}"]'), Json(f'["{UUID}"]'))],
     "mood[]": documents('["happy"]'),
-    "bytea[]": documents('["\\\\x00ff"]'),
+    "bytea[]": documents('["AP8=", null, ""]', "[]", '[["AA=="], ["/w=="]]', f'["{"/+Ab" * 40}"]'),
     "timestamptz[]": [(Json(f'["{NOON}"]'), Json('["2024-02-29T12:00:00+00:00"]'))],
     "jsonb[]": documents('[{"a": 1}, "b", 2]'),
     "varchar(2)[]": documents('["ab"]'),
@@ -214,3 +214,12 @@ def test_a_database_need_not_be_in_utf_8(postgres, cleanup, connect, encoding):
         assert (statuses(written), stored.row["word"]) == (["OK", "INVALID"], "é")
     else:
         assert (statuses(written), stored.sqlstate) == (["OK", "OK"], "22021")
+
+
+def test_bytes_in_an_array_are_stored_as_bytes(db, start_server, connect):
+    db.sql("CREATE TABLE blobs (id int PRIMARY KEY, parts bytea[])")
+    door = connect(start_server("pipelines:\n  blobs: {table: blobs}\n"))
+    assert door.put("blobs", {"id": 1, "parts": Json('["AAE=", "\\/w=="]')}).status == "OK"
+    assert db.value("SELECT parts = ARRAY['\\x0001', '\\xff']::bytea[] FROM blobs")
+    refused = door.put("blobs", {"id": 1, "parts": Json('["not base64!"]')})
+    assert (refused.status, refused.field) == ("INVALID", "parts")

@@ -1,5 +1,7 @@
 #include "server/backend/pg/sql.h"
 
+#include "server/backend/pg/oids.h"
+
 void sql_put_array(struct buffer *sql, const struct column *column, int parameter)
 {
     const struct sql_type *type = &column->type;
@@ -54,6 +56,17 @@ static void put_unnested(struct buffer *sql, const struct source *source, struct
     buffer_append_string(sql, ") AS b");
 }
 
+/* JSON from `json`, with `respelling` in place of each of its strings, which that calls `s`. */
+#define EACH_STRING(json, respelling)                                                           \
+    "(SELECT string_agg(COALESCE(to_json(" respelling ")::text, piece[2]), '' ORDER BY place) " \
+    "FROM regexp_matches(" json "::text, $$(\"(?:[^\"\\\\]|\\\\.)*\")|([^\"]+)$$, 'g') "        \
+    "WITH ORDINALITY AS pieces(piece, place), "                                                 \
+    "LATERAL (SELECT piece[1]::json #>> '{}') AS strings(s))::json"
+
+/* Bytes are base64 inside an array too, where PostgreSQL's JSON has them in hex. */
+#define FROM_BASE64(json) EACH_STRING(json, "decode(s, 'base64')")
+#define TO_BASE64(json) EACH_STRING(json, "replace(encode(s::bytea, 'base64'), chr(10), '')")
+
 /* json_to_record reads nested JSON arrays, and refuses a value that a cast would cut. */
 static void put_from_json(struct buffer *sql, uint16_t field, const char *type)
 {
@@ -79,7 +92,13 @@ static void put_with_arrays(struct buffer *sql, const struct source *source, str
     for (uint16_t i = 0; i < shape.count; i++) {
         const uint16_t field = shape_field(shape, i);
         const struct sql_type *type = &source->columns[field].type;
-        if (type->field_type == FIELD_ARRAY) {
+        if (type->base_oid == OID_BYTEA_ARRAY) {
+            buffer_printf(sql, ", r%u.v AS c%u", field, field);
+            buffer_printf(&readers,
+                          ", json_to_record(json_build_object('v', " FROM_BASE64(
+                              "b.c%u") ")) AS r%u(v bytea[])",
+                          field, field);
+        } else if (type->field_type == FIELD_ARRAY) {
             buffer_printf(sql, ", r%u.v::%s AS c%u", field, type->base, field);
             put_from_json(&readers, field, type->is_zoneless ? "timestamptz[]" : type->base);
         } else {
@@ -105,7 +124,9 @@ void sql_put_outputs(struct buffer *sql, const struct source *source)
 {
     for (uint16_t i = 0; i < source->output_count; i++) {
         const struct column *column = &source->columns[source->outputs[i]];
-        if (column->type.field_type == FIELD_ARRAY) {
+        if (column->type.base_oid == OID_BYTEA_ARRAY) {
+            buffer_printf(sql, ", " TO_BASE64("to_json(t.%s)"), column->quoted);
+        } else if (column->type.field_type == FIELD_ARRAY) {
             buffer_printf(sql, ", to_json(t.%s%s)", column->quoted,
                           column->type.is_zoneless ? "::timestamptz[]" : "");
         } else {
