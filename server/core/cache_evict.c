@@ -169,8 +169,8 @@ void cache_answer_evict(struct pipeline *pipeline, struct call *call)
 {
     struct cache *cache = pipeline->cache;
     if (cache == NULL) {
-        call_refuse(pipeline->core, call, CARPOOL_INVALID, "pipeline %s has no `cache:`",
-                    pipeline->settings->name);
+        /* Callers need not change when the operator turns a cache off. */
+        call_answer(pipeline->core, call);
         return;
     }
     call->lane = &pipeline->reads;

@@ -143,6 +143,15 @@ def test_a_refusal_does_not_tell_which_pipelines_run_jobs(enter, method):
         assert json.loads(response.body)["detail"] == f"stranger may not use {pipeline}"
 
 
+@pytest.mark.parametrize(("method", "rest"), [("GET", "1?watch=x"), ("PATCH", "1"), ("PUT", "1")])
+def test_a_malformed_request_does_not_tell_which_pipelines_run_jobs(enter, method, rest):
+    door = enter("stranger", "http")
+    for pipeline in "tasks", "notes", "absent":
+        response = door.request(method, f"/{pipeline}/{rest}")
+        assert response.code == 403
+        assert json.loads(response.body)["detail"] == f"stranger may not use {pipeline}"
+
+
 def test_a_producers_name_belongs_to_its_identity(enter, new_id):
     key = new_id()
 

@@ -72,11 +72,10 @@ def test_a_hit_a_bypass_and_an_eviction_through_every_door(door, db, user):
     assert door.get("users", user)["name"] == "newer"
 
 
-def test_evicting_needs_a_cache_and_a_good_key(door):
-    for pipeline, keys in (("plain", []), ("users", ["seven"])):
-        with pytest.raises(CallError) as refusal:
-            door.evict(pipeline, keys)
-        assert refusal.value.status == "INVALID"
+def test_evicting_needs_a_good_key_but_no_cache(door):
+    door.evict("plain", [1])
+    with pytest.raises(CallError, match="INVALID"):
+        door.evict("users", ["x"])
 
 
 @pytest.mark.parametrize("writer", ["users", "plain", "by_email"])

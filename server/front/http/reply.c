@@ -273,6 +273,8 @@ void reply_show(struct reply *reply, enum view view, const struct request *reque
         reply_succeed(reply, JSON_CONTENT_TYPE);
         openapi_put(&reply->body, answer->results);
         break;
+    case VIEW_REFUSAL:
+        break;
     case VIEW_WRONG_METHOD:
         reply_refuse_method(reply);
         break;

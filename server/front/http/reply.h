@@ -20,6 +20,7 @@ enum view {
     VIEW_DESCRIPTION,
     VIEW_DESCRIPTIONS,
     VIEW_OPENAPI,
+    VIEW_REFUSAL,      /* the reply as it stands, if the DESCRIBE is allowed */
     VIEW_WRONG_METHOD, /* 405, if the DESCRIBE finds the pipeline */
 };
 

@@ -429,6 +429,18 @@ static bool check_path(struct routing *routing)
            refuse(routing, "a % in the path lacks its two hex digits; write a percent sign as %25");
 }
 
+/* What is malformed depends on the kind of pipeline, which only a caller with a right may learn. */
+static enum destination route_refusal(struct routing *routing)
+{
+    if (routing->config->identity_count == 0 || routing->request.pipeline.size == 0) {
+        return DESTINATION_REPLY;
+    }
+    buffer_clear(routing->record);
+    routing->request = (struct request){.pipeline = routing->request.pipeline};
+    begin_record(routing, CARPOOL_DESCRIBE, VIEW_REFUSAL);
+    return DESTINATION_ENGINE;
+}
+
 static enum destination route(struct routing *routing)
 {
     if (!check_path(routing) || !take_timeout(routing)) {
@@ -439,7 +451,7 @@ static enum destination route(struct routing *routing)
             return route_built_in(routing, &built_ins[i]);
         }
     }
-    return route_pipeline(routing) ? DESTINATION_ENGINE : DESTINATION_REPLY;
+    return route_pipeline(routing) ? DESTINATION_ENGINE : route_refusal(routing);
 }
 
 bool route_is_probe(const struct head *head)
