@@ -75,8 +75,7 @@ struct store_key cache_key(struct cache *cache, const struct item *item)
 void cache_conclude(struct cache *cache, struct item *item, struct carpool_text rows)
 {
     struct call *call = item->call;
-    if (rows.size > 0 && call->answer_bytes + rows.size <= CARPOOL_MAX_ANSWER_BYTES) {
-        call->answer_bytes += rows.size;
+    if (rows.size > 0 && call_claim_rows(call, rows.size) == CARPOOL_OK) {
         item->rows = (struct carpool_rows){arena_copy(&call->arena, rows).data, rows.size};
         cache->counters->hits++;
         item_answer(item, CARPOOL_OK);

@@ -1,5 +1,6 @@
 #include "server/core/call.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "server/core/item.h"
@@ -9,7 +10,17 @@ enum {
     SMALLEST_ITEM_BYTES = 6,
     /* Enough for a small item's cells and answer, so that its call is one allocation. */
     SPARE_BYTES = 96,
+    /* Rows this small are in proportion to their call, which its door counts. */
+    UNPOOLED_ROW_BYTES = 512,
+    /* Past this, only small answers get their rows. */
+    POOL_FULL_BYTES = 256 << 20,
+    SMALL_ANSWER_BYTES = 32 << 10,
+    POOL_SPENT_BYTES = 384 << 20,
 };
+
+/* A short request can ask for a large row, and one trip to the database answers any number of them,
+ * all before a door sees the first. Only the engine adds to this; a call is freed on any thread. */
+static atomic_size_t pool_bytes;
 
 static struct carpool_outcome broken(void)
 {
@@ -79,6 +90,30 @@ struct call *call_new(struct carpool_text record)
     return call;
 }
 
+static bool pool_affords(const struct call *call, size_t size_bytes)
+{
+    const bool is_small = call->answer_bytes + size_bytes <= SMALL_ANSWER_BYTES;
+    return atomic_load_explicit(&pool_bytes, memory_order_relaxed) + size_bytes <=
+           (is_small ? POOL_SPENT_BYTES : POOL_FULL_BYTES);
+}
+
+enum carpool_status call_claim_rows(struct call *call, size_t size_bytes)
+{
+    if (call->answer_bytes + size_bytes > CARPOOL_MAX_ANSWER_BYTES) {
+        return CARPOOL_TOO_LARGE;
+    }
+    /* A job's result must not be lost, and `max_running` bounds those. */
+    if (size_bytes > UNPOOLED_ROW_BYTES && !call->origin->is_internal) {
+        if (!pool_affords(call, size_bytes)) {
+            return CARPOOL_OVERLOADED;
+        }
+        atomic_fetch_add_explicit(&pool_bytes, size_bytes, memory_order_relaxed);
+        call->pooled_bytes += size_bytes;
+    }
+    call->answer_bytes += size_bytes;
+    return CARPOOL_OK;
+}
+
 struct buffer *call_prepare_answer(struct call *call)
 {
     call->prepared = arena_take(&call->arena, sizeof *call->prepared);
@@ -111,6 +146,9 @@ void call_put_answer(const struct call *call, struct buffer *out)
 
 void call_free(struct call *call)
 {
+    if (call->pooled_bytes > 0) {
+        atomic_fetch_sub_explicit(&pool_bytes, call->pooled_bytes, memory_order_relaxed);
+    }
     if (call->prepared != NULL) {
         buffer_free(call->prepared);
     }

@@ -69,6 +69,7 @@ struct call {
     int64_t deadline_us;
     uint64_t schema_check; /* how many checks of its pipeline's schema began before it arrived */
     size_t answer_bytes;   /* the rows held for the answer */
+    size_t pooled_bytes;   /* the part of them that counts against all calls together */
     struct carpool_outcome outcome;
     struct buffer *prepared; /* the whole answer, for a kind that is not answered item by item */
     void *trace;             /* the observer's own */
@@ -83,6 +84,10 @@ static inline bool call_is_over(const struct call *call, int64_t now_us)
 /* Copies `record`. Never fails: a broken record makes a call that core answers INVALID. The door
  * checks CARPOOL_MAX_REQUEST_BYTES on its own wire format; core checks everything else. */
 [[nodiscard]] struct call *call_new(struct carpool_text record);
+
+/* Counts an item's rows towards the answer, until call_free. Or else TOO_LARGE, if the answer would
+ * pass its limit, or OVERLOADED, if the process's answers together would pass theirs. */
+[[nodiscard]] enum carpool_status call_claim_rows(struct call *call, size_t size_bytes);
 
 /* An empty buffer of the call's, for its whole answer record. */
 struct buffer *call_prepare_answer(struct call *call);

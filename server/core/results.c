@@ -27,12 +27,15 @@ bool batch_end_row(struct batch *batch, struct entry *entry, size_t start)
 }
 
 /* A write has happened by now, so it stays OK and goes without its row. */
-static void refuse_rows(struct item *item)
+static void refuse_rows(struct item *item, enum carpool_status reason)
 {
     const bool is_read = item->call->request.kind == CARPOOL_QUERY;
     const struct carpool_outcome outcome = {
-        .status = is_read ? CARPOOL_TOO_LARGE : item->status,
-        .message = text_of("the answer would pass 64 MiB, so this item's rows are left out"),
+        .status = is_read ? reason : item->status,
+        .message = text_of(
+            reason == CARPOOL_TOO_LARGE
+                ? "the answer would pass 64 MiB, so this item's rows are left out"
+                : "too many large answers are on their way, so this item's rows are left out"),
     };
     item_set_outcome(item, &outcome);
 }
@@ -49,11 +52,11 @@ static void prepare(struct item *item, const struct entry *entry)
     if (entry->row_bytes == 0 || entry->status != CARPOOL_OK) {
         return;
     }
-    if (call->answer_bytes + entry->row_bytes > CARPOOL_MAX_ANSWER_BYTES) {
-        refuse_rows(item);
+    const enum carpool_status room = call_claim_rows(call, entry->row_bytes);
+    if (room != CARPOOL_OK) {
+        refuse_rows(item, room);
         return;
     }
-    call->answer_bytes += entry->row_bytes;
     item->rows.data = arena_take(&call->arena, entry->row_bytes);
 }
 

@@ -6,6 +6,7 @@ import queue
 import resource
 import socket
 import time
+from collections import Counter
 
 import grpc
 import pytest
@@ -16,16 +17,17 @@ from harness.support import PATIENCE_S, wait_until
 
 SCHEMA = """
 CREATE TABLE notes (id bigint PRIMARY KEY, body text);
-INSERT INTO notes VALUES (1, 'one'), (2, repeat('x', 100000));
+INSERT INTO notes VALUES (1, 'one'), (2, repeat('x', 100000)), (3, repeat('x', 2000000));
 CREATE TABLE stuck (id bigint PRIMARY KEY, body text);
 """
 CONFIG = """
 pipelines:
   notes: {table: notes, returns: body, timeout: 50s}
   other: {table: notes, returns: body, timeout: 50s}
+  cached: {table: notes, returns: body, timeout: 50s, cache: {invalidate: ttl, ttl: 1h}}
   stuck: {table: stuck, timeout: 60s}
 """
-SMALL, LARGE = 1, 2
+SMALL, LARGE, HUGE = 1, 2, 3
 MIB = 1 << 20
 # Under AddressSanitizer, freed memory would otherwise stay resident.
 LEAN = {"ASAN_OPTIONS": "quarantine_size_mb=1:malloc_context_size=0"}
@@ -101,6 +103,23 @@ def test_a_thousand_callers_that_do_not_read_stay_within_the_bound(start_server,
         assert door.get("other", SMALL) == {"body": "one"}
     wait_until(lambda: status_of(door, "notes", [LARGE] * 400) == "OK", "room")
     assert peak_mib(server) < 1024
+
+
+@pytest.mark.parametrize("pipeline", ["notes", "cached"])
+def test_many_reads_of_one_huge_row_stay_within_the_bound(start_server, connect, pipeline):
+    server = start_server(CONFIG, env=LEAN)
+    door = connect(server, "stream")
+    assert status_of(door, pipeline, [HUGE]) == "OK"
+    read = pb.QueryRequest(pipeline=pipeline, keys=[{"fields": [{"integer": HUGE}]}])
+    responses = door.stub.Stream(iter([pb.StreamRequest(queries=[read] * 500)]), PATIENCE_S)
+    results = Counter(
+        (answer.status or answer.results[0].status, any(r.rows for r in answer.results))
+        for response in responses
+        for answer in response.answers
+    )
+    assert (results.total(), set(results)) == (500, {(pb.OK, True), (pb.OVERLOADED, False)})
+    assert peak_mib(server) < 800  # of 1 GB asked for
+    assert {result.status for result in door.query(pipeline, [HUGE] * 2)} == {"OK"}
 
 
 def test_stalled_readers_are_dropped_when_room_is_short(start_server, connect, cleanup):
