@@ -131,9 +131,11 @@ char *config_add_table(struct config *config, const char *table)
     return pipelines_read(&(struct value){.config = config, .node = &pipelines});
 }
 
+/* Whatever their hosts: the gRPC door tells its connections from the others by the port. */
 static bool share_a_port(const char *first, const char *second)
 {
-    return first != NULL && second != NULL && strcmp(first, second) == 0 &&
+    return first != NULL && second != NULL &&
+           strcmp(strrchr(first, ':'), strrchr(second, ':')) == 0 &&
            strcmp(strrchr(first, ':'), ":0") != 0;
 }
 
@@ -148,7 +150,8 @@ char *config_check(const struct config *config)
         return memory_string("every door is off; give `grpc`, `http` or `shm` an address");
     }
     if (share_a_port(listen->grpc, listen->http)) {
-        return memory_printf("`grpc` and `http` both listen on %s; move one", listen->grpc);
+        return memory_printf("`grpc` and `http` both listen on port %s; move one",
+                             strrchr(listen->grpc, ':') + 1);
     }
     char *mistake = security_check(config);
     for (size_t i = 0; i < config->pipeline_count && mistake == NULL; i++) {

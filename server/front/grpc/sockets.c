@@ -17,7 +17,8 @@
 #include "server/ops/log.h"
 
 enum {
-    MAX_DESCRIPTORS = 16384,
+    /* Twice what the other doors' connections can take, or they could shut this one. */
+    MAX_DESCRIPTORS = 40960,
     /* Left for the database, the other doors and files. */
     RESERVED_DESCRIPTORS = 64,
     MAX_OWED_BYTES = 256 << 20,
@@ -224,9 +225,17 @@ static void cut(int descriptor, struct connection *connection)
     log_warn("gRPC cuts a connection that has sent %zu MiB of unfinished messages; a request may "
              "have 16 MiB",
              (size_t)(connection->owed_bytes >> 20));
-    /* Unlike shutdown, this resets it, so that nothing more is read. */
-    const struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
-    (void)!connect(descriptor, &nowhere, sizeof nowhere);
+    /* Since it was audited, gRPC may have closed it and the number gone to another socket. */
+    const int held = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
+    const int target = held >= 0 ? held : descriptor;
+    if (cookie_of(target) == connection->cookie) {
+        /* Unlike shutdown, this resets it, so that nothing more is read. */
+        const struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
+        (void)!connect(target, &nowhere, sizeof nowhere);
+    }
+    if (held >= 0) {
+        close(held);
+    }
     *connection = (struct connection){0};
 }
 
