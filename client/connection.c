@@ -8,6 +8,8 @@
 #define CONNECT_TIMEOUT_NS (5 * NS_PER_SECOND)
 #define FIRST_BACKOFF_NS (10 * NS_PER_MS)
 #define MAX_BACKOFF_NS (160 * NS_PER_MS)
+#define PAUSE_SILENCE_NS (100 * NS_PER_MS)
+#define PAUSE_GAP_NS (2 * NS_PER_SECOND)
 
 /* A transport's reason may start with the address too. */
 static void note_error(struct connection *connection, const char *why)
@@ -50,23 +52,49 @@ static bool is_in(const struct connection *connection, enum transport_state stat
     return connection->transport != NULL && connection->transport->state == state;
 }
 
+/* A busy client has to pause before it can leave with nothing unanswered. A pause lasts only while
+ * answers keep coming, so that one slow call does not hold up all the others. */
+static void review_pause(struct connection *connection, int64_t now_ns)
+{
+    const bool is_due = now_ns >= connection->pause_ns;
+    if (connection->is_pausing ? connection->was_answered : is_due) {
+        connection->is_pausing = true;
+        connection->pause_ns = now_ns + PAUSE_SILENCE_NS;
+    } else if (is_due) {
+        connection->is_pausing = false;
+        connection->pause_ns = now_ns + PAUSE_GAP_NS;
+    }
+    connection->was_answered = false;
+}
+
 void connection_review(struct connection *connection, int64_t now_ns)
 {
     if (is_in(connection, TRANSPORT_OPEN)) {
         connection->was_open = true;
+    } else if (is_in(connection, TRANSPORT_AGED)) {
+        connection->was_open = true;
+        review_pause(connection, now_ns);
     } else if (is_in(connection, TRANSPORT_CONNECTING) && now_ns >= connection->due_ns) {
         connection_break(connection, "it did not answer in time");
     }
 }
 
-bool connection_may_send(const struct connection *connection)
+void connection_note_answer(struct connection *connection)
 {
-    return is_in(connection, TRANSPORT_OPEN) && !connection->is_refusing;
+    connection->backoff_ns = 0;
+    connection->was_answered = true;
 }
 
-bool connection_is_draining(const struct connection *connection)
+bool connection_may_send(const struct connection *connection)
 {
-    return is_in(connection, TRANSPORT_DRAINING) || connection->is_refusing;
+    return connection->transport != NULL && transport_takes_records(connection->transport) &&
+           !connection->is_refusing && !connection->is_pausing;
+}
+
+bool connection_is_ending(const struct connection *connection)
+{
+    return is_in(connection, TRANSPORT_AGED) || is_in(connection, TRANSPORT_DRAINING) ||
+           connection->is_refusing;
 }
 
 bool connection_is_broken(const struct connection *connection)
@@ -109,12 +137,17 @@ bool connection_hang_up(struct connection *connection, int64_t now_ns)
     connection->is_newly_lost |= connection->was_open;
     connection->was_open = false;
     connection->is_refusing = false;
+    connection->is_pausing = false;
+    connection->pause_ns = 0;
     plan_attempt(connection, now_ns);
     return connection->is_newly_lost || now_ns < connection->give_up_ns;
 }
 
 int64_t connection_due_ns(const struct connection *connection)
 {
+    if (is_in(connection, TRANSPORT_AGED) && connection->is_pausing) {
+        return connection->pause_ns;
+    }
     const bool is_attempting =
         connection->transport == NULL || is_in(connection, TRANSPORT_CONNECTING);
     return is_attempting ? connection->due_ns : NEVER_NS;

@@ -116,7 +116,7 @@ static void take_answer(struct courier *courier, uint64_t tag, struct carpool_an
         courier->connection.is_refusing = true;
         return;
     }
-    courier->connection.backoff_ns = 0;
+    connection_note_answer(&courier->connection);
     if (is_producers(courier, call) && is_all_unknown(answer->results)) {
         numbering_distrust_block(&courier->numbering);
         if (resend_to_settle(courier, call)) {
@@ -327,12 +327,12 @@ static bool awaits_answers(const struct courier *courier)
     return false;
 }
 
-/* A draining server is heard out before the next is dialled, or a later write to a key could
+/* A server is heard out before the next is dialled, or a later write to a key could
  * overtake an earlier one. */
 static bool is_done_with_server(const struct courier *courier)
 {
     return connection_is_broken(&courier->connection) ||
-           (connection_is_draining(&courier->connection) && !awaits_answers(courier));
+           (connection_is_ending(&courier->connection) && !awaits_answers(courier));
 }
 
 /* ---- Sending ---- */
@@ -349,7 +349,7 @@ static bool send_call(struct courier *courier, struct transport *transport, stru
         pending_set_timeout(&courier->table, call, (uint32_t)left_ms);
     }
     if (!transport->ops->send(transport, buffer_text(&call->record))) {
-        call->state = transport->state == TRANSPORT_OPEN ? PENDING_OFFERED : PENDING_UNSENT;
+        call->state = transport_takes_records(transport) ? PENDING_OFFERED : PENDING_UNSENT;
         return false;
     }
     if (call->callback == NULL) {
@@ -373,7 +373,7 @@ static void send_calls(struct courier *courier)
     }
     struct transport *transport = connection->transport;
     LIST_EACH (link, &courier->unsent) {
-        if (transport->state != TRANSPORT_OPEN || !send_call(courier, transport, call_at(link))) {
+        if (!transport_takes_records(transport) || !send_call(courier, transport, call_at(link))) {
             break;
         }
     }

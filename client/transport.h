@@ -8,6 +8,8 @@
 enum transport_state {
     TRANSPORT_CONNECTING,
     TRANSPORT_OPEN,
+    /* As OPEN, but the server would like the client to connect anew when that suits it. */
+    TRANSPORT_AGED,
     /* The server is leaving: it still answers what it was sent, but send no more. */
     TRANSPORT_DRAINING,
     /* For good. Reported only after every answer that did arrive has been received. */
@@ -17,7 +19,7 @@ enum transport_state {
 struct transport;
 
 struct transport_ops {
-    /* Offers one request record, only while OPEN. True: taken, and the caller's bytes are free.
+    /* Offers one request record, while OPEN or AGED. True: taken, and the caller's bytes are free.
      * False: not all of it fits now; offer the same record again, before any other, once the
      * descriptor has been readable. A record refused so has not reached the server. */
     bool (*send)(struct transport *transport, struct carpool_text record);
@@ -43,6 +45,11 @@ struct transport {
     int descriptor;  /* the same until `close`; -1 only if BROKEN from the start */
     char error[256]; /* why it is BROKEN */
 };
+
+static inline bool transport_takes_records(const struct transport *transport)
+{
+    return transport->state == TRANSPORT_OPEN || transport->state == TRANSPORT_AGED;
+}
 
 /* Where a transport connects, and as whom. NULL is "not given". It outlives the transport. */
 struct endpoint {

@@ -62,7 +62,7 @@ struct grpc_transport {
     struct buffer inbox; /* a run of records */
     bool busy[JOB_COUNT];
     bool greeted;
-    bool draining;   /* the server has told us to move on */
+    enum protobuf_notice notice;
     bool sends_done; /* we have half-closed, or a write has failed */
     bool answers_done;
     bool wants_room;
@@ -97,7 +97,10 @@ static enum transport_state connection_state(const struct grpc_transport *self)
     if (!self->greeted) {
         return TRANSPORT_CONNECTING;
     }
-    return self->draining ? TRANSPORT_DRAINING : TRANSPORT_OPEN;
+    if (self->notice == PROTOBUF_STOPPING) {
+        return TRANSPORT_DRAINING;
+    }
+    return self->notice == PROTOBUF_AGED ? TRANSPORT_AGED : TRANSPORT_OPEN;
 }
 
 static bool has_news(const struct grpc_transport *self)
@@ -158,12 +161,11 @@ static void deliver(struct grpc_transport *self, const struct buffer *records)
 
 /* The poller's thread. */
 
-/* Whether the server told us to move on. */
-static bool decode(struct grpc_transport *self, grpc_byte_buffer *payload)
+static enum protobuf_notice decode(struct grpc_transport *self, grpc_byte_buffer *payload)
 {
-    bool closing = false;
+    enum protobuf_notice notice = PROTOBUF_NO_NOTICE;
     const struct carpool_outcome outcome = protobuf_read_stream_response(
-        &self->arena, link_join(payload, &self->joined), &self->decoded, &closing);
+        &self->arena, link_join(payload, &self->joined), &self->decoded, &notice);
     if (self->joined.failed) {
         give_up(self, "out of memory");
     } else if (outcome.status != CARPOOL_OK) {
@@ -173,7 +175,7 @@ static bool decode(struct grpc_transport *self, grpc_byte_buffer *payload)
     }
     buffer_clear(&self->joined);
     buffer_clear(&self->decoded);
-    return closing;
+    return notice;
 }
 
 static void finish_greet(struct grpc_transport *self)
@@ -196,13 +198,13 @@ static void finish_send(struct grpc_transport *self, bool ok)
 static void finish_receive(struct grpc_transport *self)
 {
     const bool is_end = self->receiving == NULL;
-    const bool closing = !is_end && decode(self, self->receiving);
+    const enum protobuf_notice notice = is_end ? PROTOBUF_NO_NOTICE : decode(self, self->receiving);
     grpc_byte_buffer_destroy(self->receiving);
     self->receiving = NULL;
 
     pthread_mutex_lock(&self->lock);
     self->answers_done = is_end;
-    self->draining = self->draining || closing;
+    self->notice = notice > self->notice ? notice : self->notice;
     pthread_mutex_unlock(&self->lock);
 }
 

@@ -10,6 +10,13 @@ enum protobuf_reply {
     PROTOBUF_JOB_ANSWER = 4,
 };
 
+/* What a StreamResponse says of its stream, the less urgent first. */
+enum protobuf_notice {
+    PROTOBUF_NO_NOTICE,
+    PROTOBUF_AGED,     /* `closing` */
+    PROTOBUF_STOPPING, /* `closing` and `stopping` */
+};
+
 /* Kind; unary method; its list in a StreamRequest, and that list's number; the shape of its
  * request, which names a function in protobuf_read.c and a form in protobuf_write.c; its reply.
  * In the order in which a StreamRequest's lists are taken. */

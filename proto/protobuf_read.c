@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "carpool.pb-c.h"
-#include "proto/protobuf_kinds.h"
 #include "proto/text.h"
 
 #define SAME_STATUS(name, ...) \
@@ -490,14 +489,17 @@ static bool put_answers(struct buffer *out, const Carpool__V1__StreamResponse *r
 
 struct carpool_outcome protobuf_read_stream_response(struct protobuf_arena *arena,
                                                      struct carpool_text message,
-                                                     struct buffer *records, bool *closing)
+                                                     struct buffer *records,
+                                                     enum protobuf_notice *notice)
 {
     struct carpool_outcome outcome;
     const Carpool__V1__StreamResponse *response =
         unpack(arena, &carpool__v1__stream_response__descriptor, message, CARPOOL_MAX_ANSWER_BYTES,
                &outcome);
     if (response != NULL) {
-        *closing = *closing || response->closing != 0;
+        if (response->closing) {
+            *notice = response->stopping ? PROTOBUF_STOPPING : PROTOBUF_AGED;
+        }
         if (!put_answers(records, response)) {
             outcome =
                 outcome_of(CARPOOL_INVALID, "a field has a type that this client does not know");

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "proto/protobuf_arena.h"
+#include "proto/protobuf_kinds.h"
 #include "proto/record.h"
 #include "proto/text.h"
 
@@ -37,8 +38,8 @@ protobuf_read_stream_request(struct protobuf_arena *arena, struct carpool_text m
                              const struct protobuf_envelope *envelope, struct buffer *records,
                              struct buffer *refusals);
 
-/* A StreamResponse into a run of answer records. Sets `*closing` if the stream is to be left. */
+/* A StreamResponse into a run of answer records. Sets `*notice` if it brings one. */
 [[nodiscard]] struct carpool_outcome protobuf_read_stream_response(struct protobuf_arena *arena,
                                                                    struct carpool_text message,
                                                                    struct buffer *records,
-                                                                   bool *closing);
+                                                                   enum protobuf_notice *notice);

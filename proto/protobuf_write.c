@@ -6,7 +6,6 @@
 #include <strings.h>
 
 #include "carpool.pb-c.h"
-#include "proto/protobuf_kinds.h"
 #include "proto/text.h"
 
 /* Field numbers in carpool.proto. Those of a oneof come from the generated code. */
@@ -42,6 +41,7 @@ enum {
     PIPELINE_FIELDS = 15,
 
     STREAM_CLOSING = 3,
+    STREAM_STOPPING = 5,
 };
 
 static const uint8_t VALUE_NUMBERS[CARPOOL_TYPE_COUNT] = {
@@ -410,7 +410,8 @@ void protobuf_write_stream_answer(struct buffer *out, enum carpool_kind kind, ui
     end_message(out, start);
 }
 
-void protobuf_write_stream_closing(struct buffer *out)
+void protobuf_write_stream_notice(struct buffer *out, enum protobuf_notice notice)
 {
-    put_number(out, STREAM_CLOSING, true);
+    put_number(out, STREAM_CLOSING, notice >= PROTOBUF_AGED);
+    put_number(out, STREAM_STOPPING, notice == PROTOBUF_STOPPING);
 }

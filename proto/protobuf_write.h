@@ -4,6 +4,7 @@
  * joined, so calling a `stream` function again adds to the same message. */
 #pragma once
 
+#include "proto/protobuf_kinds.h"
 #include "proto/record.h"
 
 /* A StreamRequest that holds one request. False, with `out` unchanged, if the record is broken or
@@ -19,4 +20,4 @@ void protobuf_write_stream_answer(struct buffer *out, enum carpool_kind kind, ui
                                   const struct carpool_answer *answer);
 
 /* A StreamResponse that tells the caller to move on. */
-void protobuf_write_stream_closing(struct buffer *out);
+void protobuf_write_stream_notice(struct buffer *out, enum protobuf_notice notice);

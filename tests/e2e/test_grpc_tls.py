@@ -200,3 +200,33 @@ def test_our_client_keeps_writes_in_order_as_it_moves_on(start_server, db):
         _, report = put.communicate(timeout=PATIENCE_S)
     assert (len(ports), put.returncode) == (2, 0), report
     assert db.value("SELECT count(*) FROM rising WHERE n = %s", count - 1) == 500
+
+
+def test_a_slow_write_holds_up_nothing_when_our_client_ages(start_server, connect, db, new_id):
+    server, locked, free = start_server(config(age="1s")), new_id(), new_id()
+    db.sql("INSERT INTO notes VALUES (%s, 'old')", locked)
+    door = connect(server, "c_grpc")
+    with db.holding("SELECT FROM notes WHERE id = %s FOR UPDATE", locked):
+        slow = door.send_update("notes", [Write({"id": locked, "body": "new"})])
+        db.wait_for_backend("Lock")
+        ports = callers_ports(server)
+        time.sleep(1.3)
+        assert door.query("notes", [locked], timeout_s=10)[0].rows == [{"body": "old"}]
+        assert door.update("notes", [Write({"id": free})], timeout_s=10)[0].status == "OK"
+    assert door.receive(slow)[0].status == "OK"
+    assert door.get("notes", locked) == {"body": "new"}
+    wait_until(lambda: not ports & callers_ports(server), "the aged connection to be left")
+
+
+def test_an_aged_stream_is_told_again_when_the_server_stops(start_server):
+    server = start_server(config(age="100ms"))
+    requests = queue.SimpleQueue()
+    with open_channel(server.grpc, None) as channel:
+        responses = pb_grpc.CarpoolStub(channel).Stream(iter(requests.get, None), PATIENCE_S)
+        try:
+            assert next(responses) == pb.StreamResponse(closing=True)
+            server.process.terminate()
+            assert next(responses) == pb.StreamResponse(closing=True, stopping=True)
+        finally:
+            requests.put(None)
+    server.wait_for_exit()

@@ -41,8 +41,8 @@ static void read_stream_request(struct protobuf_arena *arena, struct carpool_tex
 static void read_stream_response(struct protobuf_arena *arena, struct carpool_text message,
                                  struct buffer *records)
 {
-    bool closing = false;
-    if (protobuf_read_stream_response(arena, message, records, &closing).status == CARPOOL_OK) {
+    enum protobuf_notice notice = PROTOBUF_NO_NOTICE;
+    if (protobuf_read_stream_response(arena, message, records, &notice).status == CARPOOL_OK) {
         check_answers(buffer_text(records));
     }
 }

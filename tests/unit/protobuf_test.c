@@ -93,13 +93,13 @@ static void assert_answer_survives(enum carpool_kind kind)
 {
     uint64_t tag = 0;
     struct carpool_answer answer;
-    bool closing = false;
+    enum protobuf_notice notice = PROTOBUF_NO_NOTICE;
     ck_assert(answer_read(buffer_text(&record), &tag, &answer));
     protobuf_write_stream_answer(&message, kind, tag, &answer);
     ck_assert_int_eq(
-        protobuf_read_stream_response(&arena, buffer_text(&message), &run, &closing).status,
+        protobuf_read_stream_response(&arena, buffer_text(&message), &run, &notice).status,
         CARPOOL_OK);
-    ck_assert(!closing);
+    ck_assert_int_eq(notice, PROTOBUF_NO_NOTICE);
     assert_run_is_the_record();
 }
 
@@ -300,14 +300,17 @@ START_TEST(a_description_survives)
     assert_answer_survives(CARPOOL_DESCRIBE);
 }
 
+/* The second round reads both notices, laid end to end. */
 START_TEST(closing_is_heard)
 {
-    bool closing = false;
-    protobuf_write_stream_closing(&message);
-    ck_assert_int_eq(
-        protobuf_read_stream_response(&arena, buffer_text(&message), &run, &closing).status,
-        CARPOOL_OK);
-    ck_assert(closing);
+    for (enum protobuf_notice given = PROTOBUF_AGED; given <= PROTOBUF_STOPPING; given++) {
+        enum protobuf_notice notice = PROTOBUF_NO_NOTICE;
+        protobuf_write_stream_notice(&message, given);
+        ck_assert_int_eq(
+            protobuf_read_stream_response(&arena, buffer_text(&message), &run, &notice).status,
+            CARPOOL_OK);
+        ck_assert_int_eq(notice, given);
+    }
 }
 
 static const struct {

@@ -29,8 +29,8 @@ struct stream {
     struct list calls; /* with the engine */
     size_t unanswered_items;
     size_t unanswered_bytes;
-    int64_t aged_us; /* when it is asked to move on; 0: never */
-    bool said_closing;
+    int64_t aged_us;             /* when it is asked to move on; 0: never */
+    enum protobuf_notice notice; /* the most urgent that it has been given */
     bool cancelled;
 };
 
@@ -190,11 +190,11 @@ static void cancel(struct stream *stream)
     }
 }
 
-static void say_closing(struct stream *stream)
+static void give_notice(struct stream *stream, enum protobuf_notice notice)
 {
-    if (!stream->said_closing) {
-        stream->said_closing = true;
-        protobuf_write_stream_closing(&stream->duplex->loop->encoded);
+    if (stream->notice < notice) {
+        stream->notice = notice;
+        protobuf_write_stream_notice(&stream->duplex->loop->encoded, notice);
         post(stream->duplex);
     }
 }
@@ -205,7 +205,7 @@ static void wind_down(struct stream *stream)
 {
     struct duplex *duplex = stream->duplex;
     const int64_t last_us = duplex->loop->stopped_us + CLOSING_GRACE_US;
-    say_closing(stream);
+    give_notice(stream, PROTOBUF_STOPPING);
     if (duplex->reads_done || duplex->loop->now_us >= last_us) {
         duplex_end_unavailable(duplex);
     } else {
@@ -238,7 +238,7 @@ static void advance(struct duplex *duplex)
     } else if (duplex->loop->stopping) {
         wind_down(stream);
     } else if (stream->aged_us > 0 && duplex->loop->now_us >= stream->aged_us) {
-        say_closing(stream);
+        give_notice(stream, PROTOBUF_AGED);
     }
     submit_run(stream, &stream->backlog);
     if (stream->backlog.size == 0) {
