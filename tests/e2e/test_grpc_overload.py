@@ -109,7 +109,8 @@ def test_a_thousand_callers_that_do_not_read_stay_within_the_bound(start_server,
 def test_many_reads_of_one_huge_row_stay_within_the_bound(start_server, connect, pipeline):
     server = start_server(CONFIG, env=LEAN)
     door = connect(server, "stream")
-    assert status_of(door, pipeline, [HUGE]) == "OK"
+    if pipeline == "cached":  # The other must not learn the size of its rows beforehand.
+        assert status_of(door, pipeline, [HUGE]) == "OK"
     read = pb.QueryRequest(pipeline=pipeline, keys=[{"fields": [{"integer": HUGE}]}])
     responses = door.stub.Stream(iter([pb.StreamRequest(queries=[read] * 500)]), PATIENCE_S)
     results = Counter(
@@ -176,6 +177,7 @@ def test_finished_messages_are_not_held_against_a_connection(start_server, conne
         for _ in range(20):
             assert status_of(door, "nowhere", [bytes(15 * MIB)]) == "NOT_FOUND"
     assert "unfinished messages" not in server.log
+    assert "short of memory" not in server.log
 
 
 @pytest.mark.parametrize("room", [100, -8], ids=["through this door", "through something else"])

@@ -456,7 +456,7 @@ static const struct {
     {{"--table=healthz"}, "the pipeline `healthz` collides"},
     {{"--table=t", "--http=0.0.0.0:80"}, "`http` listens beyond loopback"},
     {{"--table=t", "--http=127.0.0.1:5051"}, "`grpc` and `http` both listen"},
-    {{"--table=t", "--http=[::1]:5051"}, "both listen on port 5051"},
+    {{"--table=t", "--http=[::1]:5051"}, "`grpc` and `http` both listen on port 5051"},
     {{"--table=t", "--grpc=off", "--http=off", "--shm=off"}, "every door is off"},
     {{"--config=/dev/null"}, "/dev/null has nothing to serve"},
     {{"--config=/dev/zero"}, "/dev/zero is over 4 MiB"},

@@ -151,7 +151,10 @@ static void refuse_run(struct duplex *duplex, struct carpool_text run,
 static void take_run(struct stream *stream, struct carpool_text run)
 {
     submit_run(stream, &run);
-    if (run.size > 0 && has_room(stream->duplex, run.size)) {
+    if (run.size == 0) {
+        return;
+    }
+    if (has_room(stream->duplex, run.size)) {
         buffer_append(&stream->records, run.data, run.size);
         memory_require(!stream->records.failed);
         stream->backlog = buffer_text(&stream->records);
