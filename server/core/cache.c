@@ -195,7 +195,7 @@ static void fill_memory(struct cache *cache, const struct batch *batch, int64_t 
     }
 }
 
-static void fill_shared(struct cache *cache, const struct batch *batch, int64_t expires_us)
+static void fill_shared(struct cache *cache, const struct batch *batch)
 {
     struct arena arena = {0};
     struct fill *fills = arena_take(&arena, batch->count * sizeof *fills);
@@ -209,8 +209,7 @@ static void fill_shared(struct cache *cache, const struct batch *batch, int64_t 
         }
     }
     if (count > 0) {
-        cache->shared->fill(cache->shared, fills, count,
-                            expires_us - cache->pipeline->core->now_us);
+        cache->shared->fill(cache->shared, fills, count);
     }
     arena_free(&arena);
 }
@@ -219,8 +218,13 @@ static void fill_shared(struct cache *cache, const struct batch *batch, int64_t 
 void cache_fill(struct cache *cache, const struct batch *batch)
 {
     const int64_t expires_us = batch->started_us + cache->settings->ttl_us;
-    if (cache_is_live(cache) && cache->pipeline->core->now_us < expires_us) {
-        (cache->shared != NULL ? fill_shared : fill_memory)(cache, batch, expires_us);
+    if (!cache_is_live(cache) || cache->pipeline->core->now_us >= expires_us) {
+        return;
+    }
+    if (cache->shared != NULL) {
+        fill_shared(cache, batch);
+    } else {
+        fill_memory(cache, batch, expires_us);
     }
 }
 

@@ -82,8 +82,7 @@ struct shared_store {
     bool is_usable;
     /* Borrows until lookup_finish, which comes soon whatever happens, and may come at once. */
     void (*look_up)(struct shared_store *shared, struct lookup *lookup);
-    void (*fill)(struct shared_store *shared, const struct fill *fills, size_t count,
-                 int64_t ttl_us);
+    void (*fill)(struct shared_store *shared, const struct fill *fills, size_t count);
     /* No hashes: everything, which is also how it learns of a new schema. Ends likewise, with
      * eviction_finish. If it fails, the store must forget everything before its next look-up. */
     void (*forget)(struct shared_store *shared, const uint64_t *hashes, size_t count,

@@ -192,7 +192,7 @@ static void look_up([[maybe_unused]] struct shared_store *shared, struct lookup 
 }
 
 static void fill([[maybe_unused]] struct shared_store *shared, const struct fill *fills,
-                 size_t count, [[maybe_unused]] int64_t ttl_us)
+                 size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         struct message *message = new_message();

@@ -269,8 +269,8 @@ static const char *const PIPELINE_NAMES[] = {
     "feed_lag_us",
 };
 static const char *const FIELD_NAMES[] = {
-    "name",  "type",   "sql_type", "key",         "version", "partition",
-    "input", "output", "nullable", "has_default", "min",     "max",
+    "name",   "type",     "sql_type",    "key", "version", "partition", "input",
+    "output", "nullable", "has_default", "min", "max",     "example",
 };
 
 /* `types` has a letter for each name: text, boolean, integer, decimal or null. */
@@ -294,8 +294,8 @@ START_TEST(a_description_survives)
     answer_put_header(&record, 7, &(struct carpool_answer){.many = true, .result_count = 1});
     const size_t start = answer_begin_result(&record, &FINE);
     put_properties(PIPELINE_NAMES, "tttbbbbiiiiiitbttbiiiiiii");
-    put_properties(FIELD_NAMES, "tttbbbbbbbdn");
-    put_properties(FIELD_NAMES, "tttbbbbbbbnd");
+    put_properties(FIELD_NAMES, "tttbbbbbbbdnt");
+    put_properties(FIELD_NAMES, "tttbbbbbbbndt");
     answer_end_result(&record, start);
     assert_answer_survives(CARPOOL_DESCRIBE);
 }

@@ -208,8 +208,7 @@ static void look_up(struct shared_store *shared, struct lookup *lookup)
     redis_link_send(redis->link, &command, on_looked_up, lookup);
 }
 
-static void fill(struct shared_store *shared, const struct fill *fills, size_t count,
-                 [[maybe_unused]] int64_t ttl_us)
+static void fill(struct shared_store *shared, const struct fill *fills, size_t count)
 {
     struct redis *redis = redis_of(shared);
     struct command command = begin_script(SCRIPT_FILL, count);
