@@ -46,7 +46,7 @@ def test_a_cached_row_stays_until_it_is_evicted_or_bypassed(carpool, db):
 
 def test_evict_says_what_it_could_not_do(carpool):
     assert "x: INVALID" in carpool("evict", "notes", 1, "x", code=1)[1]
-    assert "cache" in carpool("evict", "plain", code=1)[1]
+    assert "absent" in carpool("evict", "absent", code=1)[1]
 
 
 def test_a_job_is_submitted_watched_and_cancelled(carpool, server, db):
