@@ -41,6 +41,16 @@ def amounts(db):
     return [amount for (amount,) in db.sql("SELECT amount FROM views ORDER BY place")]
 
 
+# Numbers that took effect out of order may have moved to the archive.
+RANGE_SIZES = """
+SELECT upper(r) - lower(r) FROM unnest((
+    SELECT range_agg(r) FROM (
+        SELECT name, unnest(recent) FROM carpool.producers
+        UNION ALL SELECT name, unnest(numbers) FROM carpool.archive) AS ranges(name, r)
+    WHERE name = %s)) r
+"""
+
+
 @pytest.fixture(autouse=True)
 def empty_table(db):
     db.sql("TRUNCATE views")
@@ -162,10 +172,83 @@ def test_a_message_id_outside_producer_mode_is_refused(db, server, connect):
 def test_threads_that_share_a_handle_are_one_producer(db, server, name):
     command = [binary("client_crowd"), "--shm", server.shm, "threads", "1", "16", "5", name]
     subprocess.run(command, timeout=PATIENCE_S, check=True)
-    used = """
-        SELECT upper(r) - lower(r) FROM unnest((
-            SELECT range_agg(r) FROM (
-                SELECT name, unnest(recent) FROM carpool.producers
-                UNION ALL SELECT name, unnest(numbers) FROM carpool.archive) AS ranges(name, r)
-            WHERE name = %s)) r"""
-    assert db.sql(used, name) == [(report["statuses"]["OK"],)]
+    assert db.sql(RANGE_SIZES, name) == [(16 * 5,)]
+
+
+def test_the_outbox_example_survives_its_own_crash(db, server):
+    db.sql("INSERT INTO outbox (page, amount) SELECT 'p' || n, n FROM generate_series(1, 520) n")
+    command = [binary("carpool-outbox"), db.conninfo, server.shm]
+    with db.holding("SELECT FROM outbox WHERE id = 3 FOR UPDATE"):
+        with subprocess.Popen(command) as first:
+            wait_until(lambda: db.value("SELECT min(id) FROM outbox") == 3, "it to get stuck")
+            first.kill()
+        assert len(amounts(db)) == 500
+    subprocess.run(command, timeout=PATIENCE_S, check=True)
+    assert sorted(amounts(db)) == list(range(1, 521))
+    assert db.value("SELECT count(*) FROM outbox") == 0
+
+
+def lines(*numbers):
+    return "".join(json.dumps({"page": "home", "amount": amount}) + "\n" for amount in numbers)
+
+
+@pytest.fixture
+def put(server, name):
+    return lambda *more, **options: run(
+        "--shm", server.shm, "put", "add_any", "--producer", name, *more, **options
+    )[1]
+
+
+def test_an_interrupted_import_is_finished_by_running_it_again(db, server, name, put, tmp_path):
+    count = 20_000
+    path = tmp_path / "views.jsonl"
+    path.write_text(lines(*range(count)))
+    command = [binary("carpool"), "--shm", server.shm, "put", "add_any", "--producer", name]
+    # Nobody reads its results, so it cannot get to the end.
+    with (
+        path.open() as file,
+        subprocess.Popen([*command, "--return"], stdin=file, stdout=subprocess.PIPE) as first,
+    ):
+        wait_until(lambda: db.value("SELECT count(*) FROM views"), "the import to begin")
+        first.kill()
+    totals = put(stdin=path.read_text()).splitlines()[-1]
+    assert " OK" in totals
+    assert " DUPLICATE" in totals
+    assert sorted(amounts(db)) == list(range(count))
+    ranges = "SELECT count(*) FROM carpool.producers, unnest(recent) WHERE name LIKE %s"
+    assert db.value(ranges, f"{name}/%") == 1
+
+
+@pytest.mark.parametrize(
+    ("second", "expected"),
+    [
+        pytest.param(lines(1, 1, 2), "3 DUPLICATE", id="the same"),
+        pytest.param(
+            "\ufeff" + lines(1, 1, 2).replace("\n", "\r\n\r\n"), "3 DUPLICATE", id="saved anew"
+        ),
+        pytest.param(lines(1, 1, 2).strip(), "3 DUPLICATE", id="without its last newline"),
+        pytest.param(lines(1, 1, 3), "3 OK", id="edited"),
+        pytest.param(lines(1, 1, 2, 2), "4 OK", id="longer"),
+        pytest.param(lines(1, 1), "2 OK", id="shorter"),
+    ],
+)
+def test_only_the_same_input_is_a_duplicate(put, second, expected):
+    assert put(stdin=lines(1, 1, 2)).endswith(" s, 3 OK\n")
+    assert put(stdin=second).endswith(f" s, {expected}\n")
+
+
+def test_an_argument_is_an_import_too(db, put):
+    for _ in range(2):
+        put(f"[{lines(1)}, {lines(1)}]")
+    assert amounts(db) == [1, 1]
+
+
+def test_an_import_that_breaks_off_within_a_line_writes_nothing(db, put):
+    assert "breaks off within line 2" in put(stdin=lines(1, 2)[:-5], code=1)
+    assert amounts(db) == []
+
+
+def test_bench_writes_as_a_producer(db, server, name):
+    options = ["--write", "--yes", "--seconds", "0.2", "--json", "--producer", name]
+    report = json.loads(run("--shm", server.shm, "bench", "counters", *options)[0])
+    assert db.sql(RANGE_SIZES, name) == [(report["statuses"]["OK"],)]
