@@ -12,11 +12,6 @@
 
 #define PROTOBUF_NO_VALUE "a field has no value: set one, or set is_null to true"
 
-static inline struct carpool_outcome outcome_of(enum carpool_status status, const char *message)
-{
-    return (struct carpool_outcome){.status = status, .message = text_of(message)};
-}
-
 /* What a gRPC call says for all the requests that it carries. */
 struct protobuf_envelope {
     uint32_t timeout_ms;             /* 0: none. The shorter of this and a request's own counts. */

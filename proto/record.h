@@ -12,6 +12,7 @@
 #pragma once
 
 #include "proto/row.h"
+#include "proto/text.h"
 
 struct request {
     uint64_t tag; /* the sender's own; the answer repeats it */
@@ -49,6 +50,12 @@ void request_put_item(struct buffer *out, const struct request_item *item);
 [[nodiscard]] bool request_read(struct carpool_text record, struct request *request);
 
 [[nodiscard]] bool request_next_item(struct carpool_text *items, struct request_item *item);
+
+/* Borrows `message`. */
+static inline struct carpool_outcome outcome_of(enum carpool_status status, const char *message)
+{
+    return (struct carpool_outcome){.status = status, .message = text_of(message)};
+}
 
 /* Starts an answer. `result_count` results must follow; `answer->results` is ignored. */
 void answer_put_header(struct buffer *out, uint64_t tag, const struct carpool_answer *answer);

@@ -24,8 +24,7 @@ static atomic_size_t pool_bytes;
 
 static struct carpool_outcome broken(void)
 {
-    return (struct carpool_outcome){.status = CARPOOL_INVALID,
-                                    .message = text_of("the request record is broken")};
+    return outcome_of(CARPOOL_INVALID, "the request record is broken");
 }
 
 static struct carpool_outcome check_header(struct carpool_text record, struct request *request)
@@ -34,8 +33,7 @@ static struct carpool_outcome check_header(struct carpool_text record, struct re
         return broken();
     }
     if (request->item_count > CARPOOL_MAX_ITEMS) {
-        return (struct carpool_outcome){.status = CARPOOL_TOO_LARGE,
-                                        .message = text_of("a list holds at most 100000 items")};
+        return outcome_of(CARPOOL_TOO_LARGE, "a list holds at most 100000 items");
     }
     if (request->item_count > request->items.size / SMALLEST_ITEM_BYTES) {
         return broken();

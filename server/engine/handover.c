@@ -255,10 +255,8 @@ void handover_cancel(struct handover *handover, struct call *call)
 static void refuse_unsent(struct handover *handover)
 {
     LIST_EACH (link, &handover->to_send.calls) {
-        CONTAINER_OF(link, struct call, handover_link)->outcome = (struct carpool_outcome){
-            .status = CARPOOL_UNAVAILABLE,
-            .message = text_of(CORE_STOPPING_MESSAGE),
-        };
+        CONTAINER_OF(link, struct call, handover_link)->outcome =
+            outcome_of(CARPOOL_UNAVAILABLE, CORE_STOPPING_MESSAGE);
     }
     send_back(handover, &handover->to_send);
 }

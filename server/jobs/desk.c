@@ -221,23 +221,18 @@ static void begin_watch(struct errand *errand)
     errand->line->watch_count++;
 }
 
-static struct carpool_outcome refusal(enum carpool_status status, const char *message)
-{
-    return (struct carpool_outcome){.status = status, .message = text_of(message)};
-}
-
 static struct carpool_outcome check(const struct line *line, const struct call *call)
 {
     const struct request *request = &call->request;
     if (request->job.size == 0 || request->job.size > LONGEST_ID_BYTES ||
         !convert_is_text(request->job)) {
-        return refusal(CARPOOL_INVALID, "a job's id is 1 to 200 bytes of UTF-8, with no NUL");
+        return outcome_of(CARPOOL_INVALID, "a job's id is 1 to 200 bytes of UTF-8, with no NUL");
     }
     if (call->item_count != (request->kind == CARPOOL_SUBMIT_JOB ? 1 : 0)) {
-        return refusal(CARPOOL_INVALID, "a submit has one input, and other job calls have none");
+        return outcome_of(CARPOOL_INVALID, "a submit has one input, and other job calls have none");
     }
     if (request->kind == CARPOOL_WATCH_JOB && line->watch_count == MOST_WATCHES) {
-        return refusal(CARPOOL_OVERLOADED, "too many callers are watching; look instead");
+        return outcome_of(CARPOOL_OVERLOADED, "too many callers are watching; look instead");
     }
     return (struct carpool_outcome){.status = CARPOOL_OK};
 }

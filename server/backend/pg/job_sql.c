@@ -98,10 +98,8 @@ static bool has_room(struct handler *handler, enum batch_kind kind, bool aside)
 static void start(struct handler *handler, struct batch *batch)
 {
     if (batch->aside) {
-        batch->failure = (struct carpool_outcome){
-            .status = CARPOOL_TIMEOUT,
-            .message = text_of("the job's SQL did not get a lock, and would not wait for it"),
-        };
+        batch->failure = outcome_of(CARPOOL_TIMEOUT,
+                                    "the job's SQL did not get a lock, and would not wait for it");
         batch_finish(batch, VERDICT_FAULT);
         return;
     }

@@ -15,8 +15,7 @@ enum {
 
 static void finish_unavailable(struct trip *trip, enum verdict verdict, const char *message)
 {
-    trip->batch->failure =
-        (struct carpool_outcome){.status = CARPOOL_UNAVAILABLE, .message = text_of(message)};
+    trip->batch->failure = outcome_of(CARPOOL_UNAVAILABLE, message);
     trip_finish(trip, verdict, !connection_in_transaction(trip->connection));
 }
 

@@ -24,11 +24,6 @@ enum {
     "set_config('enable_bitmapscan', $2, true), " \
     "CASE WHEN $3 = 'on' THEN set_config('transaction_read_only', 'on', true) END"
 
-static struct carpool_outcome outcome_of(enum carpool_status status, const char *message)
-{
-    return (struct carpool_outcome){.status = status, .message = text_of(message)};
-}
-
 void trip_finish(struct trip *trip, enum verdict verdict, bool connection_is_sound)
 {
     struct backend *backend = trip->route->backend;

@@ -58,7 +58,7 @@ struct plugins {
 
 static void refuse(struct batch *batch, enum carpool_status status, const char *message)
 {
-    batch->failure = (struct carpool_outcome){.status = status, .message = text_of(message)};
+    batch->failure = outcome_of(status, message);
     batch_finish(batch, VERDICT_REFUSED);
 }
 
