@@ -7,10 +7,10 @@ import re
 import subprocess
 
 import pytest
+from harness.prices import PRICES_CONFIG, PRICES_SCHEMA
 from harness.support import PATIENCE_S, binary, free_port, wait_until
 
-SCHEMA = """
-CREATE TABLE product_prices (product_id bigint PRIMARY KEY, version bigint, price numeric(18,2));
+SCHEMA = f"""{PRICES_SCHEMA}
 CREATE TABLE notes (name text PRIMARY KEY, body text);
 CREATE TABLE events (tenant text, id int, body text, PRIMARY KEY (tenant, id));
 CREATE TYPE mood AS ENUM ('calm');
@@ -22,14 +22,9 @@ CREATE TABLE wide (
     temper mood NOT NULL, twice int GENERATED ALWAYS AS (small * 2) STORED);
 CREATE TABLE hosts (id bigint PRIMARY KEY, host inet NOT NULL);
 """
-CONFIG = """
-pipelines:
-  prices:
-    table: product_prices
-    key: [productId]
-    version: version
-    fields: {productId: {column: product_id, min: 1}, version: {min: 1}, price: {min: 0}}
-    returns: price
+CONFIG = (
+    PRICES_CONFIG
+    + """
   notes: {table: notes}
   frozen: {table: notes, read_only: true}
   events: {table: events, partition_by: [tenant]}
@@ -39,6 +34,7 @@ pipelines:
     params: {word: text, extra: integer}
     query: SELECT n, length(word) + extra AS length FROM batch
 """
+)
 MIB = 1 << 20
 
 

@@ -9,23 +9,11 @@ from pathlib import Path
 import pytest
 from doors import CallError, Write, statuses
 from doors.c_client import ClientDoor
+from harness.prices import PRICES_CONFIG, PRICES_SCHEMA
 from harness.support import PATIENCE_S, ROOT, binary, free_port
 
-SCHEMA = """
-CREATE TABLE counters (id bigint PRIMARY KEY, value bigint);
-CREATE TABLE product_prices (
-    product_id bigint PRIMARY KEY, version bigint, price numeric(18,2), updated_at timestamptz);
-"""
-CONFIG = """
-pipelines:
-  counters: {table: counters}
-  prices:
-    table: product_prices
-    key: [productId]
-    version: version
-    fields: {productId: {column: product_id}, version: {}, price: {}}
-    returns: price
-"""
+SCHEMA = PRICES_SCHEMA + "CREATE TABLE counters (id bigint PRIMARY KEY, value bigint);"
+CONFIG = PRICES_CONFIG + "\n  counters: {table: counters}\n"
 
 
 def run(*command, **options):

@@ -5,29 +5,20 @@ from decimal import Decimal
 
 import pytest
 from doors import CallError, Json, Write, statuses
+from harness.prices import PRICES_CONFIG, PRICES_SCHEMA
 
-SCHEMA = """
-CREATE TABLE product_prices (
-    product_id bigint PRIMARY KEY, version bigint, price numeric(18,2), updated_at timestamptz);
+SCHEMA = f"""{PRICES_SCHEMA}
 CREATE TABLE notes (id bigint PRIMARY KEY, body text, data jsonb);
 INSERT INTO notes VALUES (1, repeat('x', 1 << 20));
 """
-CONFIG = """
-pipelines:
-  prices:
-    table: product_prices
-    key: [productId]
-    version: version
-    touch: updated_at
-    fields:
-      productId: {column: product_id, min: 1}
-      version: {min: 1}
-      price: {min: 0, max: 1000000.50}
-    returns: price
+CONFIG = (
+    PRICES_CONFIG.replace("price: {min: 0}", "price: {min: 0, max: 1000000.50}")
+    + """
     batch_size: 512
     capacity: 4096
   notes: {table: notes}
 """
+)
 MIB = 1 << 20
 
 
