@@ -176,9 +176,7 @@ def test_a_compression_bomb_is_not_inflated(start_server):
         call = channel.unary_unary(QUERY)
         error = failure(call, bytes(200 * MIB), compression=grpc.Compression.Gzip)
     assert error.code() == Code.RESOURCE_EXHAUSTED
-    with open(f"/proc/{server.process.pid}/status") as status:
-        peak_kib = next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
-    assert peak_kib * 1024 - before < 150 * MIB
+    assert server.peak_resident_bytes - before < 150 * MIB
 
 
 @pytest.mark.parametrize("compression", [grpc.Compression.Gzip, grpc.Compression.Deflate])

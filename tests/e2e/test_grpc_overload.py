@@ -65,11 +65,6 @@ def dial(server, stack, frames=b""):
         connection.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(SETTINGS, 0, 0) + frames)
 
 
-def peak_mib(server):
-    with open(f"/proc/{server.process.pid}/status") as status:
-        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) >> 10
-
-
 def status_of(door, pipeline, keys):
     try:
         return door.query(pipeline, keys)[0].status
@@ -99,10 +94,11 @@ def test_a_thousand_callers_that_do_not_read_stay_within_the_bound(start_server,
         for _ in range(CONNECTION_COUNT):
             dial(server, crowd, frames)
         wait_until(lambda: "short of memory" in server.log, "the budget to fill")
-        assert status_of(door, "notes", [LARGE]) in ("OK", "OVERLOADED")  # queues last
+        # A read queues behind the crowd's, so its answer shows that theirs have been made.
+        wait_until(lambda: status_of(door, "notes", [LARGE]) in ("OK", "OVERLOADED"), "its turn")
         assert door.get("other", SMALL) == {"body": "one"}
     wait_until(lambda: status_of(door, "notes", [LARGE] * 400) == "OK", "room")
-    assert peak_mib(server) < 1024
+    assert server.peak_resident_bytes < 1024 * MIB
 
 
 @pytest.mark.parametrize("pipeline", ["notes", "cached"])
@@ -119,7 +115,7 @@ def test_many_reads_of_one_huge_row_stay_within_the_bound(start_server, connect,
         for answer in response.answers
     )
     assert (results.total(), set(results)) == (500, {(pb.OK, True), (pb.OVERLOADED, False)})
-    assert peak_mib(server) < 800  # of 1 GB asked for
+    assert server.peak_resident_bytes < 800 * MIB  # of 1 GB asked for
     assert {result.status for result in door.query(pipeline, [HUGE] * 2)} == {"OK"}
 
 
@@ -167,7 +163,7 @@ def test_a_huge_message_costs_only_its_own_connection(start_server, connect, cle
     assert huge.code() == grpc.StatusCode.UNAVAILABLE
     wait_until(lambda: "unfinished messages" in server.log, "the log to say why")
     assert not older.done()
-    assert peak_mib(server) < 600
+    assert server.peak_resident_bytes < 600 * MIB
 
 
 def test_finished_messages_are_not_held_against_a_connection(start_server, connect):

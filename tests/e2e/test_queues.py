@@ -136,10 +136,18 @@ def test_a_full_queue_that_waits_admits_in_slices(door, one_door, db, background
 
 def test_a_deadline_ends_a_queued_write_for_good(door, one_door, db, background, writes):
     late = writes(2)
+
+    def servers_answer():
+        """None if the C client's own timer came first, as it may on a busy machine."""
+        try:
+            return door.update("rows", late, timeout_s=0.1)
+        except CallError as error:
+            assert error.status in ("TIMEOUT", "UNKNOWN")
+
     with db.holding(GATE):
         first = background(one_door.update, "rows", writes(1))
         db.wait_for_backend("Timeout")
-        assert statuses(door.update("rows", late, timeout_s=0.1)) == ["TIMEOUT"] * 2
+        assert statuses(wait_until(servers_answer, "the server's answer")) == ["TIMEOUT"] * 2
     assert statuses(first.result() + door.update("rows", writes(1))) == ["OK"] * 2
     assert transactions(db, late) == []
 

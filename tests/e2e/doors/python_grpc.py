@@ -3,6 +3,7 @@
 import abc
 import itertools
 import queue
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
@@ -254,7 +255,7 @@ class StreamDoor(GrpcDoor):
         self._requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._is_closing = False
         requests: Iterator[Any] = iter(self._requests.get, None)
-        self._responses = self.stub.Stream(requests, timeout=PATIENCE_S, metadata=self.metadata)
+        self._responses = self.stub.Stream(requests, metadata=self.metadata)
 
     def exchange(self, method: str, request: Any, timeout_s: float | None) -> Any:
         if self._is_closing or self._responses.done():
@@ -263,12 +264,20 @@ class StreamDoor(GrpcDoor):
         request.tag = next(self._tags)
         request.timeout_ms = round((timeout_s or 0) * 1000)
         self._requests.put(pb.StreamRequest(**{self.LISTS[method]: [request]}))
+        patience = threading.Timer(PATIENCE_S, self._responses.cancel)  # each call has its own
+        patience.start()
+        try:
+            return self._answer_to(request.tag)
+        finally:
+            patience.cancel()
+
+    def _answer_to(self, tag: int) -> Any:
         for response in self._responses:
             if response.closing:
                 self._is_closing = True
                 self._requests.put(None)
             for answer in response.answers or response.descriptions or response.job_answers:
-                assert answer.tag == request.tag
+                assert answer.tag == tag
                 return answer
         raise NoAnswerError("UNKNOWN", "the stream ended with no answer")
 
