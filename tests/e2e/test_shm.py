@@ -17,7 +17,7 @@ import pytest
 from harness import ring
 from harness.ring import QUERY, UPDATE, RingClient, request
 from harness.server import startup_error
-from harness.support import ROOT, wait_until
+from harness.support import wait_until
 
 MIB = 1 << 20
 SMALL, PAGE, LARGE = 1, 2, 3
@@ -82,12 +82,6 @@ def bystander(server):
 def client(server, bystander):
     with contextlib.closing(RingClient(server.shm)) as client:
         yield client
-
-
-def test_the_manuals_example_is_a_valid_request(client):
-    example = (ROOT / "docs/ring.md").read_text().split("```")[1]
-    client.unsent += bytes.fromhex("".join(line[:28] for line in example.splitlines()))
-    assert client.receive() == ring.Answer(7, "NOT_FOUND", [])
 
 
 def test_more_calls_than_the_rings_hold_are_each_answered_once(client):

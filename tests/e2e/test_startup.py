@@ -6,12 +6,10 @@ import os
 import re
 import signal
 import subprocess
-import tempfile
-from pathlib import Path
 
 import psycopg2
 import pytest
-from harness.server import Server
+from harness.started import Started
 from harness.support import PATIENCE_S, ROOT, binary, wait_until
 
 SCHEMA = """
@@ -22,41 +20,6 @@ SCHEMA = """
     INSERT INTO shop."Order Items" VALUES (2);
 """
 EXAMPLES = ROOT / "deploy/examples"
-
-
-class Started(Server):
-    """A carpoold given only flags, in a process group of its own as at a terminal."""
-
-    def __init__(self, *flags, env=None):
-        self.folder = Path(tempfile.mkdtemp(prefix="carpool-"))
-        self._killed = False
-        doors = ["--grpc=127.0.0.1:0", "--http=127.0.0.1:0", f"--shm={self.folder}/carpool.sock"]
-        with (self.folder / "log").open("wb") as log:
-            self.process = subprocess.Popen(
-                [binary("carpoold"), *flags, *doors],
-                stdout=log,
-                stderr=log,
-                env=os.environ | (env or {}),
-                start_new_session=True,
-            )
-
-    def shell(self, command):
-        """What a command from the documents prints, when it is pointed at this server."""
-        command = command.replace("localhost:5080", self.http)
-        command = command.replace("build/bin/carpool", f"{binary('carpool')} --shm {self.shm}")
-        env = os.environ | {"no_proxy": "*"}
-        return subprocess.check_output(command, shell=True, text=True, env=env, timeout=PATIENCE_S)
-
-    def get(self, path):
-        return json.loads(self.shell(f"curl -fsS localhost:5080{path}"))
-
-    def put_price(self, product, version):
-        row = json.dumps({"productId": product, "version": version, "price": version})
-        self.shell(f"curl -fsS localhost:5080/prices --json '{row}'")
-
-    @property
-    def conninfo(self):
-        return re.search(r"psql '(.*)'", self.log)[1]
 
 
 def carpoold(*flags):
@@ -145,17 +108,6 @@ def test_a_mistake_is_logged_in_the_chosen_format(tmp_path):
     path.write_text("pooler: true\ndatabse: x\n")
     line = json.loads(refusal("--config", str(path), "--log-format=json"))
     assert line["message"] == f"{path}:2: unknown key `databse`; did you mean `database`?"
-
-
-def test_the_readme_works_as_typed(dev):
-    readme = (ROOT / "README.md").read_text()
-    examples = re.findall(r"^((?:curl|build/bin/carpool) .*?) +# (.*)$", readme, re.MULTILINE)
-    assert len(examples) >= 5
-    with Started(*dev) as server:
-        for command, expected in examples:
-            if re.fullmatch(r"\d{3}", expected):
-                command += " -o /dev/null -w '%{http_code}'"
-            assert server.shell(command).strip() == expected, command
 
 
 def test_the_examples_work_as_their_comments_say(dev):

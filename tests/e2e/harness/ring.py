@@ -220,7 +220,7 @@ class RingClient:
                 self._hung_up = True
         return self._hung_up
 
-    def receive(self) -> Answer:
+    def receive_record(self) -> bytes:
         deadline = time.monotonic() + PATIENCE_S
         while (record := self._take_record()) is None:
             if not self._pull() and not self.push():
@@ -229,7 +229,10 @@ class RingClient:
                 self.store(CLIENT_SLEEPS, 1)
                 if not self._pull():
                     self.has_hung_up()
-        return parse_answer(record)
+        return record
+
+    def receive(self) -> Answer:
+        return parse_answer(self.receive_record())
 
     def call(self, record: bytes) -> Answer:
         self.send(record)
