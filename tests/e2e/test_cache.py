@@ -179,3 +179,12 @@ def test_hits_need_the_right_too(start_server, connect, tmp_path, user):
         other.get("users", user)
     with pytest.raises(CallError, match="DENIED"):
         reader.evict("users")
+
+
+def test_evicting_one_spelling_of_a_key_evicts_the_others(one_door, db):
+    db.sql("INSERT INTO rates VALUES (77.5, 'old')")
+    one_door.get("rates", "77.50")
+    db.sql("UPDATE rates SET name = 'new' WHERE amount = 77.5")
+    assert one_door.get("rates", "77.50")["name"] == "old"
+    one_door.evict("rates", ["77.500"])
+    assert one_door.get("rates", "77.50")["name"] == "new"

@@ -2,13 +2,11 @@
 
 import contextlib
 import os
-import re
 import signal
 import uuid
 
 import pytest
-from harness.postgres import SETTINGS
-from harness.server import run_to_exit, startup_error
+from harness.relay import Fault
 from harness.support import wait_until
 
 SCHEMA = """
@@ -172,6 +170,66 @@ def test_a_table_that_leaves_the_publication_is_read_from_the_database(server, o
     warm(one_door, "users", user)
 
 
+def test_a_change_to_more_rows_than_are_listed_one_by_one_shows(one_door, db):
+    db.sql("INSERT INTO users (id, name) SELECT -i, 'old' FROM generate_series(1, 70000) i")
+    db.sql("UPDATE users SET name = 'old' WHERE id = -1")
+    keys = [-1, -35_000, -70_000]
+    for key in keys:
+        warm(one_door, "users", key)
+    db.sql("UPDATE users SET name = 'new' WHERE id BETWEEN -70000 AND -1")
+    for key in keys:
+        wait_for_name(one_door, "users", key, "new")
+    db.sql("TRUNCATE users")
+
+
+def test_changes_show_after_the_table_has_got_another_key(db, start_server, connect):
+    db.sql(
+        "CREATE TABLE rekeyed (id int PRIMARY KEY, code int NOT NULL, name text);"
+        "INSERT INTO rekeyed VALUES (1, 2, 'old'); ALTER PUBLICATION carpool ADD TABLE rekeyed"
+    )
+    door = connect(start_server("pipelines: {p: {table: rekeyed, cache: {}}}"))
+    warm(door, "p", 1)
+    db.sql("ALTER TABLE rekeyed DROP CONSTRAINT rekeyed_pkey, ADD PRIMARY KEY (code)")
+    db.sql("ALTER TABLE rekeyed REPLICA IDENTITY FULL")
+    wait_until(lambda: door.query("p", [2])[0].status == "OK", "the new key")
+    warm(door, "p", 2)
+    db.sql("UPDATE rekeyed SET name = 'new'")
+    wait_for_name(door, "p", 2, "new")
+
+
+def test_a_table_that_is_dropped_and_made_again_gives_no_old_row(db, start_server, connect):
+    create = "CREATE TABLE phoenix (id int PRIMARY KEY, name text); INSERT INTO phoenix VALUES %s"
+    publish = "ALTER PUBLICATION carpool ADD TABLE phoenix"
+    db.sql(f"{create}; {publish}", (1, "old"))
+    server = start_server("pipelines: {p: {table: phoenix, cache: {}}}")
+    door = connect(server)
+    warm(door, "p", 1)
+    db.sql("DROP TABLE phoenix")
+    wait_until(lambda: "phoenix is gone" in server.log, "the reason to be logged")
+    wait_for_live(door, False, "p")
+    assert door.query("p", [1])[0].status == "UNAVAILABLE"
+    db.sql(create, (1, "new"))
+    assert door.get("p", 1)["name"] == "new"
+    db.sql(publish)
+    assert warm(door, "p", 1)["name"] == "new"
+
+
+@pytest.mark.parametrize(
+    "marker", [b"pg_current_xact_id", b"START_REPLICATION", b"is_published"], ids=bytes.decode
+)
+def test_a_feed_that_breaks_as_it_returns_tries_again(
+    db, relay, start_server, connect, user, marker
+):
+    door = connect(start_server("pipelines: {users: {table: users, cache: {}}}", relay.conninfo))
+    warm(door, "users", user)
+    trap = relay.trap(marker, Fault.CUT_BEFORE)
+    relay.cut()
+    trap.wait()
+    db.sql("UPDATE users SET name = 'new' WHERE id = %s", user)
+    wait_until(lambda: door.query("users", [user])[0].status == "OK", "the pool to connect")
+    assert warm(door, "users", user)["name"] == "new"
+
+
 def test_a_cut_feed_returns_with_an_empty_cache(one_door, db, user):
     warm(one_door, "users", user)
     assert db.sql("SELECT temporary FROM pg_replication_slots WHERE active") == [(True,)]
@@ -213,24 +271,12 @@ def test_a_silent_feed_is_not_trusted(one_door, db, user):
     assert state(one_door)["cache_entries"] == 0
 
 
-@contextlib.contextmanager
-def absent_standby(db, names="absent"):
-    db.sql("ALTER SYSTEM SET synchronous_standby_names = %s", names)
-    db.sql("SELECT pg_reload_conf()")
-    try:
-        wait_until(lambda: db.value("SHOW synchronous_standby_names"), "the setting to apply")
-        yield
-    finally:
-        db.sql("ALTER SYSTEM RESET synchronous_standby_names")
-        db.sql("SELECT pg_reload_conf()")
-
-
 def test_a_change_that_is_decoded_before_it_is_visible(one_door, db, user, background):
     update = "UPDATE users SET name = name || '!' WHERE id = %s"
     waits = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
     sent = "SELECT 1 FROM pg_replication_slots WHERE confirmed_flush_lsn >= %s"
     with contextlib.closing(db.connect()) as writer:
-        with absent_standby(db):
+        with db.absent_standby():
             # Commits wait only once the checkpointer, too, has read the setting.
             while True:
                 commit = background(writer.cursor().execute, update, [user])
@@ -242,83 +288,3 @@ def test_a_change_that_is_decoded_before_it_is_visible(one_door, db, user, backg
             old = warm(one_door, "users", user)["name"]
         commit.result()
     wait_for_name(one_door, "users", user, old + "!")
-
-
-def test_start_up_gives_sql_that_works(postgres):
-    schema = """
-        CREATE ROLE follower LOGIN;
-        CREATE TABLE keyed (id integer PRIMARY KEY);
-        CREATE TABLE "No identity" (id integer UNIQUE);
-        GRANT ALL ON keyed, "No identity" TO follower;
-    """
-    config = """
-        pipelines:
-          keyed: {table: keyed, cache: {}}
-          again: {table: keyed, cache: {}}
-          unique: {table: '"No identity"', key: [id], cache: {}}
-    """
-    with postgres.database(schema) as db:
-        conninfo = db.conninfo_with(user="follower")
-        error = startup_error(config, conninfo, ["--check"])
-        assert "carpool.yaml:2" in error
-        assert "`invalidate: ttl`" in error
-        assert "ALTER ROLE follower REPLICATION;" in startup_error(config, conninfo)
-        db.sql(re.search(r"run (.*;) or set", error)[1])
-        db.sql('UPDATE "No identity" SET id = 1')
-        assert run_to_exit(config, conninfo, ["--check"])[0] == 0
-
-
-def test_start_up_asks_for_the_wal_level_and_a_restart(db, monkeypatch):
-    def restart():
-        db.postgres.stop()
-        db.postgres.start()
-
-    monkeypatch.delitem(SETTINGS, "wal_level")
-    try:
-        restart()
-        error = startup_error(CONFIG, db.conninfo)
-        sql = "ALTER SYSTEM SET wal_level = logical;"
-        assert f"run {sql} and restart PostgreSQL, or set `invalidate: ttl`" in error
-        db.sql(sql)
-        restart()
-        assert run_to_exit(CONFIG, db.conninfo, ["--check"])[0] == 0
-    finally:
-        monkeypatch.undo()
-        restart()
-
-
-@pytest.mark.parametrize(
-    ("sql", "table", "words"),
-    [
-        ("CREATE UNLOGGED TABLE fleeting (id int PRIMARY KEY)", "fleeting", "not in the log"),
-        ("CREATE VIEW seen AS SELECT 1", "seen", "not in the log"),
-        ("SELECT", "absent", "cannot find table absent"),
-        (
-            "CREATE TABLE filtered (id int PRIMARY KEY);"
-            "ALTER PUBLICATION carpool ADD TABLE filtered WHERE (id > 0)",
-            "filtered",
-            "row filter",
-        ),
-        (
-            "CREATE TABLE secured (id int PRIMARY KEY);"
-            "ALTER TABLE secured ENABLE ROW LEVEL SECURITY",
-            "secured",
-            "row-level security",
-        ),
-    ],
-)
-def test_start_up_refuses_what_the_feed_cannot_tell(db, sql, table, words):
-    db.sql(
-        "DO $$ BEGIN CREATE ROLE replicator LOGIN REPLICATION; EXCEPTION WHEN OTHERS THEN END $$"
-    )
-    db.sql(sql)
-    config = f"""
-        pipelines:
-          q: {{params: {{x: int}}, query: "SELECT n, x FROM batch", cache: {{tables: [{table}]}}}}
-    """
-    assert words in startup_error(config, db.conninfo_with(user="replicator"), ["--check"])
-
-
-def test_the_feed_never_passes_for_a_standby(db):
-    with absent_standby(db, "*"):
-        assert "synchronous_standby_names" in startup_error(CONFIG, db.conninfo, ["--check"])

@@ -1,5 +1,6 @@
 """Replicas that share a cache through a real Redis."""
 
+import socket
 import time
 
 import pytest
@@ -201,8 +202,71 @@ def test_a_password_a_database_and_a_host_name(replica, redis, user):
     assert "p@ss" not in door.server.log
 
 
+def test_a_unix_socket_that_is_not_there_at_first(start_server, connect, redis, user):
+    with redis.down():
+        door = connect(start_server(config(f"unix://{redis.socket_path}")))
+        assert read(door, user) == ("old", False)
+    warm(door, user)
+
+
+def test_a_wrong_password_costs_only_the_cache(start_server, connect, redis, user):
+    server = start_server(config(f"redis://app:secret@{redis.address}"))
+    door = connect(server)
+    wait_until(lambda: "WRONGPASS" in server.log, "the reason to be logged")
+    assert [read(door, user) for _ in range(2)] == [("old", False)] * 2
+    redis.command("ACL", "SETUSER", "app", "on", ">secret", "~carpool:*", "+@all")
+    warm(door, user)
+    assert "secret" not in server.log
+
+
+@pytest.mark.parametrize("invalidate", ["ttl", "wal"])
+def test_a_redis_that_refuses_an_eviction_gives_no_old_row(replica, redis, user, invalidate):
+    """As after a failover, when it has become a replica and takes no writes."""
+    door = replica(invalidate)
+    warm(door, user)
+    with socket.create_server(("127.0.0.1", 0)) as primary:
+        redis.command("REPLICAOF", *primary.getsockname())
+        assert door.put("users", {"id": user, "name": "new"}).status == "OK"
+        wait_until(lambda: "READONLY" in door.server.log, "the reason to be logged")
+        returns = door.server.log.count("users: Redis is up")
+
+        def has_tried_again():
+            assert door.get("users", user)["name"] == "new"
+            return door.server.log.count("users: Redis is up") > returns
+
+        wait_until(has_tried_again, "another try")
+        redis.command("REPLICAOF", "NO", "ONE")
+    wait_until(lambda: door.get("users", user)["name"] != "new" or read(door, user)[1], "a hit")
+    assert read(door, user)[0] == "new"
+
+
 @pytest.mark.parametrize(
-    "url", ["rediss://:secret@localhost", "redis://:secret@localhost/one", "secret"]
+    "spoil",
+    [
+        "redis.call('SET', KEYS[1], '', 'KEEPTTL')",
+        "redis.call('SET', KEYS[1], redis.call('GET', KEYS[1]):sub(1, -2), 'KEEPTTL')",
+        "redis.call('APPEND', KEYS[1], 'more')",
+        "redis.call('DEL', KEYS[1]); redis.call('LPUSH', KEYS[1], 'a list')",
+    ],
+    ids=["empty", "cut short", "too long", "of another type"],
+)
+def test_a_spoiled_entry_is_a_miss(replica, db, redis, user, spoil):
+    door = replica()
+    warm(door, user)
+    [key] = redis.command("KEYS", "carpool:users:*:" + "?" * 16).split()
+    redis.command("EVAL", spoil, 1, key)
+    rename(db, user)
+    assert read(door, user) == ("new", False)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "rediss://:secret@localhost",
+        "redis://:secret@localhost/one",
+        "redis://localhost?password=secret",
+        "secret",
+    ],
 )
 def test_a_wrong_url_stops_start_up_unrepeated(db, url):
     error = startup_error(config(url), db.conninfo, ["--check"])

@@ -8,6 +8,8 @@ from harness.server import run_to_exit, startup_error
 SCHEMA = """
 CREATE TABLE items (id int PRIMARY KEY, name text, price numeric, changed timestamptz, data json);
 CREATE TABLE heap (id int);
+CREATE VIEW seen AS TABLE items;
+CREATE TABLE stamped (at timestamptz PRIMARY KEY);
 CREATE TABLE partial (id int);
 CREATE UNIQUE INDEX ON partial (id) WHERE id > 0;
 CREATE TABLE lowered (id text);
@@ -30,28 +32,39 @@ COMMAND = "params: {x: int}\nkey: [x]\ncommand: "
 MISTAKES = {
     "missing table": ("table: itmes", ["itmes"]),
     "table name that is SQL": ("table: items; DROP TABLE canary", ["items; DROP"]),
+    "view": ("table: seen", ["seen", "not a table", "query"]),
     "no primary key": ("table: heap", ["heap", "primary key"]),
     "key that is not unique": ("table: items\nkey: [name]", ["UNIQUE INDEX"]),
     "key with a partial index": ("table: partial\nkey: [id]", ["unique"]),
     "key with an expression index": ("table: lowered\nkey: [id]", ["unique"]),
     "missing key": ("table: items\nkey: [ident]", ["ident"]),
+    "fields without the key": ("table: items\nfields: {name: {}}", ["leaves out `id`"]),
+    "key that is touched": ("touch: at\ntable: stamped", ["`at` is part of the key"]),
     "missing column": ("table: items\nfields:\n  id: {}\n  cost: {column: prise}", ["prise"]),
     "missing version": ("table: items\nversion: revision", ["revision"]),
     "version with no order": ("table: items\nversion: data", ["data"]),
+    "version in the key": ("table: items\nversion: id", ["outside the key"]),
     "missing touch": ("table: items\ntouch: updated", ["updated"]),
     "touch that is not a time": ("table: items\ntouch: price", ["price"]),
     "missing created": ("table: items\ncreated: born", ["born"]),
     "missing return": ("table: items\nreturns: [id, colour]", ["colour"]),
     "rule on text": ("table: items\nfields:\n  id: {}\n  name: {min: 1}", ["name", "min"]),
     "partition outside the key": ("table: items\npartition_by: [name]", ["name", "key"]),
+    "delay of no partition": (
+        "table: items\npartition_delays: {one: 1s}\npartition_by: [id]",
+        ["`one`", "integer"],
+    ),
     "query that does not parse": (QUERY + "SELEC n FROM batch", ["SELEC"]),
     "query on a missing column": (QUERY + "SELECT n, colour FROM batch, items", ["colour"]),
     "query without n": (QUERY + "SELECT x FROM batch", [r"\bn\b"]),
     "query of two statements": (QUERY + "SELECT n FROM batch; DROP TABLE canary", []),
+    "query with a name twice": (QUERY + "SELECT n, x, 1 AS x FROM batch", ["two columns", "`x`"]),
+    "query with a $ parameter": (QUERY + "SELECT n, $3::int FROM batch", ["params from `batch`"]),
     "query that writes": (QUERY + "DELETE FROM items USING batch RETURNING n", ["command"]),
     "command on a missing table": (COMMAND + "DELETE FROM itmes USING batch", ["itmes"]),
     "command that returns no n": (COMMAND + "DELETE FROM items RETURNING id", [r"\bn\b"]),
     "missing param type": ("query: SELECT n FROM batch\nparams: {x: intt}", ["intt"]),
+    "missing type of a key": ("key: [x]\ncommand: SELECT\nparams: {x: intt}", ["intt"]),
     "param type that is SQL": ("query: SELECT n FROM batch\nparams: {x: 'int) --'}", ["int"]),
 }
 MISSING_PRIVILEGES = {

@@ -1,7 +1,6 @@
 """The gRPC door's bounds, against callers that speak HTTP/2 by hand and never read."""
 
 import contextlib
-import os
 import queue
 import resource
 import socket
@@ -181,17 +180,13 @@ def test_running_out_of_descriptors_is_survived(start_server, connect, room):
     server = start_server(CONFIG)
     early = connect(server, "stream")
     assert early.get("notes", SMALL) == {"body": "one"}
-    pid = server.process.pid
-    limits = resource.prlimit(pid, resource.RLIMIT_NOFILE)
-    limit = len(os.listdir(f"/proc/{pid}/fd")) + room
-    resource.prlimit(pid, resource.RLIMIT_NOFILE, (limit, limits[1]))
-    with contextlib.ExitStack() as crowd:
+    limit = server.descriptor_count + room
+    with server.descriptors_limited(limit), contextlib.ExitStack() as crowd:
         for _ in range(150):
             dial(server, crowd)
         if room > 0:
             wait_until(lambda: "short of file descriptors" in server.log, "a refusal")
         assert early.get("notes", SMALL) == {"body": "one"}
-    resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
     with open_channel(server.grpc, None, ("grpc.use_local_subchannel_pool", 1)) as channel:
         describe = pb_grpc.CarpoolStub(channel).Describe
         assert describe(pb.DescribeRequest(), PATIENCE_S, wait_for_ready=True).pipelines

@@ -16,6 +16,11 @@ CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
 END $$;
 CREATE TRIGGER dawdle BEFORE INSERT ON rows FOR EACH ROW WHEN (NEW.v = 'slow')
     EXECUTE FUNCTION dawdle();
+CREATE FUNCTION lose_remote() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    RAISE connection_failure;
+END $$;
+CREATE CONSTRAINT TRIGGER remote AFTER INSERT ON rows INITIALLY DEFERRED
+    FOR EACH ROW WHEN (NEW.v = 'remote') EXECUTE FUNCTION lose_remote();
 CREATE TABLE tally (n int);
 """
 CONFIG = """
@@ -103,6 +108,13 @@ def test_a_commit_that_is_lost_is_not_acknowledged(relayed, relay, db, new_id):
     assert stored(db, key) == []
 
 
+def test_a_commit_that_fails_on_the_databases_own_connection_is_unknown(one_door, new_id):
+    """As with a foreign table, whose server may have committed."""
+    wait_for_service(one_door)
+    assert one_door.put("rows", {"id": new_id(), "v": "remote"}).status == "UNKNOWN"
+    wait_for_service(one_door)
+
+
 @pytest.mark.parametrize("fault", list(Fault), ids=lambda fault: fault.name)
 @pytest.mark.parametrize("marker", [b"marked", b"COMMIT"], ids=bytes.decode)
 def test_a_status_is_true_wherever_the_connection_breaks(relayed, relay, db, new_id, marker, fault):
@@ -129,6 +141,24 @@ def test_a_connection_attempt_that_hangs_is_given_up(relayed, relay):
     assert relayed.describe("rows")
     assert statuses(relayed.query("brief", [0]))[0] in ("OK", *NOT_APPLIED)
     wait_for_service(relayed)
+
+
+@pytest.mark.parametrize("fault", [Fault.CUT_BEFORE, Fault.FREEZE_AFTER], ids=lambda f: f.name)
+@pytest.mark.parametrize(
+    "marker", [b"enable_seqscan = on", b"is_table", b"format_type"], ids=bytes.decode
+)
+def test_a_break_while_the_catalog_is_read_again_only_delays_the_change(
+    relayed, relay, db, new_id, marker, fault
+):
+    key = new_id()
+    row = {"id": key, f"added_{key}": 1}
+    trap = relay.trap(marker, fault)
+    db.sql(f"ALTER TABLE rows ADD added_{key} int")
+    first = relayed.put("brief", {"id": key}, "insert").status
+    trap.wait()
+    assert first in (("OK",) if stored(db, key) else NOT_APPLIED)
+    wait_until(lambda: relayed.put("brief", row).status == "OK", "the new column")
+    assert db.value(f"SELECT added_{key} FROM rows WHERE id = %s", key) == 1
 
 
 def test_an_abandoned_statement_cannot_overwrite_a_later_write(relayed, relay, db, new_id):

@@ -4,6 +4,7 @@ import re
 
 import pytest
 from doors import Write
+from harness.relay import Fault
 from harness.server import startup_error
 from harness.support import wait_until
 
@@ -82,3 +83,33 @@ def test_a_schema_that_was_dropped_is_made_again(db, start_server, connect):
     assert produce(door, 1).status == "OK"
     db.sql("DROP SCHEMA carpool CASCADE")
     assert [produce(door, 2).status for _ in range(2)] == ["OK", "DUPLICATE"]
+
+
+@pytest.mark.parametrize("fault", [Fault.CUT_BEFORE, Fault.CUT_AFTER], ids=lambda f: f.name)
+@pytest.mark.parametrize("marker", [b"CREATE SCHEMA", b"SET version", b"COMMIT"], ids=bytes.decode)
+def test_a_break_while_it_is_made_costs_no_write(db, relay, start_server, connect, marker, fault):
+    door = connect(start_server(CONFIG, relay.conninfo))
+    trap = relay.trap(marker, fault)
+    assert [produce(door, 1).status for _ in range(2)] == ["OK", "DUPLICATE"]
+    assert trap.sprung.is_set()
+    assert db.sql("TABLE rows") == [(1,)]
+
+
+def test_making_it_ends_at_the_timeout_and_is_tried_again(db, start_server, connect):
+    door = connect(start_server("pipelines: {rows: {table: rows, timeout: 1s}}"))
+    with db.holding("LOCK pg_namespace IN SHARE MODE"):
+        assert produce(door, 1).status in ("TIMEOUT", "UNAVAILABLE")
+    assert db.sql("TABLE rows") == []
+    wait_until(lambda: produce(door, 1).status == "OK", "the schema to be made")
+
+
+def test_a_table_in_its_way_is_named_and_left_alone(db, start_server, connect):
+    db.sql("CREATE SCHEMA carpool; CREATE TABLE carpool.producers AS SELECT 'mine' AS note")
+    door = connect(start_server(CONFIG))
+    refusal = produce(door, 1)
+    assert refusal.status == "UNAVAILABLE"
+    assert '"producers" already exists' in refusal.message
+    assert door.put("rows", {"id": 2}).status == "OK"
+    assert db.sql("TABLE carpool.producers") == [("mine",)]
+    db.sql("DROP TABLE carpool.producers")
+    wait_until(lambda: produce(door, 1).status == "OK", "the schema to be made")

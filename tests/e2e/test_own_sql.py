@@ -1,5 +1,6 @@
 """Pipelines on the user's own queries and commands."""
 
+import json
 from decimal import Decimal
 
 import pytest
@@ -177,3 +178,19 @@ def test_describe_tells_params_from_columns(one_door):
         ("id", False, True),
         ("total", False, True),
     ]
+
+
+@pytest.mark.parametrize("pair", ["x", "ARRAY[x, x]"])
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "-- why\nWITH b AS (TABLE batch) SELECT n, {} AS v FROM b",
+        "/* why */ WITH /* and */ RECURSIVE b AS (TABLE batch) SELECT n, {} AS v FROM b",
+        "SELECT n, {} AS v FROM batch ;\n",
+        "SELECT n, {} AS v FROM batch -- why",
+    ],
+)
+def test_sql_may_be_pasted_with_its_comments_and_semicolon(start_server, connect, sql, pair):
+    query = json.dumps(sql.format(pair))
+    door = connect(start_server(f"pipelines: {{p: {{params: {{x: int}}, query: {query}}}}}"))
+    assert door.get("p", 4) == {"v": 4 if pair == "x" else Json("[4, 4]")}

@@ -4,6 +4,7 @@ import time
 
 import pytest
 from doors import CallError, Write, statuses
+from doors.c_client import SET_MAX_DELAY, encode_key
 from harness.support import wait_until
 
 SCHEMA = """
@@ -163,11 +164,25 @@ def test_a_new_delay_keeps_the_order_of_queued_writes(one_door, db, events, back
         ("absent", 0, None, "NOT_FOUND"),
         ("tuned", -1, None, "INVALID"),
         ("brief", 0, "a", "INVALID"),
+        ("mates", 0, None, "INVALID"),
+        ("regions", 0, "eu", "INVALID"),
+        ("regions", 0, "eu/two", "INVALID"),
+        pytest.param("tuned", 0, "x" * 2000, "INVALID", id="a long name"),
     ],
 )
 def test_a_delay_that_makes_no_sense_is_refused(door, pipeline, delay_us, partition, status):
     with pytest.raises(CallError, match=status):
         door.set_max_delay(pipeline, delay_us, partition)
+
+
+def test_only_so_many_partitions_have_a_delay_of_their_own(start_server, connect):
+    door = connect(start_server(CONFIG), "c_shm")
+    delays = [encode_key({"delay_us": 1, "partition": str(n)}) for n in range(10_001)]
+    tags = [door.send(SET_MAX_DELAY, "tuned", [delay]) for delay in delays]
+    assert [door.receive(tag)[0].status for tag in tags] == ["OK"] * 10_000 + ["TOO_LARGE"]
+    door.set_max_delay("tuned", 2, "0")
+    door.set_max_delay("tuned", None, "1")
+    door.set_max_delay("tuned", 1, "another")
 
 
 def test_shutdown_flushes_delayed_writes(db, start_server, connect, door_name, events, background):

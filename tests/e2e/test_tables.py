@@ -335,3 +335,25 @@ def test_columns_that_swap_names_do_not_swap_values(db, start_server, connect):
     door.get("swapping", 1)
     db.sql(";".join(f"ALTER TABLE swapping RENAME {x} TO {y}" for x, y in ("ac", "ba", "cb")))
     assert door.get("swapping", 1) == {"id": 1, "a": "was b", "b": "was a"}
+
+
+def test_a_row_of_nothing_but_defaults_is_inserted(db, start_server, connect):
+    db.sql("CREATE TABLE blank (id serial PRIMARY KEY, v text DEFAULT 'none')")
+    door = connect(start_server("pipelines: {p: {table: blank}}"))
+    results = door.update("p", [Write({}, "insert")] * 2, returning=True)
+    assert sorted((r.row["id"], r.row["v"]) for r in results) == [(1, "none"), (2, "none")]
+
+
+@pytest.mark.parametrize("pooler", [False, True])
+@pytest.mark.parametrize("first", ["read", "write"])
+def test_the_first_answer_after_a_change_of_type_has_the_new_type(
+    db, start_server, connect, new_id, first, pooler
+):
+    table = f"retyped_{new_id()}"
+    db.sql(f"CREATE TABLE {table} (id int PRIMARY KEY, v int, w int)")
+    door = connect(start_server(f"pooler: {pooler}\npipelines: {{p: {{table: {table}}}}}"))
+    assert door.put("p", {"id": 1, "v": 7}, returning=True).row == door.get("p", 1)
+    db.sql(f"ALTER TABLE {table} ALTER v TYPE text USING 'was ' || v")
+    write = {"id": 1, "w": None}
+    row = door.get("p", 1) if first == "read" else door.put("p", write, returning=True).row
+    assert row == {"id": 1, "v": "was 7", "w": None}

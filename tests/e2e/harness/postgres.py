@@ -109,6 +109,18 @@ class Database:
         query = "SELECT 1 FROM pg_stat_activity WHERE datname = %s AND wait_event_type = %s"
         wait_until(lambda: self.sql(query, self.name, event_type), f"a wait for a {event_type}")
 
+    @contextlib.contextmanager
+    def absent_standby(self, names: str = "absent") -> Iterator[None]:
+        """For the length of the block, commits wait for a standby that never comes."""
+        self.sql("ALTER SYSTEM SET synchronous_standby_names = %s", names)
+        self.sql("SELECT pg_reload_conf()")
+        try:
+            wait_until(lambda: self.value("SHOW synchronous_standby_names"), "the setting to apply")
+            yield
+        finally:
+            self.sql("ALTER SYSTEM RESET synchronous_standby_names")
+            self.sql("SELECT pg_reload_conf()")
+
     def disconnect(self) -> None:
         if self._connection is not None:
             self._connection.close()

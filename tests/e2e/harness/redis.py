@@ -18,10 +18,12 @@ class Redis:
         self.port = free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.url = f"redis://{self.address}"
+        self.socket_path = f"{self._folder}/socket"
         self.start()
 
     def start(self) -> None:
         command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        command += ["--unixsocket", self.socket_path]
         self.process = subprocess.Popen(command, cwd=self._folder, stdout=subprocess.DEVNULL)
         wait_until(self._answers, "Redis to start")
 

@@ -1,13 +1,15 @@
 """A real carpoold, on free loopback ports and a temporary socket."""
 
+import contextlib
 import os
 import re
+import resource
 import shutil
 import signal
 import subprocess
 import tempfile
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from harness.support import PATIENCE_S, binary, wait_until
@@ -86,6 +88,16 @@ class Server:
     @property
     def descriptor_count(self) -> int:
         return len(os.listdir(f"/proc/{self.process.pid}/fd"))
+
+    @contextlib.contextmanager
+    def descriptors_limited(self, count: int) -> Iterator[None]:
+        """For the length of the block it can open none with this number or a higher one."""
+        limits = resource.prlimit(self.process.pid, resource.RLIMIT_NOFILE)
+        resource.prlimit(self.process.pid, resource.RLIMIT_NOFILE, (count, limits[1]))
+        try:
+            yield
+        finally:
+            resource.prlimit(self.process.pid, resource.RLIMIT_NOFILE, limits)
 
     def is_ready(self) -> bool:
         return bool(re.search(r'(?<!not )\bready"?}?$', self.log, re.MULTILINE))
