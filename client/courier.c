@@ -69,8 +69,7 @@ static void fail_with(struct courier *courier, struct pending *call, struct carp
 static void fail(struct courier *courier, struct pending *call, enum carpool_status status,
                  const char *message)
 {
-    fail_with(courier, call,
-              (struct carpool_outcome){.status = status, .message = text_of(message)});
+    fail_with(courier, call, outcome_of(status, message));
 }
 
 static void fail_all(struct courier *courier, struct list *calls, const char *message)
@@ -171,8 +170,7 @@ static void reserve_block(struct courier *courier)
     const struct carpool_request *request = numbering_ask(&courier->numbering);
     struct pending *call = NULL;
     if (pending_add(&courier->table, request, terms, &call) != CARPOOL_OK) {
-        const struct carpool_outcome outcome = {.status = CARPOOL_OVERLOADED,
-                                                .message = text_of(NO_MEMORY)};
+        const struct carpool_outcome outcome = outcome_of(CARPOOL_OVERLOADED, NO_MEMORY);
         take_block(courier, &(struct carpool_answer){.outcome = outcome});
         return;
     }

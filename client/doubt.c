@@ -46,7 +46,7 @@ void doubt_apply(struct carpool_answer *answer, struct buffer *scratch)
     answer->results = (struct carpool_results){scratch->data, scratch->size};
     if (scratch->failed) {
         *answer = (struct carpool_answer){
-            .outcome = {.status = CARPOOL_UNKNOWN, .message = text_of("no memory for the answer")},
+            .outcome = outcome_of(CARPOOL_UNKNOWN, "no memory for the answer"),
         };
     }
 }

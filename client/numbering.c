@@ -127,9 +127,7 @@ static struct carpool_outcome read_block(const struct carpool_answer *answer, in
     struct carpool_value value;
     if (!carpool_rows_next(&result.rows, &row) || !carpool_row_find(row, "first", &value) ||
         value.integer < 0 || value.integer > CARPOOL_MAX_SEQUENCE - NUMBERING_BLOCK) {
-        return (struct carpool_outcome){.status = CARPOOL_INTERNAL,
-                                        .message =
-                                            text_of("the server reserved no usable numbers")};
+        return outcome_of(CARPOOL_INTERNAL, "the server reserved no usable numbers");
     }
     *first = value.integer;
     return result.outcome;
@@ -144,10 +142,8 @@ struct carpool_outcome numbering_take_block(struct numbering *numbering,
     if (outcome.status != CARPOOL_OK) {
         numbering->retry_ns = now_ns + RETRY_GAP_NS;
         if (outcome.status == CARPOOL_UNKNOWN) {
-            outcome = (struct carpool_outcome){
-                .status = CARPOOL_UNAVAILABLE,
-                .message = text_of("no sequence numbers could be reserved; not applied"),
-            };
+            outcome = outcome_of(CARPOOL_UNAVAILABLE,
+                                 "no sequence numbers could be reserved; not applied");
         }
         return outcome;
     }

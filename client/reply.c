@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "client/pending.h"
+#include "proto/record.h"
 #include "proto/text.h"
 
 void carpool_reply_free(struct carpool_reply *reply)
@@ -25,9 +26,7 @@ static void summarise(struct carpool_reply *reply)
 
 void reply_fail(struct carpool_reply *reply, enum carpool_status status, const char *message)
 {
-    reply->answer = (struct carpool_answer){
-        .outcome = {.status = status, .message = text_of(message)},
-    };
+    reply->answer = (struct carpool_answer){.outcome = outcome_of(status, message)};
     summarise(reply);
 }
 

@@ -284,15 +284,6 @@ static bool parse(struct parser *parser)
                                        : status == yajl_status_ok;
 }
 
-static struct carpool_text skip_bom(struct carpool_text json)
-{
-    const struct carpool_text bom = text_of("\xEF\xBB\xBF");
-    if (json.size >= bom.size && memcmp(json.data, bom.data, bom.size) == 0) {
-        return (struct carpool_text){json.data + bom.size, json.size - bom.size};
-    }
-    return json.size > 0 ? json : text_of("");
-}
-
 bool json_read_items(struct json_reading *reading, struct carpool_text json, struct buffer *out)
 {
     static const yajl_callbacks callbacks = {
@@ -311,7 +302,8 @@ bool json_read_items(struct json_reading *reading, struct carpool_text json, str
     reading->is_list = false;
     reading->status = CARPOOL_OK;
     reading->message[0] = '\0';
-    struct parser parser = {.reading = reading, .json = skip_bom(json), .out = out};
+    struct parser parser = {.reading = reading, .out = out};
+    parser.json = json.size > 0 ? text_without_bom(json) : text_of("");
     parser.name.data = parser.name_bytes;
     parser.yajl = yajl_alloc(&callbacks, NULL, &parser);
     const bool read = check_encoding(&parser) && check_surrogates(&parser) && parse(&parser) &&

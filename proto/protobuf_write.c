@@ -3,7 +3,6 @@
 #include "proto/protobuf_write.h"
 
 #include <assert.h>
-#include <strings.h>
 
 #include "carpool.pb-c.h"
 #include "proto/text.h"
@@ -323,8 +322,7 @@ static void put_state(struct buffer *out, struct carpool_text state)
 {
     const ProtobufCEnumDescriptor *states = &carpool__v1__ticket__state__descriptor;
     for (unsigned i = 0; i < states->n_values; i++) {
-        const char *name = states->values[i].name;
-        if (strlen(name) == state.size && strncasecmp(name, state.data, state.size) == 0) {
+        if (text_equal_in_any_case(state, text_of(states->values[i].name))) {
             put_number(out, TICKET_STATE, (uint64_t)states->values[i].value);
         }
     }

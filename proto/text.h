@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string.h>
+#include <strings.h>
 
 #include "proto/carpool_types.h"
 
@@ -31,4 +32,46 @@ static inline int text_compare(struct carpool_text a, struct carpool_text b)
 static inline bool text_is(struct carpool_text text, const char *string)
 {
     return text_equal(text, text_of(string));
+}
+
+/* For text with no NUL in it, such as a header or a name. */
+static inline bool text_equal_in_any_case(struct carpool_text a, struct carpool_text b)
+{
+    return a.size == b.size && (a.size == 0 || strncasecmp(a.data, b.data, a.size) == 0);
+}
+
+static inline bool text_starts_with(struct carpool_text text, const char *prefix)
+{
+    return text.size >= strlen(prefix) &&
+           text_is((struct carpool_text){text.data, strlen(prefix)}, prefix);
+}
+
+/* All but the first `count` bytes, which it must have. */
+static inline struct carpool_text text_after(struct carpool_text text, size_t count)
+{
+    return (struct carpool_text){text.data + count, text.size - count};
+}
+
+/* Without the byte-order mark that some editors put before UTF-8. */
+static inline struct carpool_text text_without_bom(struct carpool_text text)
+{
+    static const char bom[] = "\xEF\xBB\xBF";
+    return text_starts_with(text, bom) ? text_after(text, strlen(bom)) : text;
+}
+
+static inline bool text_is_space(char character)
+{
+    return character == ' ' || character == '\t' || character == '\r' || character == '\n';
+}
+
+/* Without the spaces, tabs and line breaks at either end. */
+static inline struct carpool_text text_trim(struct carpool_text text)
+{
+    while (text.size > 0 && text_is_space(text.data[0])) {
+        text = text_after(text, 1);
+    }
+    while (text.size > 0 && text_is_space(text.data[text.size - 1])) {
+        text.size--;
+    }
+    return text;
 }

@@ -85,23 +85,9 @@ bool lines_await(struct lines *lines, struct carpool_client *client)
     return watched[0].revents == 0 || read_more(lines);
 }
 
-static bool is_space(char character)
-{
-    return character == ' ' || character == '\t' || character == '\r' || character == '\n';
-}
-
 struct carpool_text lines_trim(struct carpool_text line)
 {
-    if (line.size >= 3 && memcmp(line.data, "\xEF\xBB\xBF", 3) == 0) {
-        line = (struct carpool_text){line.data + 3, line.size - 3};
-    }
-    while (line.size > 0 && is_space(line.data[0])) {
-        line = (struct carpool_text){line.data + 1, line.size - 1};
-    }
-    while (line.size > 0 && is_space(line.data[line.size - 1])) {
-        line.size--;
-    }
-    return line;
+    return text_trim(text_without_bom(line));
 }
 
 void lines_free(struct lines *lines)

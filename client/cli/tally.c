@@ -7,6 +7,7 @@
 #include "client/cli/output.h"
 #include "client/clock.h"
 #include "proto/json_write.h"
+#include "proto/record.h"
 #include "proto/text.h"
 
 #define TERMINAL_PROGRESS_GAP_NS (200 * NS_PER_MS)
@@ -122,9 +123,7 @@ void tally_answer(void *context, const struct carpool_answer *answer)
 
 void tally_reject(struct tally_entry *entry, enum carpool_status status, const char *message)
 {
-    const struct carpool_result result = {
-        .outcome = {.status = status, .message = text_of(message)},
-    };
+    const struct carpool_result result = {.outcome = outcome_of(status, message)};
     entry->is_list = false;
     count_result(entry, &(struct carpool_answer){0}, &result);
     take_failure(entry, 0, &result.outcome);

@@ -13,26 +13,14 @@ enum {
     LONGEST_FILE_BYTES = 4096,
 };
 
-static bool is_blank(char c)
-{
-    return c == ' ' || c == '\t' || c == '\r';
-}
-
 /* Takes a line off the front of `rest`, and returns it trimmed. */
 static struct carpool_text next_line(struct carpool_text *rest)
 {
     const char *newline = memchr(rest->data, '\n', rest->size);
-    const char *start = rest->data;
-    const char *end = newline != NULL ? newline : start + rest->size;
-    const size_t taken = (size_t)(end - start) + (newline != NULL);
-    *rest = (struct carpool_text){start + taken, rest->size - taken};
-    while (start < end && is_blank(*start)) {
-        start++;
-    }
-    while (start < end && is_blank(end[-1])) {
-        end--;
-    }
-    return (struct carpool_text){start, (size_t)(end - start)};
+    const size_t size = newline != NULL ? (size_t)(newline + 1 - rest->data) : rest->size;
+    const struct carpool_text line = {rest->data, size};
+    *rest = text_after(*rest, size);
+    return text_trim(line);
 }
 
 static const char *problem_with(struct carpool_text token)
@@ -51,10 +39,7 @@ static const char *problem_with(struct carpool_text token)
 
 struct token_file token_file_parse(struct carpool_text text)
 {
-    const struct carpool_text mark = text_of("\xef\xbb\xbf");
-    if (text.size >= mark.size && memcmp(text.data, mark.data, mark.size) == 0) {
-        text = (struct carpool_text){text.data + mark.size, text.size - mark.size};
-    }
+    text = text_without_bom(text);
     struct token_file file = {0};
     size_t count = 0;
     while (text.size > 0) {

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/text.h"
 #include "server/core/memory.h"
 
 #define UNIX_SCHEME "unix://"
@@ -11,11 +12,6 @@
 enum {
     DEFAULT_PORT = 6379,
 };
-
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
 
 /* NULL if it is absent or empty. */
 static const char *part_of(CURLU *parsed, CURLUPart which, struct arena *arena)
@@ -50,17 +46,17 @@ static bool read_parts(CURLU *parsed, struct arena *arena, struct redis_address 
 
 const char *redis_address_parse(const char *url, struct arena *arena, struct redis_address *address)
 {
-    if (starts_with(url, UNIX_SCHEME "/")) {
+    if (text_starts_with(text_of(url), UNIX_SCHEME "/")) {
         *address = (struct redis_address){.path = url + strlen(UNIX_SCHEME)};
         return NULL;
     }
-    if (starts_with(url, "rediss:")) {
+    if (text_starts_with(text_of(url), "rediss:")) {
         return "`redis` cannot use TLS; reach it with redis:// through a local proxy or a mesh";
     }
     CURLU *parsed = curl_url();
     memory_require(parsed != NULL);
     const bool is_read =
-        starts_with(url, "redis://") &&
+        text_starts_with(text_of(url), "redis://") &&
         curl_url_set(parsed, CURLUPART_URL, url, CURLU_NON_SUPPORT_SCHEME) == CURLUE_OK &&
         read_parts(parsed, arena, address);
     curl_url_cleanup(parsed);

@@ -40,8 +40,8 @@ static ProtobufCBinaryData bytes_of(const char *string)
 
 static bool is_in_file(ProtobufCBinaryData symbol, const struct file *file)
 {
-    const size_t size = strlen(file->symbol_prefix);
-    return symbol.len > size && memcmp(symbol.data, file->symbol_prefix, size) == 0;
+    return symbol.len > strlen(file->symbol_prefix) &&
+           text_starts_with(protobuf_text(symbol), file->symbol_prefix);
 }
 
 static bool asks_for(const reflection_request *request, const struct file *file)
