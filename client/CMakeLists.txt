@@ -1,6 +1,6 @@
 add_library(transport_shm STATIC transport_shm.c)
 target_link_libraries(transport_shm PRIVATE shm)
-add_library(transport_grpc STATIC transport_grpc.c)
+add_library(transport_grpc STATIC dial.c transport_grpc.c)
 target_link_libraries(transport_grpc PUBLIC proto_protobuf proto_grpc)
 
 # All of the library but address.c, which alone knows what transports there are.

@@ -1,7 +1,6 @@
 /* One Carpool/Stream call. A completion queue has no descriptor, so a thread of the transport's own
  * waits on it, turns answers into records and rings an eventfd. The caller's thread starts its own
  * writes, so a request does not wait for that thread to wake. */
-#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -9,6 +8,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "client/dial.h"
 #include "client/transport.h"
 #include "proto/grpc_link.h"
 #include "proto/protobuf_read.h"
@@ -18,7 +18,6 @@
 enum {
     MAX_UNSENT_BYTES = 4 << 20,
     MAX_UNREAD_BYTES = 4 << 20,
-    MAX_PEM_BYTES = 4 << 20,
 };
 
 /* Each has at most one batch in flight, whose tag is its place in `busy`. */
@@ -321,27 +320,12 @@ static void take_inbox(struct grpc_transport *self)
     }
 }
 
-/* gRPC's words for two mistakes in TLS say nothing of it. */
-static const char *hint_for(struct carpool_text details)
-{
-    static const char *const hints[][2] = {
-        {"Socket closed", " (does the server want TLS, or another client certificate?)"},
-        {"empty address list", " (are the PEM files whole, and is the key the certificate's?)"},
-    };
-    for (size_t i = 0; i < COUNT_OF(hints); i++) {
-        if (memmem(details.data, details.size, hints[i][0], strlen(hints[i][0])) != NULL) {
-            return hints[i][1];
-        }
-    }
-    return "";
-}
-
 static void explain_end(struct grpc_transport *self)
 {
     const struct carpool_text details = link_text(&self->details);
     (void)snprintf(self->transport.error, sizeof self->transport.error, "%.*s%s",
                    TEXT_ARGS(details.size > 0 ? details : text_of("the server ended the stream")),
-                   self->greeted ? "" : hint_for(details));
+                   self->greeted ? "" : dial_hint_for(details));
 }
 
 static void update_state(struct grpc_transport *self)
@@ -445,80 +429,6 @@ static const struct transport_ops OPS = {
     .close = close_transport,
 };
 
-/* Leaves `pem` NULL if `path` is. On failure the transport's error says why. */
-static bool read_pem(struct transport *transport, const char *path, char **pem)
-{
-    if (path == NULL) {
-        return true;
-    }
-    FILE *file = fopen(path, "re");
-    const char *problem = file == NULL ? strerror(errno) : "it is not a PEM file";
-    size_t size = 0;
-    *pem = file != NULL ? malloc(MAX_PEM_BYTES + 1) : NULL;
-    if (*pem != NULL) {
-        size = fread(*pem, 1, MAX_PEM_BYTES, file);
-        (*pem)[size] = '\0';
-    }
-    if (file != NULL) {
-        (void)fclose(file);
-    }
-    if (size > 0 && size < MAX_PEM_BYTES && strstr(*pem, "-----END ") != NULL) {
-        return true;
-    }
-    (void)snprintf(transport->error, sizeof transport->error, "cannot use %s: %s", path, problem);
-    return false;
-}
-
-/* NULL if a file is of no use. gRPC checks the server's chain and its name. */
-static grpc_channel_credentials *new_credentials(struct transport *transport,
-                                                 const struct endpoint *endpoint)
-{
-    if (!endpoint->tls) {
-        return grpc_insecure_credentials_create();
-    }
-    char *authorities = NULL;
-    char *chain = NULL;
-    char *key = NULL;
-    grpc_channel_credentials *credentials = NULL;
-    if (read_pem(transport, endpoint->ca_file, &authorities) &&
-        read_pem(transport, endpoint->cert_file, &chain) &&
-        read_pem(transport, endpoint->key_file, &key)) {
-        grpc_ssl_pem_key_cert_pair pair = {.private_key = key, .cert_chain = chain};
-        credentials = grpc_ssl_credentials_create_ex(
-            authorities, key != NULL && chain != NULL ? &pair : NULL, NULL, NULL);
-    }
-    free(authorities);
-    free(chain);
-    free(key);
-    return credentials;
-}
-
-static grpc_channel *new_channel(const struct endpoint *endpoint,
-                                 grpc_channel_credentials *credentials)
-{
-    grpc_arg options[] = {
-        /* Protobuf can spell an answer a little longer than its record. */
-        LINK_OPTION(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, 2 * CARPOOL_MAX_ANSWER_BYTES),
-        LINK_OPTION(GRPC_ARG_ENABLE_HTTP_PROXY, 0),
-        /* The client resends and reconnects by itself; a shared pool would add its own back-off. */
-        LINK_OPTION(GRPC_ARG_ENABLE_RETRIES, 0),
-        LINK_OPTION(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1),
-        LINK_OPTION(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1),
-        /* Notice a server that has vanished without closing the connection. */
-        LINK_OPTION(GRPC_ARG_KEEPALIVE_TIME_MS, 20 * 1000),
-        LINK_OPTION(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0),
-        /* Last, so that it can be left off. */
-        {
-            .type = GRPC_ARG_STRING,
-            .key = GRPC_SSL_TARGET_NAME_OVERRIDE_ARG,
-            .value.string = (char *)endpoint->server_name,
-        },
-    };
-    const size_t count = COUNT_OF(options) - (endpoint->server_name == NULL ? 1 : 0);
-    return grpc_channel_create(endpoint->address, credentials,
-                               &(grpc_channel_args){count, options});
-}
-
 static void set_token(struct grpc_transport *self, const char *token)
 {
     buffer_printf(&self->request, "Bearer %s", token);
@@ -550,20 +460,14 @@ static void *run_call(void *context)
 
 static void begin_call(struct grpc_transport *self, const struct endpoint *endpoint)
 {
-    /* gRPC stays up for the life of the process: a client may reconnect many times a second. */
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, grpc_init);
-
-    grpc_channel_credentials *credentials = new_credentials(&self->transport, endpoint);
-    if (credentials == NULL) {
+    self->channel = dial_channel(endpoint, &self->transport);
+    if (self->channel == NULL) {
         self->transport.state = self->shown = TRANSPORT_BROKEN;
         return;
     }
     if (endpoint->token != NULL) {
         set_token(self, endpoint->token);
     }
-    self->channel = new_channel(endpoint, credentials);
-    grpc_channel_credentials_release(credentials);
     self->queue = grpc_completion_queue_create_for_next(NULL);
     self->call =
         grpc_channel_create_call(self->channel, NULL, GRPC_PROPAGATE_DEFAULTS, self->queue,

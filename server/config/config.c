@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "proto/file.h"
 #include "proto/text.h"
 #include "server/config/features.h"
 #include "server/config/keys.h"
@@ -52,32 +53,20 @@ char *config_add_yaml(struct config *config, struct carpool_text yaml)
                      SECTION_TOP);
 }
 
-static char *add_stream(struct config *config, FILE *file)
-{
-    char *yaml = memory_new(MAX_FILE_BYTES + 1, 1);
-    const size_t size = fread(yaml, 1, MAX_FILE_BYTES + 1, file);
-    char *mistake = NULL;
-    if (ferror(file)) {
-        mistake = memory_printf("cannot read %s: %s", config->path, strerror(errno));
-    } else if (size > MAX_FILE_BYTES) {
-        mistake = memory_printf("%s is over %d MiB, too large for a config file", config->path,
-                                MAX_FILE_BYTES >> 20);
-    } else {
-        mistake = config_add_yaml(config, (struct carpool_text){yaml, size});
-    }
-    free(yaml);
-    return mistake;
-}
-
 char *config_add_file(struct config *config, const char *path)
 {
-    FILE *file = fopen(path, "re");
-    if (file == NULL) {
-        return memory_printf("cannot open %s: %s", word_shown(path), strerror(errno));
+    size_t size = 0;
+    char *yaml = file_read(path, MAX_FILE_BYTES, &size);
+    if (yaml == NULL && errno == EFBIG) {
+        return memory_printf("%s is over %d MiB, too large for a config file", path,
+                             MAX_FILE_BYTES >> 20);
+    }
+    if (yaml == NULL) {
+        return memory_printf("cannot read %s: %s", word_shown(path), strerror(errno));
     }
     config->path = word_keep(config, text_of(path));
-    char *mistake = add_stream(config, file);
-    (void)fclose(file);
+    char *mistake = config_add_yaml(config, (struct carpool_text){yaml, size});
+    free(yaml);
     return mistake;
 }
 

@@ -3,10 +3,11 @@
 #include <errno.h>
 #include <gnutls/gnutls.h>
 #include <gnutls/x509.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/file.h"
+#include "proto/text.h"
 #include "server/core/memory.h"
 #include "server/ops/clock.h"
 #include "server/ops/log.h"
@@ -31,23 +32,15 @@ static char *blame(const char *key, const char *path, const char *problem, const
 
 static char *read_text(const char *key, const char *path, char **text)
 {
-    FILE *file = fopen(path, "rbe");
-    if (file == NULL) {
-        char *error = blame(key, path, "cannot be read", strerror(errno));
-        *text = memory_string("");
-        return error;
+    size_t size = 0;
+    char *bytes = file_read(path, MAX_FILE_BYTES, &size);
+    if (bytes == NULL) {
+        return blame(key, path, "cannot be read", strerror(errno));
     }
-    char *bytes = memory_resize(NULL, MAX_FILE_BYTES + 1);
-    const size_t size = fread(bytes, 1, MAX_FILE_BYTES, file);
-    bytes[size] = '\0';
-    const int failure = ferror(file) ? errno : EFBIG;
-    char *error = feof(file) ? NULL : blame(key, path, "cannot be read", strerror(failure));
-    (void)fclose(file);
-    const char *bom = "\xEF\xBB\xBF";
-    *text = memory_string(bytes + (strncmp(bytes, bom, strlen(bom)) == 0 ? strlen(bom) : 0));
+    *text = memory_string(text_without_bom(text_of(bytes)).data);
     explicit_bzero(bytes, size);
     free(bytes);
-    return error;
+    return NULL;
 }
 
 static char *read_texts(const struct tls_config *paths, struct pem_texts *texts)

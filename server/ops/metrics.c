@@ -1,15 +1,19 @@
 #include "server/ops/metrics.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "proto/file.h"
 #include "server/core/core.h"
 #include "server/core/memory.h"
 #include "server/engine/handover.h"
 #include "server/ops/clock.h"
 #include "server/ops/log.h"
 #include "server/ops/snapshot.h"
+
+enum {
+    STATM_BYTES = 256,
+};
 
 struct visit {
     const struct metrics *metrics;
@@ -38,16 +42,15 @@ static void copy_from_engine(void *argument)
     snapshot->engine_cpu_us = (uint64_t)clock_us(CLOCK_THREAD_CPUTIME_ID);
 }
 
+/* The file's second number is the resident pages. */
 static uint64_t resident_bytes(void)
 {
-    FILE *file = fopen("/proc/self/statm", "re");
-    if (file == NULL) {
-        return 0;
-    }
-    char line[128];
-    const char *second = fgets(line, sizeof line, file) != NULL ? strchr(line, ' ') : NULL;
-    (void)fclose(file);
-    return second != NULL ? strtoull(second, NULL, 10) * (uint64_t)sysconf(_SC_PAGESIZE) : 0;
+    size_t size = 0;
+    char *numbers = file_read("/proc/self/statm", STATM_BYTES, &size);
+    const char *second = numbers != NULL ? strchr(numbers, ' ') : NULL;
+    const uint64_t pages = second != NULL ? strtoull(second, NULL, 10) : 0;
+    free(numbers);
+    return pages * (uint64_t)sysconf(_SC_PAGESIZE);
 }
 
 enum metrics_result metrics_show(const struct metrics *metrics, struct handover *handover,
