@@ -53,7 +53,7 @@ static void deliver(struct courier *courier, struct pending *call,
 
 static bool may_be_running(const struct pending *call)
 {
-    return call->effect != EFFECT_HARMLESS &&
+    return effect_matters(call->effect) &&
            (call->state == PENDING_SENT || call->state == PENDING_OFFERED);
 }
 

@@ -80,19 +80,12 @@ static void give_back_entry(struct pending_table *table, struct pending *call)
     list_insert_after(&table->free, &call->link);
 }
 
-enum pending_effect pending_effect_of(const struct carpool_request *request, bool has_producer)
+/* The ledger keeps a producer's write from running twice. */
+static enum effect effect_of(const struct carpool_request *request, const char *clients_name)
 {
-    switch (request->kind) {
-    case CARPOOL_UPDATE:
-        return has_producer ? EFFECT_ONCE : EFFECT_EVERY_TIME;
-    case CARPOOL_SET_MAX_DELAY:
-        return EFFECT_EVERY_TIME;
-    case CARPOOL_SUBMIT_JOB:
-    case CARPOOL_CANCEL_JOB:
-        return EFFECT_ONCE;
-    default:
-        return EFFECT_HARMLESS;
-    }
+    const bool is_numbered =
+        request->kind == CARPOOL_UPDATE && encode_producer(request, clients_name).size > 0;
+    return is_numbered ? EFFECT_ONCE : kind_effect(request->kind);
 }
 
 /* A lone call always fits: waiting would never make room for it. */
@@ -109,7 +102,7 @@ static void begin_call(struct pending *call, const struct carpool_request *reque
     call->state = PENDING_UNSENT;
     call->timeout_ms = terms.timeout_ms;
     call->kind = request->kind;
-    call->effect = pending_effect_of(request, encode_producer(request, terms.producer).size > 0);
+    call->effect = effect_of(request, terms.producer);
     call->unnumbered_count = 0;
     call->resends = 0;
     call->is_in_doubt = false;

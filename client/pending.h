@@ -4,6 +4,7 @@
 
 #include "client/carpool.h"
 #include "proto/buffer.h"
+#include "proto/kinds.h"
 #include "proto/list.h"
 
 enum pending_state {
@@ -12,13 +13,6 @@ enum pending_state {
     PENDING_OFFERED, /* the transport holds part of it, and must be given the rest */
     PENDING_SENT,
     PENDING_REFUSED, /* by a server that is leaving; the next one gets it */
-};
-
-/* What it would mean to run a call twice, or unbeknown to its caller. */
-enum pending_effect {
-    EFFECT_HARMLESS,
-    EFFECT_ONCE,       /* it changes something, but a second run does not */
-    EFFECT_EVERY_TIME, /* so it is never sent again */
 };
 
 struct pending {
@@ -31,7 +25,7 @@ struct pending {
     uint32_t timeout_ms; /* as the record has it; 0: none */
     enum pending_state state;
     enum carpool_kind kind;
-    enum pending_effect effect;
+    enum effect effect;
     uint32_t unnumbered_count; /* of its writes, which the client has yet to number */
     struct buffer message_ids; /* a name for each of those, or empty if none has an id */
     uint8_t resends;
@@ -51,8 +45,6 @@ struct pending_table {
     size_t spare_bytes; /* in the buffers of free entries */
     struct buffer scratch;
 };
-
-enum pending_effect pending_effect_of(const struct carpool_request *request, bool has_producer);
 
 void pending_table_init(struct pending_table *table, uint32_t max_calls, size_t max_bytes);
 void pending_table_free(struct pending_table *table);

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "client/pending.h"
+#include "proto/kinds.h"
 #include "proto/record.h"
 #include "proto/text.h"
 
@@ -78,8 +78,8 @@ void reply_keep(struct carpool_reply *reply, const struct carpool_request *reque
     struct carpool_results *results = &reply->answer.results;
     if (!reserve(reply, outcome->message.size + outcome->field.size + outcome->sqlstate.size +
                             results->size)) {
-        const bool is_harmless = pending_effect_of(request, false) == EFFECT_HARMLESS;
-        reply_fail(reply, is_harmless ? CARPOOL_OVERLOADED : CARPOOL_UNKNOWN,
+        const bool matters = effect_matters(kind_effect(request->kind));
+        reply_fail(reply, matters ? CARPOOL_UNKNOWN : CARPOOL_OVERLOADED,
                    "no memory for the answer");
         return;
     }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/random.h>
 
+#include "proto/kinds.h"
 #include "proto/text.h"
 #include "server/core/memory.h"
 #include "server/core/observer.h"
@@ -23,19 +24,6 @@ struct traces {
     uint64_t threshold; /* a trace is sampled if its 64 random bits, halved, are below this */
     uint64_t generators[2];
     uint64_t batch_serial;
-};
-
-static const char *const kind_labels[CARPOOL_KIND_COUNT] = {
-    [CARPOOL_QUERY] = "query",
-    [CARPOOL_UPDATE] = "update",
-    [CARPOOL_DESCRIBE] = "describe",
-    [CARPOOL_SET_MAX_DELAY] = "set_max_delay",
-    [CARPOOL_RESERVE_SEQUENCES] = "reserve_sequences",
-    [CARPOOL_EVICT] = "evict",
-    [CARPOOL_SUBMIT_JOB] = "submit_job",
-    [CARPOOL_LOOK_AT_JOB] = "look_at_job",
-    [CARPOOL_WATCH_JOB] = "watch_job",
-    [CARPOOL_CANCEL_JOB] = "cancel_job",
 };
 
 /* SplitMix64. Ids must be unique, and need not be secret. */
@@ -133,8 +121,7 @@ static void call_answered(struct observer *observer, struct call *call, enum car
     if (!reached_its_pipeline(call)) {
         span->pipeline[0] = '\0';
     }
-    const enum carpool_kind kind = call->request.kind;
-    span->operation = kind < CARPOOL_KIND_COUNT ? kind_labels[kind] : "unknown";
+    span->operation = kind_label(call->request.kind);
     span->door = door_label(call->origin->door);
     span->item_count = call->request.item_count;
     span->status = worst;

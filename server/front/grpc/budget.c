@@ -7,12 +7,6 @@ enum {
     STALLED_US = 5 * 1000 * 1000,
 };
 
-bool budget_may_refuse_answer(enum carpool_kind kind)
-{
-    return kind == CARPOOL_QUERY || kind == CARPOOL_DESCRIBE || kind == CARPOOL_LOOK_AT_JOB ||
-           kind == CARPOOL_WATCH_JOB;
-}
-
 struct carpool_outcome budget_refusal(void)
 {
     log_warn("gRPC is short of memory, and refuses calls");

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "proto/grpc_link.h"
+#include "proto/kinds.h"
 
 enum {
     /* Past this, streams are read only as fast as they are answered. */
@@ -54,7 +55,10 @@ static inline bool budget_admits(const struct budget *budget, size_t size_bytes,
 }
 
 /* Whether the answer to such a call may be replaced by a refusal: it has changed nothing. */
-bool budget_may_refuse_answer(enum carpool_kind kind);
+static inline bool budget_may_refuse_answer(enum carpool_kind kind)
+{
+    return kind_effect(kind) == EFFECT_NONE;
+}
 
 /* What is said to a call for which there is no room. It is logged too. */
 struct carpool_outcome budget_refusal(void);
