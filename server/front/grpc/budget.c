@@ -3,10 +3,6 @@
 #include "proto/protobuf_read.h"
 #include "server/ops/log.h"
 
-enum {
-    STALLED_US = 5 * 1000 * 1000,
-};
-
 struct carpool_outcome budget_refusal(void)
 {
     log_warn("gRPC is short of memory, and refuses calls");
@@ -39,7 +35,7 @@ void budget_drop_stalled_readers(struct budget *budget, int64_t now_us)
     }
     LIST_EACH (link, &budget->writes) {
         const struct budget_write *write = CONTAINER_OF(link, struct budget_write, link);
-        if (now_us < write->started_us + STALLED_US) {
+        if (now_us < write->started_us + LIMIT_STALLED_US) {
             return;
         }
         list_remove(link);

@@ -4,14 +4,15 @@
 
 #include "proto/grpc_link.h"
 #include "proto/kinds.h"
+#include "server/front/limits.h"
 
 enum {
     /* Past this, streams are read only as fast as they are answered. */
-    BUDGET_TIGHT_BYTES = 128 << 20,
+    BUDGET_TIGHT_BYTES = LIMIT_DOOR_BYTES / 2,
     /* Past this, only callers that hold next to nothing are served. */
-    BUDGET_FULL_BYTES = 256 << 20,
+    BUDGET_FULL_BYTES = LIMIT_DOOR_BYTES,
     /* Past this, nothing new is taken, and large answers to writes are dropped. */
-    BUDGET_SPENT_BYTES = 512 << 20,
+    BUDGET_SPENT_BYTES = LIMIT_DOOR_BYTES * 2,
     /* About what gRPC itself keeps for an open call. */
     BUDGET_CALL_BYTES = 16 << 10,
 };

@@ -8,7 +8,6 @@
 
 enum {
     AWAITED_COUNT = 64,
-    PAUSE_AT_UNSENT_BYTES = 4 << 20,
     TIGHT_UNSENT_BYTES = 16 << 10,
     SMALL_MESSAGE_BYTES = 16 << 10,
     SMALL_UNPACKED_BYTES = 4 << 20,
@@ -265,7 +264,7 @@ static void send_next(struct duplex *duplex)
 bool duplex_is_congested(const struct duplex *duplex)
 {
     const bool is_tight = budget_is_tight(&duplex->loop->budget);
-    return duplex->outbox.size_bytes >= (is_tight ? TIGHT_UNSENT_BYTES : PAUSE_AT_UNSENT_BYTES);
+    return duplex->outbox.size_bytes >= (is_tight ? TIGHT_UNSENT_BYTES : LIMIT_UNSENT_BYTES);
 }
 
 static void advance(struct duplex *duplex)

@@ -1,12 +1,12 @@
 #include "server/front/grpc/message.h"
 
 #include <assert.h>
-#include <strings.h>
 #define ZLIB_CONST
 #include <zlib.h>
 
 #include "proto/text.h"
 #include "server/core/memory.h"
+#include "server/front/bearer.h"
 
 enum {
     INFLATE_STEP_BYTES = 64 << 10,
@@ -96,16 +96,7 @@ struct protobuf_envelope message_envelope(const struct loop *loop, gpr_timespec 
 
 struct credential message_credential(const grpc_metadata_array *headers)
 {
-    const struct carpool_text scheme = text_of("Bearer ");
-    struct carpool_text token = link_find_header(headers, LINK_TOKEN_HEADER);
-    if (token.size < scheme.size || strncasecmp(token.data, scheme.data, scheme.size) != 0) {
-        return (struct credential){0};
-    }
-    size_t start = scheme.size;
-    while (start < token.size && token.data[start] == ' ') {
-        start++;
-    }
-    return credential_of((struct carpool_text){token.data + start, token.size - start});
+    return bearer_credential(link_find_header(headers, LINK_TOKEN_HEADER));
 }
 
 struct carpool_answer message_answer(struct loop *loop, const struct call *call)
@@ -124,9 +115,7 @@ void ending_set(struct ending *ending, const struct carpool_outcome *outcome)
     if (outcome->status == CARPOOL_OK) {
         return;
     }
-    const bool is_stranger =
-        outcome->status == CARPOOL_DENIED && text_is(outcome->sqlstate, SQLSTATE_NO_IDENTITY);
-    ending->code = is_stranger ? GRPC_STATUS_UNAUTHENTICATED : CODES[outcome->status];
+    ending->code = bearer_is_wanted(outcome) ? GRPC_STATUS_UNAUTHENTICATED : CODES[outcome->status];
     ending->details = grpc_slice_from_copied_buffer(outcome->message.data, outcome->message.size);
     ending->trailer.key = grpc_slice_from_static_string("carpool-status");
     ending->trailer.value = grpc_slice_from_static_string(carpool_status_name(outcome->status));

@@ -7,13 +7,11 @@
 #include "server/front/grpc/duplex.h"
 
 enum {
-    MAX_UNANSWERED_ITEMS = 16384,
-    MAX_UNANSWERED_BYTES = 32 << 20,
     TIGHT_UNANSWERED_BYTES = 16 << 10,
     /* What a stream may hold even when the budget is full. */
     SHARE_BYTES = 128 << 10,
     /* Reads admitted before the caller stopped reading may have large answers. */
-    MAX_UNSENT_BYTES = 128 << 20,
+    HARD_UNSENT_BYTES = 128 << 20,
     /* How long a caller has, once told of the shutdown, to half-close. */
     CLOSING_GRACE_US = 500 * 1000,
 };
@@ -72,7 +70,7 @@ static void post_answer(struct duplex *duplex, const struct call *call)
 {
     struct loop *loop = duplex->loop;
     if (budget_may_refuse_answer(call->request.kind) &&
-        (duplex->outbox.size_bytes > MAX_UNSENT_BYTES || !has_room(duplex, call->answer_bytes))) {
+        (duplex->outbox.size_bytes > HARD_UNSENT_BYTES || !has_room(duplex, call->answer_bytes))) {
         refuse(duplex, &call->request, budget_refusal());
         return;
     }
@@ -82,17 +80,11 @@ static void post_answer(struct duplex *duplex, const struct call *call)
     post(duplex);
 }
 
-/* A call with no items counts too. */
-static size_t weight_of(const struct call *call)
-{
-    return call->request.item_count > 0 ? call->request.item_count : 1;
-}
-
 static void on_answered(struct asker *asker, struct call *call)
 {
     struct stream *stream = CONTAINER_OF(asker, struct stream, asker);
     list_remove(&call->door_link);
-    stream->unanswered_items -= weight_of(call);
+    stream->unanswered_items -= limit_weight_of(call);
     stream->unanswered_bytes -= call->size_bytes;
     recount(stream);
     if (!stream->duplex->gone) {
@@ -106,8 +98,8 @@ static bool has_allowance(const struct stream *stream)
 {
     const struct duplex *duplex = stream->duplex;
     const size_t max_bytes =
-        budget_is_tight(&duplex->loop->budget) ? TIGHT_UNANSWERED_BYTES : MAX_UNANSWERED_BYTES;
-    return stream->unanswered_items < MAX_UNANSWERED_ITEMS &&
+        budget_is_tight(&duplex->loop->budget) ? TIGHT_UNANSWERED_BYTES : LIMIT_UNANSWERED_BYTES;
+    return stream->unanswered_items < LIMIT_UNANSWERED_ITEMS &&
            stream->unanswered_bytes < max_bytes && !duplex_is_congested(duplex) && !duplex->gone;
 }
 
@@ -116,7 +108,7 @@ static void submit(struct stream *stream, struct call *call)
     call->context = &stream->asker;
     call->credential = stream->credential;
     list_append(&stream->calls, &call->door_link);
-    stream->unanswered_items += weight_of(call);
+    stream->unanswered_items += limit_weight_of(call);
     stream->unanswered_bytes += call->size_bytes;
     recount(stream);
     handover_submit(stream->duplex->loop->handover, call);
