@@ -172,7 +172,7 @@ void certificates_close(struct certificates *certificates)
 
 bool certificates_refresh(struct certificates *certificates)
 {
-    const int64_t now_us = clock_us(CLOCK_MONOTONIC);
+    const int64_t now_us = clock_now_us();
     if (now_us - certificates->read_us < REREAD_US) {
         return false;
     }

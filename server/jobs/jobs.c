@@ -9,6 +9,7 @@
 #include "server/backend/plugin/plugins.h"
 #include "server/core/memory.h"
 #include "server/jobs/line.h"
+#include "server/ops/clock.h"
 #include "server/ops/log.h"
 
 struct event *jobs_new_timer(struct jobs *jobs, void (*callback)(int, short, void *),
@@ -25,7 +26,7 @@ void jobs_set_timer(struct jobs *jobs, struct event *timer, int64_t due_us)
     if (wait_us <= 0) {
         event_active(timer, 0, 0); /* with EV_TIMEOUT, setting it again would undo this */
     } else {
-        const struct timeval wait = {wait_us / 1000000, wait_us % 1000000};
+        const struct timeval wait = clock_timeval(wait_us);
         memory_require(evtimer_add(timer, &wait) == 0);
     }
 }

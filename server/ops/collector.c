@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "server/core/memory.h"
+#include "server/ops/clock.h"
 #include "server/ops/worker.h"
 
 struct collector {
@@ -29,7 +30,7 @@ static int is_past_deadline(void *context, [[maybe_unused]] curl_off_t to_receiv
                             [[maybe_unused]] curl_off_t to_send, [[maybe_unused]] curl_off_t sent)
 {
     const struct collector *collector = context;
-    return worker_now_ms() >= collector->deadline_ms;
+    return clock_now_ms() >= collector->deadline_ms;
 }
 
 static void add_header(struct collector *collector, const char *name, const char *value)
@@ -108,7 +109,7 @@ static long timeout_ms(const struct collector *collector)
     if (deadline_ms == WORKER_NEVER) {
         return given_ms;
     }
-    const long left_ms = deadline_ms - worker_now_ms();
+    const long left_ms = deadline_ms - clock_now_ms();
     return left_ms > 0 ? left_ms : 1;
 }
 

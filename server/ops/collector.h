@@ -22,6 +22,6 @@ enum delivery collector_post(struct collector *collector, struct carpool_text re
 /* Why the last post failed. */
 const char *collector_error(const struct collector *collector);
 
-/* Any thread. No post goes on past this time of worker_now_ms; one that has already begun may
+/* Any thread. No post goes on past this time of clock_now_ms; one that has already begun may
  * take another second to notice. */
 void collector_set_deadline(struct collector *collector, int64_t deadline_ms);

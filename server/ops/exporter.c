@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "server/core/memory.h"
+#include "server/ops/clock.h"
 #include "server/ops/collector.h"
 #include "server/ops/log.h"
 #include "server/ops/otlp.h"
@@ -40,9 +41,9 @@ static void wait_for_load(struct exporter *exporter)
     while (exporter->queued_count == 0 && !exporter->stopping) {
         worker_wait(&exporter->worker, WORKER_NEVER);
     }
-    const int64_t due_ms = worker_now_ms() + exporter->settings->delay_ms;
+    const int64_t due_ms = clock_now_ms() + exporter->settings->delay_ms;
     while (exporter->queued_count < exporter->settings->export_size && !exporter->stopping &&
-           worker_now_ms() < due_ms) {
+           clock_now_ms() < due_ms) {
         worker_wait(&exporter->worker, due_ms);
     }
 }
@@ -75,9 +76,9 @@ static void free_spans(struct list *spans)
 /* False, and at once, if the exporter is stopping. */
 static bool pause_for(struct exporter *exporter, int64_t pause_ms)
 {
-    const int64_t until_ms = worker_now_ms() + pause_ms;
+    const int64_t until_ms = clock_now_ms() + pause_ms;
     pthread_mutex_lock(&exporter->worker.lock);
-    while (!exporter->stopping && worker_now_ms() < until_ms) {
+    while (!exporter->stopping && clock_now_ms() < until_ms) {
         worker_wait(&exporter->worker, until_ms);
     }
     const bool stopping = exporter->stopping;
@@ -176,7 +177,7 @@ struct trace_counters exporter_counters(struct exporter *exporter)
 
 void exporter_stop(struct exporter *exporter)
 {
-    collector_set_deadline(exporter->collector, worker_now_ms() + STOP_GRACE_MS);
+    collector_set_deadline(exporter->collector, clock_now_ms() + STOP_GRACE_MS);
     pthread_mutex_lock(&exporter->worker.lock);
     exporter->stopping = true;
     pthread_cond_signal(&exporter->worker.wake);

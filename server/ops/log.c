@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "server/ops/clock.h"
 #include "server/ops/log_line.h"
 #include "server/ops/worker.h"
 
@@ -108,7 +109,7 @@ static void site_drop(struct log_site *site, enum log_level level, const char *m
 
 static void site_offer(struct log_site *site, enum log_level level, const char *message)
 {
-    const int64_t now_ms = worker_now_ms();
+    const int64_t now_ms = clock_now_ms();
     if (now_ms >= site->window_ends_ms) {
         if (site->dropped_count > 0) {
             site_report(site);
@@ -167,7 +168,7 @@ static void *run_writer([[maybe_unused]] void *argument)
     pthread_mutex_lock(&writer.lock);
     while (queue.state != LOG_DIRECT) {
         const bool stopping = queue.state == LOG_STOPPING;
-        const int64_t next_ms = report_limited_sites(stopping ? WORKER_NEVER : worker_now_ms());
+        const int64_t next_ms = report_limited_sites(stopping ? WORKER_NEVER : clock_now_ms());
         if (queue.lines.size > 0) {
             write_queued();
         } else if (stopping) {
@@ -193,12 +194,12 @@ void log_start(void)
 
 void log_stop(void)
 {
-    const int64_t deadline_ms = worker_now_ms() + STOP_WAIT_MS;
+    const int64_t deadline_ms = clock_now_ms() + STOP_WAIT_MS;
     pthread_mutex_lock(&writer.lock);
     if (queue.state == LOG_QUEUED) {
         queue.state = LOG_STOPPING;
         pthread_cond_signal(&writer.wake);
-        while (queue.state != LOG_DIRECT && worker_now_ms() < deadline_ms) {
+        while (queue.state != LOG_DIRECT && clock_now_ms() < deadline_ms) {
             worker_wait(&writer, deadline_ms);
         }
     }

@@ -2,13 +2,6 @@
 
 #include <signal.h>
 
-#include "server/ops/clock.h"
-
-int64_t worker_now_ms(void)
-{
-    return clock_us(CLOCK_MONOTONIC) / 1000;
-}
-
 bool worker_start(struct worker *worker, const char *name, void *(*run)(void *), void *argument)
 {
     sigset_t all;

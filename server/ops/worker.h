@@ -18,12 +18,10 @@ struct worker {
         .lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER \
     }
 
-/* The monotonic clock. */
-int64_t worker_now_ms(void);
-
 /* The thread takes no signals, so a closed pipe or socket is only an error to it. */
 [[nodiscard]] bool worker_start(struct worker *worker, const char *name, void *(*run)(void *),
                                 void *argument);
 
-/* With the lock held. Sleeps until `wake` is signalled, or until `deadline_ms` at the latest. */
+/* With the lock held. Sleeps until `wake` is signalled, or until clock_now_ms reaches
+ * `deadline_ms`. */
 void worker_wait(struct worker *worker, int64_t deadline_ms);

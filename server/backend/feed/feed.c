@@ -10,6 +10,7 @@
 #include "server/backend/feed/survey.h"
 #include "server/core/memory.h"
 #include "server/engine/engine.h"
+#include "server/ops/clock.h"
 #include "server/ops/log.h"
 #include "server/ops/worker.h"
 
@@ -37,13 +38,13 @@ static void *run(void *argument)
     struct board *board = argument;
     int pause_ms = 0;
     do {
-        const int64_t began_ms = worker_now_ms();
+        const int64_t began_ms = clock_now_ms();
         char *reason = follower_run(board);
         if (!is_stopped_within(board, 0)) {
             log_warn("the change feed is down, so reads go to the database: %s", reason);
         }
         free(reason);
-        if (pause_ms == 0 || worker_now_ms() - began_ms > LONGEST_PAUSE_MS) {
+        if (pause_ms == 0 || clock_now_ms() - began_ms > LONGEST_PAUSE_MS) {
             pause_ms = SHORTEST_PAUSE_MS;
         } else if (pause_ms < LONGEST_PAUSE_MS) {
             pause_ms *= 2;

@@ -11,6 +11,7 @@
 #include "server/backend/feed/changes.h"
 #include "server/backend/feed/survey.h"
 #include "server/core/memory.h"
+#include "server/ops/clock.h"
 #include "server/ops/log.h"
 
 enum {
@@ -103,7 +104,7 @@ static bool take_frames(struct follower *follower, bool *has_more)
                            : explain_end(&follower->stream);
         PQfreemem(frame);
     }
-    follower->heard_us = count > 0 ? line_now_us() : follower->heard_us;
+    follower->heard_us = count > 0 ? clock_now_us() : follower->heard_us;
     *has_more = count == MOST_FRAMES_AT_ONCE;
     return is_well;
 }
@@ -118,7 +119,7 @@ static bool release(struct follower *follower)
             return false;
         }
         changes_release(changes, PQgetvalue(result, 0, 0));
-        follower->release_due_us = line_now_us() + RELEASE_INTERVAL_US;
+        follower->release_due_us = clock_now_us() + RELEASE_INTERVAL_US;
     }
     if (changes_waiting_count(changes) == 0) {
         follower->released_position = follower->decoded_position;
@@ -132,7 +133,7 @@ static void vouch(struct follower *follower)
     struct board *board = follower->board;
     struct feed_mark mark = {
         .trust_until_us = follower->probe.asked_us + TRUST_US,
-        .lag_us = line_now_us() - follower->probe.asked_us,
+        .lag_us = clock_now_us() - follower->probe.asked_us,
         .first_position = follower->first_position,
         .last_position = follower->released_position,
     };
@@ -176,7 +177,7 @@ static bool take_turn(struct follower *follower)
         return false;
     }
     const struct probe *asked = &follower->probe;
-    const int64_t now_us = line_now_us();
+    const int64_t now_us = clock_now_us();
     const bool has_caught_up = asked->is_open && follower->heard_us > asked->asked_us &&
                                follower->decoded_position >= asked->position;
     if ((has_caught_up || now_us >= follower->release_due_us) && !release(follower)) {
@@ -207,7 +208,7 @@ static bool outlast_older_transactions(struct follower *follower)
         are_over =
             line_query(side, "SELECT pg_snapshot_xmin(pg_current_snapshot()) > $1", xid, NULL);
     } while (are_over != NULL && PQgetvalue(are_over, 0, 0)[0] != 't' &&
-             line_wait(side, line_now_us() + OLDER_POLL_US));
+             line_wait(side, clock_now_us() + OLDER_POLL_US));
     free(xid);
     return side->problem == NULL;
 }
@@ -242,7 +243,7 @@ static void follow(struct follower *follower)
         return;
     }
     log_info("the change feed is up");
-    follower->heard_us = line_now_us();
+    follower->heard_us = clock_now_us();
     bool is_well = probe(follower, follower->heard_us);
     while (is_well) {
         is_well = take_turn(follower);

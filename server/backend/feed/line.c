@@ -16,11 +16,6 @@ static const char settings[] = "SET bytea_output = hex; SET jit = off; SET state
                                "SET default_transaction_isolation = 'read committed';"
                                "SET client_connection_check_interval = '1s'";
 
-int64_t line_now_us(void)
-{
-    return clock_us(CLOCK_MONOTONIC);
-}
-
 /* Only the first line: the details can quote the users' data. */
 bool line_fail(struct line *line, const char *problem)
 {
@@ -63,7 +58,7 @@ bool line_wait(struct line *line, int64_t deadline_us)
 {
     struct pollfd watched[] = {{PQsocket(line->session), POLLIN, 0},
                                {line->stop_descriptor, POLLIN, 0}};
-    const int64_t left_us = deadline_us - line_now_us();
+    const int64_t left_us = deadline_us - clock_now_us();
     if (poll(watched, 2, left_us > 0 ? (int)((left_us + 999) / 1000) : 0) < 0 && errno != EINTR) {
         return line_fail(line, "cannot wait for the database");
     }
@@ -94,12 +89,12 @@ static bool take_result(struct line *line)
 
 static const PGresult *collect(struct line *line, int sent, int64_t patience_us)
 {
-    const int64_t deadline_us = line_now_us() + patience_us;
+    const int64_t deadline_us = clock_now_us() + patience_us;
     bool goes_on = sent != 0 || line_fail(line, PQerrorMessage(line->session));
     while (goes_on) {
         if (!PQisBusy(line->session)) {
             goes_on = take_result(line);
-        } else if (line_now_us() < deadline_us) {
+        } else if (clock_now_us() < deadline_us) {
             goes_on = line_wait(line, deadline_us);
         } else {
             goes_on = line_fail(line, "the database did not answer in time");

@@ -37,6 +37,3 @@ const PGresult *line_execute(struct line *line, const char *parameter);
 
 /* Of a result's first row. */
 uint64_t line_position(const PGresult *result, int column);
-
-/* The monotonic clock. */
-int64_t line_now_us(void);

@@ -10,6 +10,7 @@
 #include "server/core/memory.h"
 #include "server/engine/engine.h"
 #include "server/engine/offload.h"
+#include "server/ops/clock.h"
 #include "server/ops/log.h"
 
 #define RUN_LABEL "run_id:"
@@ -67,7 +68,8 @@ void command_printf(struct command *command, const char *format, ...)
 
 static void set_timer(struct event *timer, int64_t after_us)
 {
-    event_add(timer, &(struct timeval){after_us / 1000000, after_us % 1000000});
+    const struct timeval after = clock_timeval(after_us);
+    event_add(timer, &after);
 }
 
 /* Whoever calls this sees to it that the context is freed. */

@@ -11,9 +11,9 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "server/ops/clock.h"
 #include "server/ops/log.h"
 
 enum {
@@ -268,9 +268,7 @@ int64_t sockets_review(int64_t now_us)
         return sockets.review_us;
     }
     sockets.review_us = now_us + REVIEW_US;
-    struct timespec cpu;
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &cpu);
-    const int64_t cpu_us = cpu.tv_sec * 1000000 + cpu.tv_nsec / 1000;
+    const int64_t cpu_us = clock_us(CLOCK_PROCESS_CPUTIME_ID);
     if (cpu_us >= sockets.audited_cpu_us + AUDIT_AFTER_CPU_US) {
         sockets.audited_cpu_us = cpu_us;
         pthread_mutex_lock(&sockets.lock);
