@@ -17,5 +17,5 @@ add_subdirectory(front/http)
 add_executable(carpoold main.c)
 target_link_libraries(carpoold PRIVATE server_config server_dev server_ops server_engine
                       server_jobs server_tokens backend_cache backend_pg backend_plugin
-                      front_grpc front_http front_shm)
+                      front_grpc front_http front_shm sodium)
 add_dependencies(carpoold determinant)

@@ -1,5 +1,6 @@
 /* carpoold: reads the settings, puts the parts together, runs them and takes them apart. */
 #include <signal.h>
+#include <sodium/core.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -230,6 +231,7 @@ static int run(const struct options *options)
                                   open_database, open_ops,    NULL};
     (void)signal(SIGPIPE, SIG_IGN);
     raise_descriptor_limit();
+    memory_require(sodium_init() >= 0);
     struct server server = {0};
     char *error = configure(&server, options);
     if (error == NULL) {

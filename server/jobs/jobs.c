@@ -1,10 +1,8 @@
 #include "server/jobs/jobs.h"
 
 #include <event2/event.h>
-#include <inttypes.h>
-#include <stdio.h>
+#include <sodium.h>
 #include <stdlib.h>
-#include <sys/random.h>
 
 #include "server/backend/plugin/plugins.h"
 #include "server/core/memory.h"
@@ -64,10 +62,9 @@ static bool is_done(struct door *door)
 /* PostgreSQL reads 32 hexadecimal digits as a uuid. */
 static void choose_name(struct jobs *jobs)
 {
-    uint64_t halves[2];
-    memory_require(getentropy(halves, sizeof halves) == 0);
-    (void)snprintf(jobs->name, sizeof jobs->name, "%016" PRIx64 "%016" PRIx64, halves[0],
-                   halves[1]);
+    unsigned char bytes[16];
+    randombytes_buf(bytes, sizeof bytes);
+    sodium_bin2hex(jobs->name, sizeof jobs->name, bytes, sizeof bytes);
 }
 
 static void add_line(struct jobs *jobs, const struct pipeline_config *config,

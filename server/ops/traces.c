@@ -1,8 +1,8 @@
 #include "server/ops/traces.h"
 
 #include <endian.h>
+#include <sodium/randombytes.h>
 #include <stdlib.h>
-#include <sys/random.h>
 
 #include "proto/kinds.h"
 #include "proto/text.h"
@@ -194,7 +194,7 @@ struct traces *traces_open(const char *endpoint, char **error)
     traces->observer = (struct observer){call_arrived, call_answered, batch_ended};
     traces->settings = settings;
     traces->threshold = (uint64_t)(settings.sampler.ratio * 0x1p63);
-    memory_require(getentropy(traces->generators, sizeof traces->generators) == 0);
+    randombytes_buf(traces->generators, sizeof traces->generators);
     traces->exporter = exporter_start(&traces->settings);
     log_info("traces go to %s", settings.shown_url);
     return traces;

@@ -1,8 +1,8 @@
 #include "server/backend/cache/caches.h"
 
 #include <event2/event.h>
+#include <sodium/randombytes.h>
 #include <stdlib.h>
-#include <sys/random.h>
 
 #include "server/backend/feed/survey.h"
 #include "server/backend/pg/session.h"
@@ -129,7 +129,7 @@ static char *add_cache(struct caches *caches, struct line *line,
         .max_size_bytes = (size_t)config->cache.max_size_bytes,
         .follows_feed = config->cache.invalidate == INVALIDATE_WAL,
     };
-    memory_require(getrandom(&cached->settings.seed, sizeof cached->settings.seed, 0) > 0);
+    randombytes_buf(&cached->settings.seed, sizeof cached->settings.seed);
     char *error = add_tables(caches, cached, line);
     if (error != NULL) {
         return error;

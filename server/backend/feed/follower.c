@@ -5,8 +5,8 @@
 
 #include <endian.h>
 #include <inttypes.h>
+#include <sodium/randombytes.h>
 #include <stdlib.h>
-#include <sys/random.h>
 
 #include "server/backend/feed/changes.h"
 #include "server/backend/feed/survey.h"
@@ -216,7 +216,7 @@ static bool outlast_older_transactions(struct follower *follower)
 static bool start_stream(struct follower *follower)
 {
     uint64_t name = 0;
-    memory_require(getrandom(&name, sizeof name, 0) == sizeof name);
+    randombytes_buf(&name, sizeof name);
     char *create = memory_printf("CREATE_REPLICATION_SLOT carpool_%016" PRIx64
                                  " TEMPORARY LOGICAL pgoutput NOEXPORT_SNAPSHOT",
                                  name);

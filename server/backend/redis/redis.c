@@ -1,9 +1,9 @@
 #include "server/backend/redis/redis.h"
 
 #include <inttypes.h>
+#include <sodium/randombytes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/random.h>
 #include <xxhash.h>
 
 #include "proto/text.h"
@@ -340,7 +340,7 @@ struct redis *redis_open(struct engine *engine, struct cache *cache,
         redis_close(redis);
         return NULL;
     }
-    memory_require(getrandom(&redis->last_token, sizeof redis->last_token, 0) > 0);
+    randombytes_buf(&redis->last_token, sizeof redis->last_token);
     choose_prefix(redis);
     choose_shape(redis);
     cache_share(cache, &redis->shared);
