@@ -21,15 +21,9 @@ enum {
 
 void config_init(struct config *config)
 {
-    *config = (struct config){
-        .database = "",
-        .max_connections = 10,
-        .remember_producers_us = 7 * DAY_US,
-        .listen = {.grpc = "127.0.0.1:5051",
-                   .http = "127.0.0.1:5080",
-                   .shm_mode = 0600,
-                   .max_connection_age_us = 5 * MINUTE_US},
-    };
+    *config = (struct config){0};
+    keys_set_defaults(config, SECTION_TOP, config);
+    keys_set_defaults(config, SECTION_LISTEN, &config->listen);
     char *socket_path = socket_path_default();
     memory_require(socket_path != NULL);
     config->listen.shm = (char *)arena_printf(&config->arena, "%s", socket_path).data;

@@ -6,6 +6,7 @@
 /* A map or nothing at all turns the feature on, and so does `true`. */
 static char *read_feature(const struct value *value, bool *is_on, enum section section, void *place)
 {
+    keys_set_defaults(value->config, section, place);
     if (value->node->kind != NODE_TEXT) {
         *is_on = true;
         return keys_read(&(struct value){value->config, value->node, place, 0, 0}, section);
@@ -17,27 +18,14 @@ static char *read_feature(const struct value *value, bool *is_on, enum section s
 char *features_read_cache(const struct value *value)
 {
     struct pipeline_config *pipeline = value->place;
-    pipeline->cache = (struct cache_config){
-        .line = value->node->line,
-        .ttl_us = 30 * MINUTE_US,
-        .max_size_bytes = 64 << 20,
-        .invalidate = INVALIDATE_WAL,
-    };
+    pipeline->cache = (struct cache_config){.line = value->node->line};
     return read_feature(value, &pipeline->cache.is_on, SECTION_CACHE, &pipeline->cache);
 }
 
 char *features_read_jobs(const struct value *value)
 {
     struct pipeline_config *pipeline = value->place;
-    pipeline->jobs = (struct jobs_config){
-        .line = value->node->line,
-        .max_running = 1,
-        .capacity = 100000,
-        .max_attempts = 3,
-        .time_limit_us = 10 * MINUTE_US,
-        .keep_for_us = HOUR_US,
-        .lease_us = 10 * SECOND_US,
-    };
+    pipeline->jobs = (struct jobs_config){.line = value->node->line};
     return read_feature(value, &pipeline->jobs.is_on, SECTION_JOBS, &pipeline->jobs);
 }
 

@@ -17,6 +17,7 @@ struct key {
     size_t offset; /* of its place in the section's struct */
     int64_t min;
     int64_t max;
+    const char *otherwise; /* its default, as a user would write it; NULL leaves its place zeroed */
 };
 
 static char *read_listen(const struct value *value)
@@ -39,25 +40,26 @@ static char *read_listen(const struct value *value)
 #define ANY_SECTION ((enum section) ~0U)
 
 static const struct key keys[] = {
-    {"database", SECTION_TOP, value_read_database, TOP(database)},
-    {"max_connections", SECTION_TOP, value_read_count, TOP(max_connections), 2, 1024},
+    {"database", SECTION_TOP, value_read_database, TOP(database), .otherwise = ""},
+    {"max_connections", SECTION_TOP, value_read_count, TOP(max_connections), 2, 1024,
+     .otherwise = "10"},
     {"pooler", SECTION_TOP, value_read_boolean, TOP(pooler)},
     {"listen", SECTION_TOP, read_listen, TOP(listen)},
     {"tls", SECTION_TOP, security_read_tls, TOP(tls)},
     {"access", SECTION_TOP, security_read_access, WHOLE},
     {"drain_delay", SECTION_TOP, value_read_duration, TOP(drain_delay_us), 0, HOUR_US},
     {"remember_producers", SECTION_TOP, value_read_duration, TOP(remember_producers_us), SECOND_US,
-     10 * YEAR_US},
+     10 * YEAR_US, .otherwise = "7d"},
     {"traces", SECTION_TOP, value_read_url, TOP(traces)},
     {"pipelines", SECTION_TOP, pipelines_read, WHOLE},
 
-    {"grpc", SECTION_LISTEN, value_read_address, LISTEN(grpc)},
-    {"http", SECTION_LISTEN, value_read_address, LISTEN(http)},
+    {"grpc", SECTION_LISTEN, value_read_address, LISTEN(grpc), .otherwise = "127.0.0.1:5051"},
+    {"http", SECTION_LISTEN, value_read_address, LISTEN(http), .otherwise = "127.0.0.1:5080"},
     {"shm", SECTION_LISTEN, value_read_socket, LISTEN(shm)},
-    {"shm_mode", SECTION_LISTEN, value_read_mode, LISTEN(shm_mode)},
+    {"shm_mode", SECTION_LISTEN, value_read_mode, LISTEN(shm_mode), .otherwise = "0600"},
     {"trusted_network", SECTION_LISTEN, value_read_boolean, LISTEN(trusted_network)},
     {"max_connection_age", SECTION_LISTEN, value_read_duration, LISTEN(max_connection_age_us), 0,
-     7 * DAY_US},
+     7 * DAY_US, .otherwise = "5m"},
 
     {"table", SECTION_TABLE, value_read_setting, PIPELINE(table)},
     {"query", SECTION_QUERY, value_read_setting, PIPELINE(query)},
@@ -72,18 +74,21 @@ static const struct key keys[] = {
     {"read_only", SECTION_TABLE, value_read_boolean, PIPELINE(read_only)},
     {"params", SECTION_OWN_SQL, pipeline_read_params, WHOLE},
     {"many", SECTION_OWN_SQL, value_read_boolean, PIPELINE(many)},
-    {"deduplicate", SECTION_PIPELINE, value_read_boolean, PIPELINE(settings.deduplicate)},
+    {"deduplicate", SECTION_PIPELINE, value_read_boolean, PIPELINE(settings.deduplicate),
+     .otherwise = "true"},
     {"cache", SECTION_TABLE | SECTION_QUERY | SECTION_PLUGIN, features_read_cache, WHOLE},
     {"jobs", SECTION_OWN_SQL | SECTION_PLUGIN, features_read_jobs, WHOLE},
 
     {"batch_size", SECTION_PIPELINE, value_read_count, PIPELINE(settings.batch_size), 1,
-     CARPOOL_MAX_ITEMS},
+     CARPOOL_MAX_ITEMS, .otherwise = "1024"},
     {"max_concurrency", SECTION_PIPELINE, value_read_count, PIPELINE(settings.max_concurrency), 1,
-     1024},
-    {"capacity", SECTION_PIPELINE, value_read_count, PIPELINE(settings.capacity), 1, 100000000},
-    {"when_full", SECTION_PIPELINE, value_read_when_full, PIPELINE(settings.when_full)},
+     1024, .otherwise = "2"},
+    {"capacity", SECTION_PIPELINE, value_read_count, PIPELINE(settings.capacity), 1, 100000000,
+     .otherwise = "65536"},
+    {"when_full", SECTION_PIPELINE, value_read_when_full, PIPELINE(settings.when_full),
+     .otherwise = "wait"},
     {"timeout", SECTION_PIPELINE, value_read_duration, PIPELINE(settings.timeout_us), 1000,
-     MAX_DURATION_US},
+     MAX_DURATION_US, .otherwise = "30s"},
     {"partition_by", SECTION_PIPELINE, value_read_names, PIPELINE(settings.partition_by)},
     {"partitions", SECTION_PIPELINE, value_read_count, PIPELINE(settings.partitions), 1, 1000000},
     {"max_delay", SECTION_TABLE | SECTION_COMMAND, value_read_duration,
@@ -94,19 +99,24 @@ static const struct key keys[] = {
     {"min", SECTION_FIELD, value_read_decimal, FIELD(min)},
     {"max", SECTION_FIELD, value_read_decimal, FIELD(max)},
 
-    {"ttl", SECTION_CACHE, value_read_duration, CACHE(ttl_us), 1000, YEAR_US},
-    {"max_size", SECTION_CACHE, value_read_size, CACHE(max_size_bytes), 64 << 10, INT64_C(1) << 40},
-    {"invalidate", SECTION_CACHE, value_read_invalidation, CACHE(invalidate)},
+    {"ttl", SECTION_CACHE, value_read_duration, CACHE(ttl_us), 1000, YEAR_US, .otherwise = "30m"},
+    {"max_size", SECTION_CACHE, value_read_size, CACHE(max_size_bytes), 64 << 10, INT64_C(1) << 40,
+     .otherwise = "64MiB"},
+    {"invalidate", SECTION_CACHE, value_read_invalidation, CACHE(invalidate), .otherwise = "wal"},
     {"redis", SECTION_CACHE, value_read_setting, CACHE(redis)},
     {"tables", SECTION_CACHE, value_read_names, CACHE(tables)},
 
-    {"max_running", SECTION_JOBS, value_read_count, JOBS(max_running), 1, 1024},
-    {"capacity", SECTION_JOBS, value_read_count, JOBS(capacity), 1, 100000000},
-    {"max_attempts", SECTION_JOBS, value_read_count, JOBS(max_attempts), 1, 100},
-    {"time_limit", SECTION_JOBS, value_read_duration, JOBS(time_limit_us), 1000, MAX_DURATION_US},
+    {"max_running", SECTION_JOBS, value_read_count, JOBS(max_running), 1, 1024, .otherwise = "1"},
+    {"capacity", SECTION_JOBS, value_read_count, JOBS(capacity), 1, 100000000,
+     .otherwise = "100000"},
+    {"max_attempts", SECTION_JOBS, value_read_count, JOBS(max_attempts), 1, 100, .otherwise = "3"},
+    {"time_limit", SECTION_JOBS, value_read_duration, JOBS(time_limit_us), 1000, MAX_DURATION_US,
+     .otherwise = "10m"},
     {"abandon_after", SECTION_JOBS, value_read_duration, JOBS(abandon_after_us), 0, YEAR_US},
-    {"lease", SECTION_JOBS, value_read_duration, JOBS(lease_us), SECOND_US, HOUR_US},
-    {"keep_for", SECTION_JOBS, value_read_duration, JOBS(keep_for_us), 1000, YEAR_US},
+    {"lease", SECTION_JOBS, value_read_duration, JOBS(lease_us), SECOND_US, HOUR_US,
+     .otherwise = "10s"},
+    {"keep_for", SECTION_JOBS, value_read_duration, JOBS(keep_for_us), 1000, YEAR_US,
+     .otherwise = "1h"},
 
     {"cert", SECTION_TLS, value_read_path, TLS(cert)},
     {"key", SECTION_TLS, value_read_path, TLS(key)},
@@ -233,6 +243,17 @@ char *keys_read(const struct value *map, enum section section)
         mistake = read_entry(map, &map->node->children[i], section);
     }
     return mistake;
+}
+
+void keys_set_defaults(struct config *config, enum section section, void *section_struct)
+{
+    for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++) {
+        if ((key->sections & section) != 0 && key->otherwise != NULL) {
+            const struct node node = {NODE_TEXT, (char *)key->name, .text = (char *)key->otherwise};
+            const char *mistake = read_key(config, key, &node, section_struct);
+            assert(mistake == NULL);
+        }
+    }
 }
 
 bool keys_include(const char *name, enum section section)

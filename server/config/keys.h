@@ -1,4 +1,4 @@
-/* The one table of the config's keys: where each may stand, and how it is read. */
+/* The one table of the config's keys: where each may stand, how it is read, and its default. */
 #pragma once
 
 #include "server/config/values.h"
@@ -22,6 +22,9 @@ enum section {
 
 /* The longest timeout, and so the longest delay. */
 #define MAX_DURATION_US DAY_US
+
+/* For the section's struct, zeroed. */
+void keys_set_defaults(struct config *config, enum section section, void *section_struct);
 
 /* Reads a map of the section's keys into the section's struct, at `map->place`. */
 [[nodiscard]] char *keys_read(const struct value *map, enum section section);

@@ -12,15 +12,6 @@ enum {
     MAX_NAME_BYTES = 128,
 };
 
-static const struct pipeline_settings default_settings = {
-    .batch_size = 1024,
-    .max_concurrency = 2,
-    .capacity = 65536,
-    .when_full = WHEN_FULL_WAIT,
-    .timeout_us = 30000000,
-    .deduplicate = true,
-};
-
 /* The first segments of the HTTP door's own paths. */
 static const char *const built_in_paths[] = {"_",       "healthz",      "readyz",
                                              "metrics", "openapi.json", NULL};
@@ -306,7 +297,7 @@ static struct pipeline_config *append_pipeline(struct config *config, const stru
     }
     struct pipeline_config *pipeline = &config->pipelines[count];
     *pipeline = (struct pipeline_config){
-        .settings = default_settings,
+        .settings.name = node->name,
         .line = node->line,
         .key_line = line_of(&map, "key"),
         .partition_by_line = line_of(&map, "partition_by"),
@@ -314,7 +305,7 @@ static struct pipeline_config *append_pipeline(struct config *config, const stru
         .returns_line = line_of(&map, "returns"),
         .returns_bare = returns != NULL && returns->kind == NODE_TEXT,
     };
-    pipeline->settings.name = node->name;
+    keys_set_defaults(config, SECTION_PIPELINE, pipeline);
     return pipeline;
 }
 

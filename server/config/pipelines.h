@@ -1,4 +1,4 @@
-/* A pipeline's defaults, its nested maps, and the rules that span several of its keys. */
+/* A pipeline's nested maps, and the rules that span several of its keys. */
 #pragma once
 
 #include "server/config/values.h"
