@@ -1,5 +1,5 @@
 # The flat records, and the tables and helpers that both sides share. Needs only libc.
-add_library(proto_record STATIC buffer.c file.c kinds.c record.c row.c types.c)
+add_library(proto_record STATIC buffer.c file.c kinds.c measure.c record.c row.c types.c)
 
 # The JSON form, shared by the HTTP door and the CLI.
 pkg_check_modules(JSON_FORM REQUIRED IMPORTED_TARGET yajl libsodium)

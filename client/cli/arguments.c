@@ -2,9 +2,11 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "client/cli/output.h"
+#include "proto/measure.h"
 #include "proto/text.h"
 
 #define MAX_KEYS INT64_C(0xffffffffffff) /* what the last group of a uuid holds */
@@ -51,20 +53,10 @@ static bool parse_integer(const char *text, int64_t min, int64_t max, int64_t *i
 
 bool arguments_parse_duration(const char *text, int64_t *duration_us)
 {
-    static const struct {
-        const char *name;
-        double us;
-    } units[] = {{"us", 1}, {"ms", 1e3}, {"s", 1e6}, {"m", 60e6}, {"h", 3600e6}};
-    char *unit = NULL;
-    const double number = strtod(text, &unit);
-    *duration_us = 0;
-    for (size_t i = 0; i < COUNT_OF(units); i++) {
-        if (isdigit((unsigned char)text[0]) && strcmp(unit, units[i].name) == 0 && number < 1e9) {
-            *duration_us = (int64_t)(number * units[i].us + 0.5); // NOLINT(*-roundings): positive
-            return true;
-        }
-    }
-    return strcmp(text, "0") == 0;
+    const double amount = measure_read(&MEASURE_DURATION, text);
+    const bool is_duration = amount >= 0 && amount < (double)INT64_MAX;
+    *duration_us = is_duration ? llround(amount) : 0;
+    return is_duration;
 }
 
 /* Each stores an option's value in the member at `place`. */

@@ -17,37 +17,6 @@ enum {
 static const char *const yes_words[] = {"true", "yes", "on", NULL};
 static const char *const no_words[] = {"false", "no", "off", NULL};
 
-struct unit {
-    const char *name;
-    int64_t amount;
-};
-
-/* Something that is written as a number and a unit. */
-struct measure {
-    const char *noun;
-    const char *hint;
-    struct unit units[10]; /* the best to write an amount in come first; ends with no name */
-};
-
-static const struct measure duration = {
-    "a duration",
-    "(us, ms, s, m, h or d), such as 250ms",
-    {{"d", DAY_US}, {"h", HOUR_US}, {"m", MINUTE_US}, {"s", SECOND_US}, {"ms", 1000}, {"us", 1}},
-};
-
-static const struct measure memory_size = {
-    "a size",
-    "(KiB, MiB, GiB, kB, MB, GB or B), such as 256MiB",
-    {{"GiB", 1 << 30},
-     {"MiB", 1 << 20},
-     {"KiB", 1 << 10},
-     {"GB", 1000000000},
-     {"MB", 1000000},
-     {"kB", 1000},
-     {"KB", 1000},
-     {"B", 1}},
-};
-
 char *value_must_be(const struct value *value, const char *what)
 {
     return config_message(value->config, value->node->line, "`%s` must be %s",
@@ -138,27 +107,6 @@ char *value_read_count(const struct value *value)
     return NULL;
 }
 
-/* The length of the "12" or "12.5" that `text` starts with, or 0. */
-static size_t number_size(const char *text)
-{
-    const size_t whole = strspn(text, DIGITS);
-    const size_t fraction = whole > 0 && text[whole] == '.' ? strspn(text + whole + 1, DIGITS) : 0;
-    return fraction > 0 ? whole + 1 + fraction : whole;
-}
-
-/* Negative unless `text` is 0, or a number and a unit. */
-static double amount_in(const char *text, const struct measure *measure)
-{
-    const size_t size = number_size(text);
-    const char *name = text + size + strspn(text + size, " ");
-    for (const struct unit *unit = measure->units; unit->name != NULL && size > 0; unit++) {
-        if (strcmp(name, unit->name) == 0) {
-            return strtod(text, NULL) * (double)unit->amount;
-        }
-    }
-    return strcmp(text, "0") == 0 ? 0 : -1;
-}
-
 static char *amount_text(int64_t amount, const struct measure *measure)
 {
     const struct unit *unit = measure->units;
@@ -170,7 +118,7 @@ static char *amount_text(int64_t amount, const struct measure *measure)
 
 static char *read_amount(const struct value *value, const struct measure *measure)
 {
-    const double amount = amount_in(text_in(value), measure);
+    const double amount = measure_read(measure, text_in(value));
     if (amount >= (double)value->min && amount <= (double)value->max) {
         *(int64_t *)value->place = llround(amount);
         return NULL;
@@ -187,18 +135,18 @@ static char *read_amount(const struct value *value, const struct measure *measur
 
 char *value_read_duration(const struct value *value)
 {
-    return read_amount(value, &duration);
+    return read_amount(value, &MEASURE_DURATION);
 }
 
 char *value_read_size(const struct value *value)
 {
-    return read_amount(value, &memory_size);
+    return read_amount(value, &MEASURE_SIZE);
 }
 
 char *value_read_decimal(const struct value *value)
 {
     const char *digits = text_in(value) + (text_in(value)[0] == '-');
-    if (digits[0] == '\0' || digits[number_size(digits)] != '\0') {
+    if (digits[0] == '\0' || digits[measure_number_size(digits)] != '\0') {
         return value_must_be(value, "a plain number, such as 0, -5 or 17.90");
     }
     return store_text(value, value->node->text);

@@ -2,12 +2,8 @@
  * or the mistake, which the caller frees. */
 #pragma once
 
+#include "proto/measure.h"
 #include "server/config/document.h"
-
-#define SECOND_US INT64_C(1000000)
-#define MINUTE_US (60 * SECOND_US)
-#define HOUR_US (60 * MINUTE_US)
-#define DAY_US (24 * HOUR_US)
 
 struct value {
     struct config *config;
