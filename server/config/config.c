@@ -114,12 +114,21 @@ char *config_add_table(struct config *config, const char *table)
     return pipelines_read(&(struct value){.config = config, .node = &pipelines});
 }
 
+struct carpool_text config_host_of(const char *address)
+{
+    return (struct carpool_text){address, (size_t)(strrchr(address, ':') - address)};
+}
+
+uint16_t config_port_of(const char *address)
+{
+    return (uint16_t)strtoul(strrchr(address, ':') + 1, NULL, 10);
+}
+
 /* Whatever their hosts: the gRPC door tells its connections from the others by the port. */
 static bool share_a_port(const char *first, const char *second)
 {
-    return first != NULL && second != NULL &&
-           strcmp(strrchr(first, ':'), strrchr(second, ':')) == 0 &&
-           strcmp(strrchr(first, ':'), ":0") != 0;
+    return first != NULL && second != NULL && config_port_of(first) != 0 &&
+           config_port_of(first) == config_port_of(second);
 }
 
 char *config_check(const struct config *config)
@@ -133,8 +142,8 @@ char *config_check(const struct config *config)
         return memory_string("every door is off; give `grpc`, `http` or `shm` an address");
     }
     if (share_a_port(listen->grpc, listen->http)) {
-        return memory_printf("`grpc` and `http` both listen on port %s; move one",
-                             strrchr(listen->grpc, ':') + 1);
+        return memory_printf("`grpc` and `http` both listen on port %u; move one",
+                             config_port_of(listen->grpc));
     }
     char *mistake = security_check(config);
     for (size_t i = 0; i < config->pipeline_count && mistake == NULL; i++) {

@@ -155,6 +155,10 @@ void config_free(struct config *config);
 /* After the last addition: NULL, or what is wrong with the whole. */
 [[nodiscard]] char *config_check(const struct config *config);
 
+/* The two parts of a HOST:PORT that the config has taken. The host keeps its brackets. */
+struct carpool_text config_host_of(const char *address);
+uint16_t config_port_of(const char *address);
+
 /* "FILE:LINE: MESSAGE", or the message alone for line 0. The caller frees it. */
 [[nodiscard, gnu::format(printf, 3, 4)]] char *config_message(const struct config *config, int line,
                                                               const char *format, ...);

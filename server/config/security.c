@@ -107,17 +107,11 @@ static char *check_rights(const struct config *config, int line, const struct na
     return NULL;
 }
 
-static bool is_loopback(const char *address)
-{
-    const struct carpool_text host = {address, (size_t)(strrchr(address, ':') - address)};
-    return loopback_is_host(host);
-}
-
 static char *check_exposure(const struct config *config, const char *door, const char *address)
 {
     const bool has_tls = config->tls.cert != NULL;
     const bool has_access = config->identity_count > 0;
-    if (address == NULL || is_loopback(address) || (has_tls && has_access) ||
+    if (address == NULL || loopback_is_host(config_host_of(address)) || (has_tls && has_access) ||
         config->listen.trusted_network) {
         return NULL;
     }

@@ -299,8 +299,7 @@ struct grpc_door *grpc_door_open(struct engine *engine, const struct config *con
     init_loop(&door->loop, engine, config->listen.max_connection_age_us);
     unary_register(door->loop.server, &door->methods);
     const char *address = config->listen.grpc;
-    const char *colon = strrchr(address, ':');
-    const int port = colon != NULL ? listen_on(door, address) : 0;
+    const int port = listen_on(door, address);
     if (port == 0) {
         *error = memory_printf("gRPC cannot listen on %s: the port is in use, or this is not a "
                                "HOST:PORT of this machine; set listen.grpc to another",
@@ -311,7 +310,7 @@ struct grpc_door *grpc_door_open(struct engine *engine, const struct config *con
     sockets_open(port);
     grpc_server_start(door->loop.server);
     join_engine(door);
-    log_info("gRPC listens on %.*s:%d", (int)(colon - address), address, port);
+    log_info("gRPC listens on %.*s:%d", TEXT_ARGS(config_host_of(address)), port);
     return door;
 }
 
