@@ -29,7 +29,8 @@ function(target_protobuf target name)
   target_include_directories(${target} SYSTEM PUBLIC ${folder})
 endfunction()
 
-add_library(proto_protobuf STATIC protobuf_arena.c protobuf_read.c protobuf_write.c)
+add_library(proto_protobuf STATIC protobuf_arena.c protobuf_read_answer.c protobuf_read_request.c
+                                  protobuf_write.c)
 target_protobuf(proto_protobuf carpool)
 target_link_libraries(proto_protobuf PUBLIC proto_record PkgConfig::PROTOBUF_C)
 
