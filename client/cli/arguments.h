@@ -3,6 +3,11 @@
 
 #include "client/carpool.h"
 
+#define OP_IN_LIST(name, spelling, ...) " " spelling
+
+/* Every --op, each after a space. */
+#define ARGUMENTS_OPS CARPOOL_OPS(OP_IN_LIST)
+
 enum command {
     COMMAND_GET,
     COMMAND_PUT,

@@ -302,7 +302,7 @@ def test_bench_writes_only_after_a_typed_yes(carpool, server, db, typed, code, r
         ("get p 1 --grpc h:1", "not both"),
         ("get p 1 --timeout 5", "--timeout needs a duration"),
         ("put p {} {}", "put PIPELINE"),
-        ("put p --op update", "--op needs upsert,"),
+        ("put p --op update", "--op needs one of: upsert upsert_replace insert"),
         ("put p --expect", "--expect needs"),
         ("delay p 5", "not a duration"),
         ("delay p -1s", "not a duration"),
