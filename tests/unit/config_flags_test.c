@@ -65,11 +65,13 @@ static const struct {
     {{"--table=t", "--http=0.0.0.0:80"}, "`http` listens beyond loopback"},
     {{"--table=t", "--http=127.0.0.1:5051"}, "`grpc` and `http` both listen"},
     {{"--table=t", "--http=[::1]:5051"}, "`grpc` and `http` both listen on port 5051"},
+    {{"--table=t", "--http=127.0.0.1:05051"}, "`grpc` and `http` both listen on port 5051"},
+    {{"--config=/dev/zero"}, "/dev/zero is over 4 MiB"},
     {{"--table=t", "--grpc=off", "--http=off", "--shm=off"}, "every door is off"},
     {{"--config=/dev/null"}, "/dev/null has nothing to serve"},
     {{"--config=/dev/zero"}, "/dev/zero is over 4 MiB"},
     {{"--config=/"}, "cannot read /: Is a directory"},
-    {{"--config=/no/such.yaml"}, "cannot open /no/such.yaml: No such file"},
+    {{"--config=/no/such.yaml"}, "cannot read /no/such.yaml: No such file"},
 };
 
 START_TEST(wrong_flags_say_what_to_change)
