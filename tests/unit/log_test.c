@@ -87,7 +87,7 @@ START_TEST(a_long_message_is_cut)
 
 START_TEST(lines_below_the_level_are_left_out)
 {
-    log_debug("hidden");
+    log_write(LOG_LEVEL_DEBUG, "hidden");
     ck_assert(log_set_level("warn"));
     ck_assert(!log_set_level("loud"));
     ck_assert(!log_set_format("xml"));
