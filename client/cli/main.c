@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <stdlib.h>
 
 #include "client/cli/commands.h"
 #include "client/cli/token.h"
@@ -86,8 +87,11 @@ static enum exit_code run(const struct arguments *arguments)
         printf("carpool %s\n", carpool_version());
         return EXIT_DONE;
     }
-    const char *token = NULL;
-    return token_find(arguments->token_file, &token) ? run_command(arguments, token) : EXIT_USAGE;
+    char *token = NULL;
+    const enum exit_code code =
+        token_find(arguments->token_file, &token) ? run_command(arguments, token) : EXIT_USAGE;
+    free(token);
+    return code;
 }
 
 int main(int argc, char **argv)

@@ -5,38 +5,45 @@
 
 #include "client/cli/lines.h"
 #include "client/cli/output.h"
+#include "proto/file.h"
 #include "proto/text.h"
 
-/* Well above the longest token, so that one cut off here is still refused. */
-static char kept[8 << 10];
+enum {
+    MAX_FILE_BYTES = 64 << 10,
+};
 
-/* The path stays out of the complaint: it may be the token itself, given by mistake. */
-static bool read_file(const char *path, struct carpool_text *text)
+static bool keep(struct carpool_text text, char **token)
 {
-    FILE *file = fopen(path, "re");
-    if (file == NULL) {
-        return complain("cannot open the --token-file: %s", strerror(errno));
-    }
-    *text = (struct carpool_text){kept, fread(kept, 1, sizeof kept - 1, file)};
-    const bool is_read =
-        !ferror(file) || complain("cannot read the --token-file: %s", strerror(errno));
-    (void)fclose(file);
-    return is_read;
+    *token = text.size > 0 ? strndup(text.data, text.size) : NULL;
+    return text.size == 0 || *token != NULL || complain("out of memory");
 }
 
-bool token_find(const char *file, const char **token)
+/* The file may be the server's own, which has two tokens during a rotation. The server is sure to
+ * know the first. */
+static struct carpool_text first_line(const char *contents)
 {
-    struct carpool_text text = text_of(getenv("CARPOOL_TOKEN") ?: "");
-    if (file != NULL && !read_file(file, &text)) {
-        return false;
+    const char *start = lines_trim(text_of(contents)).data;
+    return text_trim((struct carpool_text){start, strcspn(start, "\n")});
+}
+
+/* The path stays out of the complaint: it may be the token itself, given by mistake. */
+static bool read_file(const char *path, char **token)
+{
+    size_t size = 0;
+    char *contents = file_read(path, MAX_FILE_BYTES, &size);
+    if (contents == NULL) {
+        return complain("cannot read the --token-file: %s", strerror(errno));
     }
-    text = lines_trim(text);
-    if (file != NULL && (text.size == 0 || memchr(text.data, '\0', text.size) != NULL)) {
-        return complain("the --token-file is empty, or is not plain text");
-    }
-    const size_t size = text.size < sizeof kept ? text.size : sizeof kept - 1;
-    memmove(kept, text.data, size);
-    kept[size] = '\0';
-    *token = size > 0 ? kept : NULL;
-    return true;
+    const struct carpool_text line = first_line(contents);
+    const bool is_kept = line.size > 0 && strlen(contents) == size
+                             ? keep(line, token)
+                             : complain("the --token-file is empty, or is not plain text");
+    free(contents);
+    return is_kept;
+}
+
+bool token_find(const char *file, char **token)
+{
+    return file != NULL ? read_file(file, token)
+                        : keep(lines_trim(text_of(getenv("CARPOOL_TOKEN") ?: "")), token);
 }

@@ -3,6 +3,6 @@
 
 #include <stdbool.h>
 
-/* From `file` or, if that is NULL, from CARPOOL_TOKEN. `token` lasts for the life of the program,
- * and is NULL if there is none. False after complaining. */
-[[nodiscard]] bool token_find(const char *file, const char **token);
+/* The first line of `file` or, if that is NULL, CARPOOL_TOKEN. The caller frees `token`, which is
+ * NULL if there is none. False after complaining. */
+[[nodiscard]] bool token_find(const char *file, char **token);

@@ -121,6 +121,23 @@ def test_a_token_comes_from_a_file_or_the_environment(way_in, tmp_path):
     assert "DENIED" in denied[1]
 
 
+def test_a_token_file_in_mid_rotation_gives_its_first_token(guarded, tmp_path):
+    path = tmp_path / "token"
+    path.write_text(f"\n{TOKEN} \r\nnot-yet-known-to-the-server\n")
+    assert "plain" in run("--shm", guarded.shm, "describe", "--token-file", path)[0]
+
+
+@pytest.mark.parametrize(
+    "contents",
+    [b"", b" \n\n", TOKEN.encode("utf-16"), b"t" * 100_000],
+    ids=["empty", "blank", "UTF-16", "huge"],
+)
+def test_a_token_file_with_no_token_is_wrong_usage(guarded, tmp_path, contents):
+    path = tmp_path / "token"
+    path.write_bytes(contents)
+    assert "--token-file" in run("--shm", guarded.shm, "describe", "--token-file", path, code=2)[1]
+
+
 @pytest.mark.parametrize(
     ("arguments", "variable"),
     [
