@@ -1,6 +1,7 @@
 #include "client/options.h"
 
 #include "client/encode.h"
+#include "proto/text.h"
 #include "shm/handshake.h"
 
 bool options_want_tls(const struct carpool_options *options)
@@ -31,10 +32,20 @@ static bool is_pem(const char *path)
     return path != NULL && strstr(path, "-----BEGIN") != NULL;
 }
 
+/* gRPC would look such an address up as a host's name. It does know dns: and unix:. */
+static bool is_web_url(const char *address)
+{
+    return address != NULL && (text_starts_with(text_of(address), "http://") ||
+                               text_starts_with(text_of(address), "https://"));
+}
+
 const char *carpool_options_problem(const struct carpool_options *options)
 {
     if (options->shm != NULL && options->grpc != NULL) {
         return "give a gRPC address or a shared-memory socket, not both";
+    }
+    if (is_web_url(options->grpc)) {
+        return "a gRPC address is HOST:PORT, with no http:// or https://";
     }
     if (options->shm != NULL && options_want_tls(options)) {
         return "TLS is for gRPC, not for shared memory";

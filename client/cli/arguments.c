@@ -292,6 +292,7 @@ bool arguments_parse(struct arguments *arguments, int argc, char **argv)
     if (!take_options(&parser, words, &word_count)) {
         return false;
     }
+    arguments->help |= word_count > 0 && strcmp(words[0], "help") == 0;
     return arguments->help || arguments->version ||
            (take_command(arguments, words, word_count) && check_options(&parser));
 }

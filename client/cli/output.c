@@ -33,13 +33,23 @@ static void put_detail(struct buffer *out, const char *label, struct carpool_tex
     }
 }
 
+static bool message_names_field(const struct carpool_outcome *outcome)
+{
+    const struct carpool_text message = outcome->message;
+    const size_t size = outcome->field.size;
+    return message.size > size && message.data[size] == ' ' &&
+           text_equal((struct carpool_text){message.data, size}, outcome->field);
+}
+
 void output_put_outcome(struct buffer *out, const struct carpool_outcome *outcome)
 {
     buffer_printf(out, "%s: ", carpool_status_name(outcome->status));
     put_printable(out, outcome->message.size > 0
                            ? outcome->message
                            : text_of(carpool_status_meaning(outcome->status)));
-    put_detail(out, "", outcome->field);
+    if (!message_names_field(outcome)) {
+        put_detail(out, "", outcome->field);
+    }
     put_detail(out, "SQLSTATE ", outcome->sqlstate);
 }
 

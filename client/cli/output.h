@@ -15,7 +15,7 @@ enum exit_code {
 /* One line on standard error. Always false, for the caller to return. */
 [[gnu::format(printf, 1, 2)]] bool complain(const char *format, ...);
 
-/* Appends "STATUS: message (field, SQLSTATE)". */
+/* Appends "STATUS: message (field) (SQLSTATE code)", with no field that the message starts with. */
 void output_put_outcome(struct buffer *out, const struct carpool_outcome *outcome);
 
 /* Complains of `outcome`, after `subject` unless that is NULL. Always false. */

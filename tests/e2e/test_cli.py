@@ -321,8 +321,15 @@ def test_wrong_usage_exits_with_2_and_says_why(tmp_path, arguments, complaint):
     assert complaint in errors
 
 
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_a_url_is_not_taken_for_a_grpc_address(scheme):
+    url = f"{scheme}://127.0.0.1:{free_port()}"
+    assert "is HOST:PORT, with no http://" in run("--grpc", url, "describe", code=2)[1]
+
+
 def test_help_and_version_need_no_server():
     assert "bench PIPELINE" in run("put", "--help")[0]
+    assert "bench PIPELINE" in run("help")[0]
     assert re.fullmatch(r"carpool \d+\.\d+\.\d+\n", run("--version")[0])
 
 
