@@ -141,6 +141,7 @@ static const struct option {
     {"--server-name", FOR_ALL, AT(client.server_name), set_address, "a host name"},
     {"--bypass-cache", FOR_GET, AT(bypass_cache), NULL, NULL},
     {"--producer", FOR_PUT | FOR_BENCH, AT(producer), set_producer, "a name of 1 to 160 bytes"},
+    {"--growing", FOR_PUT, AT(growing), NULL, NULL},
     {"--watch", FOR_JOB, AT(watch), NULL, NULL},
     {"--json", FOR_DESCRIBE | FOR_BENCH, AT(json), NULL, NULL},
     {"--op", FOR_PUT | FOR_BENCH, AT(op), set_op, "one of:" ARGUMENTS_OPS},
@@ -262,6 +263,12 @@ static bool take_command(struct arguments *arguments, char **words, size_t word_
     return command != COMMAND_JOB || take_job_verb(arguments, words[1], count > 3);
 }
 
+const char *arguments_json(const struct arguments *arguments)
+{
+    const bool is_given = arguments->operand_count > 0 && strcmp(arguments->operands[0], "-") != 0;
+    return is_given ? arguments->operands[0] : NULL;
+}
+
 static bool check_options(const struct parser *parser)
 {
     const struct arguments *arguments = parser->arguments;
@@ -276,6 +283,9 @@ static bool check_options(const struct parser *parser)
     }
     if (arguments->command == COMMAND_BENCH && arguments->read == arguments->write) {
         return complain("bench needs either --read or --write");
+    }
+    if (arguments->growing && (arguments->producer == NULL || arguments_json(arguments) != NULL)) {
+        return complain("--growing needs --producer, and JSON Lines on standard input");
     }
     if (arguments->read && arguments->producer != NULL) {
         return complain("--producer needs --write");

@@ -33,6 +33,7 @@ struct arguments {
     bool bypass_cache;
 
     const char *producer;
+    bool growing;
     enum carpool_op op;
     bool return_row;
     struct carpool_value expected; /* NULL: none */
@@ -53,6 +54,9 @@ struct arguments {
 /* Reorders `argv`, and borrows from it. If false, it has said what is wrong. With `help` or
  * `version` set, the rest may be incomplete. */
 [[nodiscard]] bool arguments_parse(struct arguments *arguments, int argc, char **argv);
+
+/* What `put` is to write; NULL if that is on standard input. */
+const char *arguments_json(const struct arguments *arguments);
 
 /* Such as 250us, 5ms, 1.5s, 2m or 0. */
 [[nodiscard]] bool arguments_parse_duration(const char *text, int64_t *duration_us);

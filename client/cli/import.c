@@ -61,6 +61,12 @@ void import_name_text(struct import *import, const struct arguments *arguments,
     take_name(import, arguments, &digest);
 }
 
+/* It is the name of an empty input, which uses no number. */
+void import_name_growing(struct import *import, const struct arguments *arguments)
+{
+    import_name_text(import, arguments, text_of(""));
+}
+
 /* It has no name, so it goes with the process however that ends. */
 static FILE *open_copy(void)
 {

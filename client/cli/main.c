@@ -20,6 +20,8 @@ static const char help[] =
     "      --return   print each row as it was written\n"
     "      --producer makes it safe to run again with the same name and input: rows\n"
     "                 that took effect are DUPLICATE. Any other input is written whole\n"
+    "      --growing  with --producer, for a file that is only ever appended to: each\n"
+    "                 run writes the lines that earlier runs have not\n"
     "  describe [PIPELINE] [--json]\n"
     "      Shows the settings and fields of one pipeline, or of all.\n"
     "  evict PIPELINE [KEY...]\n"

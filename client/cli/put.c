@@ -42,6 +42,10 @@ static struct tally_entry *open_entry(struct put *put, uint64_t line)
     while (!tally_has_room(put->tally)) {
         await_answers(put);
     }
+    /* A bad line keeps its number too, so that it can be mended without moving the later ones. */
+    if (put->arguments->growing) {
+        put->next_sequence = (int64_t)put->tally->opened_count;
+    }
     return tally_open_entry(put->tally, line);
 }
 
@@ -88,7 +92,7 @@ static void drop_line_number(char *message)
 static void write_json(struct put *put, uint64_t line, struct carpool_text json)
 {
     struct tally_entry *entry = open_entry(put, line);
-    struct json_reading reading = {.shape = JSON_WRITES};
+    struct json_reading reading = {.shape = put->arguments->growing ? JSON_WRITE : JSON_WRITES};
     buffer_clear(&put->flat);
     if (!json_read_items(&reading, json, &put->flat)) {
         if (line > 0) {
@@ -122,6 +126,9 @@ static bool take_line(struct put *put, uint64_t number, struct carpool_text line
     }
     if (put->layout == LAYOUT_UNSEEN && content.size > 0) {
         put->layout = layout_of(content);
+    }
+    if (put->layout == LAYOUT_DOCUMENT && put->arguments->growing) {
+        return complain("--growing takes JSON Lines, with one object on each line");
     }
     if (put->layout == LAYOUT_DOCUMENT) {
         buffer_append(&put->document, line.data, line.size);
@@ -204,7 +211,10 @@ static bool write_input(struct put *put)
     if (isatty(STDIN_FILENO)) {
         complain("type one JSON object a line, then Ctrl-D");
     }
-    if (put->arguments->producer == NULL) {
+    if (put->arguments->growing) {
+        import_name_growing(&put->import, put->arguments);
+    }
+    if (put->arguments->producer == NULL || put->arguments->growing) {
         return write_lines(put, STDIN_FILENO);
     }
     FILE *copy = import_name_input(&put->import, put->arguments);
@@ -227,7 +237,7 @@ static void write_argument(struct put *put, struct carpool_text json)
 
 enum exit_code put_run(struct carpool_client *client, const struct arguments *arguments)
 {
-    const bool has_json = arguments->operand_count > 0 && strcmp(arguments->operands[0], "-") != 0;
+    const bool has_json = arguments_json(arguments) != NULL;
     struct put put = {
         .client = client,
         .arguments = arguments,
@@ -239,7 +249,7 @@ enum exit_code put_run(struct carpool_client *client, const struct arguments *ar
     }
     bool has_all = true;
     if (has_json) {
-        write_argument(&put, text_of(arguments->operands[0]));
+        write_argument(&put, text_of(arguments_json(arguments)));
     } else {
         has_all = write_input(&put);
     }

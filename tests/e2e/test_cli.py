@@ -303,6 +303,8 @@ def test_bench_writes_only_after_a_typed_yes(carpool, server, db, typed, code, r
         ("get p 1 --timeout 5", "--timeout needs a duration"),
         ("put p {} {}", "put PIPELINE"),
         ("put p --op update", "--op needs one of: upsert upsert_replace insert"),
+        ("put p --growing", "--growing needs --producer"),
+        ("put p {} --growing --producer x", "on standard input"),
         ("put p --expect", "--expect needs"),
         ("delay p 5", "not a duration"),
         ("delay p -1s", "not a duration"),

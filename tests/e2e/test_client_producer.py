@@ -237,6 +237,41 @@ def test_only_the_same_input_is_a_duplicate(put, second, expected):
     assert put(stdin=second).endswith(f" s, {expected}\n")
 
 
+GROWN = lines(1, 1, 2, 3)
+
+
+@pytest.mark.parametrize(
+    ("first", "code", "expected"),
+    [
+        pytest.param(lines(1, 1), 0, "2 OK, 2 DUPLICATE", id="appended to"),
+        pytest.param(GROWN, 0, "4 DUPLICATE", id="unchanged"),
+        pytest.param("\ufeff" + lines(1) + "\r\n" + lines(1), 0, "2 OK, 2 DUPLICATE", id="tidied"),
+        pytest.param(lines(1, 1, 2)[:-5], 1, "2 OK, 2 DUPLICATE", id="read within a line"),
+        pytest.param(lines(1) + "oops\n" + lines(2), 1, "2 OK, 2 DUPLICATE", id="mended"),
+        pytest.param(lines(1, "x", 2), 1, "2 OK, 2 DUPLICATE", id="a value mended"),
+        pytest.param(
+            lines(1) + '[{"page": "a", "amount": 8}, {"page": "b", "amount": 9}]\n' + lines(2),
+            1,
+            "2 OK, 2 DUPLICATE",
+            id="a list is refused",
+        ),
+        pytest.param("[\n" + lines(9) + "]\n", 1, "4 OK", id="a document is refused"),
+    ],
+)
+def test_each_line_of_a_growing_file_is_written_once(db, put, first, code, expected):
+    put("--growing", stdin=first, code=code)
+    assert put("--growing", stdin=GROWN).endswith(f" s, {expected}\n")
+    assert sorted(amounts(db)) == [1, 1, 2, 3]
+
+
+def test_a_growing_file_is_written_before_it_ends(db, server, name):
+    command = [binary("carpool"), "--shm", server.shm, "put", "add_any", "--producer", name]
+    with subprocess.Popen([*command, "--growing"], stdin=subprocess.PIPE, text=True) as follower:
+        print(lines(1), end="", file=follower.stdin, flush=True)
+        wait_until(lambda: amounts(db) == [1], "the first line")
+    assert follower.returncode == 0
+
+
 def test_an_argument_is_an_import_too(db, put):
     for _ in range(2):
         put(f"[{lines(1)}, {lines(1)}]")
