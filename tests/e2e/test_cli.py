@@ -131,6 +131,7 @@ def test_an_array_names_its_failed_items(carpool):
     output, errors = carpool("put", "notes", '[{"name":"a"},{"name":"b","nope":1}]', code=1)
     assert [result["status"] for result in parsed(output)] == ["OK", "INVALID"]
     assert re.fullmatch(r"carpool: item 2: INVALID: .*nope.*\n", errors)
+    assert errors.count("nope") == 1
 
 
 ROWS = [{"name": "a", "body": "é\n"}, {"name": "b", "body": None}]
