@@ -35,7 +35,9 @@ static char *read_text(const char *key, const char *path, char **text)
     size_t size = 0;
     char *bytes = file_read(path, MAX_FILE_BYTES, &size);
     if (bytes == NULL) {
-        return blame(key, path, "cannot be read", strerror(errno));
+        char *error = blame(key, path, "cannot be read", strerror(errno));
+        *text = memory_string("");
+        return error;
     }
     *text = memory_string(text_without_bom(text_of(bytes)).data);
     explicit_bzero(bytes, size);
