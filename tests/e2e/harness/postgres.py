@@ -115,7 +115,9 @@ class Database:
         self.sql("ALTER SYSTEM SET synchronous_standby_names = %s", names)
         self.sql("SELECT pg_reload_conf()")
         try:
-            wait_until(lambda: self.value("SHOW synchronous_standby_names"), "the setting to apply")
+            wait_until(
+                lambda: self.sql("SHOW synchronous_standby_names") == [(names,)], "the setting"
+            )
             yield
         finally:
             self.sql("ALTER SYSTEM RESET synchronous_standby_names")
