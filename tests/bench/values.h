@@ -9,6 +9,7 @@
 #define VALUES_UUID_KEY "00000000-0000-4000-8000-000000000000"
 enum {
     VALUES_TEXT_KEY_NUMBER_OFFSET = 4,
+    VALUES_TENANTS = 10000, /* row n belongs to tenant n modulo this */
 };
 
 #define VALUES_TEXT "sixteen letters!"

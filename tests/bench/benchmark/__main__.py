@@ -3,22 +3,26 @@
 import argparse
 import os
 import re
+import resource
 import signal
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from .build import build
-from .groups import GROUPS
+from .features import FEATURES
+from .headline import HEADLINE
 from .model import Contender, Timing
 from .postgres import start_postgres
 from .process import CORES, ROOT, Failure, say
 from .report import Results, contenders_table, targets_table
 from .rig import Rig
 from .schedule import run_group
+from .sweeps import SWEEPS
+from .tables import LEAST_ROWS
 
-WARM_UP_SECONDS = 1
-LEAST_ROWS = 20_000  # for every connection of the ceiling to fill a statement with its own keys
+GROUPS = {**HEADLINE, **SWEEPS, **FEATURES}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -29,7 +33,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("groups", nargs="*", metavar="GROUP", help=f"{', '.join(GROUPS)} (default: all)")
-    add("--seconds", type=int, default=2, help="of each timed run (default: %(default)s)")
+    add(
+        "--seconds",
+        type=float,
+        default=2,
+        help="of a headline run; 4 times a sweep's (default: %(default)s)",
+    )
     add("--rounds", type=int, default=3, help="runs of each contender (default: %(default)s)")
     add("--rows", type=int, default=1_000_000, help="in each table (default: %(default)s)")
     add("--only", default="", metavar="TEXT", help="run only contenders with this in their name")
@@ -53,8 +62,8 @@ def _parse_options() -> argparse.Namespace:
     options = parser.parse_intermixed_args()
     if unknown := set(options.groups) - set(GROUPS):
         parser.error(f"no group is named {min(unknown)}; there are {', '.join(GROUPS)}")
-    if options.seconds < 1 or options.rounds < 1 or options.rows < LEAST_ROWS:
-        parser.error(f"use at least 1 second, 1 round and {LEAST_ROWS} rows")
+    if options.seconds < 0.4 or options.rounds < 1 or options.rows < LEAST_ROWS:
+        parser.error(f"use at least 0.4 seconds, 1 round and {LEAST_ROWS} rows")
     if not _chosen(options):
         parser.error(f"no contender has '{options.only}' in its name")
     return options
@@ -71,11 +80,16 @@ def _conditions(rig: Rig, options: argparse.Namespace) -> str:
 
 def _run_and_report(rig: Rig, options: argparse.Namespace) -> bool:
     """False if a run is void."""
-    timing = Timing(WARM_UP_SECONDS, options.seconds)
+    long = Timing(options.seconds / 4, options.seconds)
+    short = Timing(options.seconds / 10, options.seconds / 4)
     groups: dict[str, Results] = {}
     for name, contenders in _chosen(options).items():
         say(name)
-        groups[name] = run_group(rig, contenders, timing, options.rounds)
+        started = time.monotonic()
+        groups[name] = run_group(
+            rig, contenders, long if name in HEADLINE else short, short, options.rounds
+        )
+        say(f"{name} took {time.monotonic() - started:.0f} s")
     targets = targets_table(groups, {name: group.targets for name, group in GROUPS.items()})
     print(_conditions(rig, options), targets, contenders_table(groups), sep="\n\n")
     return not any(result.flaws for results in groups.values() for result in results.values())
@@ -98,6 +112,8 @@ def _benchmark(options: argparse.Namespace) -> bool:
 def main() -> int:
     options = _parse_options()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _, most_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_descriptors, most_descriptors))
     try:
         return 0 if _benchmark(options) else 1
     except (Failure, OSError) as failure:

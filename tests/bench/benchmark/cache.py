@@ -11,7 +11,7 @@ import psycopg2
 
 from .calls import Caller
 from .clients import cli
-from .latency import median_and_p99
+from .latency import percentiles
 from .model import Sample, Timing
 from .pipelines import PRICES, Pipeline
 from .process import PATIENCE_SECONDS, Failure, output_of
@@ -86,8 +86,7 @@ def outside_changes(rig: Rig, server: Server, seconds: float) -> Sample:
             lags_us.append(_lag_us(caller, connection.cursor(), keys.pop()))
     if _counters(rig, server)["cache_evictions"] == 0:
         raise Failure("no change met a cached row")
-    p50_us, p99_us = median_and_p99(lags_us)
-    return Sample(p50_us=p50_us, p99_us=p99_us, successes=len(lags_us))
+    return percentiles(lags_us)
 
 
 def memory(rig: Rig, timing: Timing) -> Sample:

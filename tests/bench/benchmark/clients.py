@@ -4,10 +4,10 @@ import http.client
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from typing import Literal
+from dataclasses import replace
 
 from .load_report import sample_from
-from .model import Sample
+from .model import Door, Kind, Sample
 from .process import daemon, output_of
 from .rig import Rig
 from .servers import PIPELINE, Load, Server, carpoold
@@ -16,15 +16,15 @@ IN_FLIGHT = 4096
 
 
 def cli(
-    door: Literal["shm", "grpc"],
-    kind: Literal["read", "write"],
+    door: Door,
+    kind: Kind,
     in_flight: int = IN_FLIGHT,
     keys: int | None = None,
     flags: Sequence[str] = (),
 ) -> Load:
     def load(rig: Rig, server: Server, seconds: float) -> Sample:
         command = [
-            *(rig.binaries / "carpool", f"--{door}", server.shm if door == "shm" else server.grpc),
+            *(rig.binaries / "carpool", f"--{door}", server.address(door)),
             *(
                 "bench",
                 PIPELINE,
@@ -43,14 +43,28 @@ def cli(
     return load
 
 
-def workload(name: str, keys: int | None = None) -> Load:
-    """One of workloads.c's, on the whole table or on its first `keys`."""
+def workload(
+    name: str,
+    door: Door = "shm",
+    *,
+    keys: int | None = None,
+    in_flight: int = IN_FLIGHT,
+    length: int = 1,
+    clients: int = 1,
+    pipelines: int = 1,
+    value_bytes: int = 0,
+    rate: float | None = None,
+) -> Load:
+    """One of workloads.c's, on the whole table or on its first `keys`. `in_flight` counts the
+    calls of all clients."""
 
     def load(rig: Rig, server: Server, seconds: float) -> Sample:
-        program = rig.binaries / "bench_workloads"
-        return sample_from(
-            output_of([program, server.shm, PIPELINE, name, keys or rig.rows, seconds])
-        )
+        command = [
+            *(rig.binaries / "bench_generator", door, server.address(door)),
+            *(name, keys or rig.rows, min(length, rig.rows), pipelines, value_bytes),
+            *(seconds, in_flight // clients, clients, rate or 0),
+        ]
+        return replace(sample_from(output_of(command)), offered=rate)
 
     return load
 

@@ -1,16 +1,15 @@
 """Unary gRPC load. h2load sends one fixed body, so every call reads product 101."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from .latency import median_and_p99
+from .latency import percentiles
 from .model import Sample
 from .process import Failure, number_in, output_of
 from .rig import Rig
 from .servers import PIPELINE, Load, Server
 
-IN_FLIGHT = 256
-CONNECTIONS = 4
+CALLS_PER_CONNECTION = 64
 PRODUCT = 101
 HEADERS = ["--header=content-type: application/grpc", "--header=te: trailers"]
 
@@ -46,8 +45,9 @@ def _good_answer_bytes(request: list[str], call: Call) -> int:
     return len(answer)
 
 
-def unary(call: Call) -> Load:
+def unary(call: Call, in_flight: int = 256) -> Load:
     """A failed call is HTTP 200 too, so answers are told apart by their size."""
+    connections = max(1, in_flight // CALLS_PER_CONNECTION)
 
     def load(rig: Rig, server: Server, seconds: float) -> Sample:
         body, log = rig.scratch / "h2load.body", rig.scratch / "h2load.log"
@@ -56,21 +56,21 @@ def unary(call: Call) -> Load:
         request = [*HEADERS, f"--data={body}", f"http://{server.grpc}{call.path}"]
         answer_bytes = _good_answer_bytes(request, call)
         command = [
-            *("h2load", f"--clients={CONNECTIONS}", f"--duration={seconds * 1000:.0f}ms"),
-            *(f"--max-concurrent-streams={IN_FLIGHT // CONNECTIONS}", f"--log-file={log}"),
+            *("h2load", f"--clients={connections}", f"--duration={seconds * 1000:.0f}ms"),
+            *(f"--max-concurrent-streams={in_flight // connections}", f"--log-file={log}"),
         ]
         output = output_of([*command, *request])
         done = int(number_in(output, r"(\d+) done"))
         successes = int(number_in(output, r"(\d+) succeeded"))
         answers = int(number_in(output, r"\((\d+)\) data")) // answer_bytes
         # Calls in flight at the end may have had their message but not their status.
-        if answers > done + IN_FLIGHT:
+        if answers > done + in_flight:
             raise Failure(f"some answers of {call.path} are too long to be a price")
         successes = min(successes, answers)
         latencies_us = (int(line.split()[2]) for line in log.read_text().splitlines())
-        p50_us, p99_us = median_and_p99(latencies_us)
-        return Sample(
-            successes / seconds, p50_us, p99_us, successes=successes, errors=done - successes
+        sample = percentiles(latencies_us)
+        return replace(
+            sample, rate=successes / seconds, successes=successes, errors=done - successes
         )
 
     return load

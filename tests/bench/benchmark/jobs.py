@@ -3,7 +3,6 @@
 import itertools
 import json
 import random
-import resource
 import threading
 import time
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from typing import Any
 
 from .calls import Caller
-from .latency import median_and_p99
+from .latency import percentiles
 from .load_report import sample_from
 from .model import Sample
 from .pipelines import PRICES, Pipeline
@@ -33,10 +32,8 @@ HANDOVERS_PER_SECOND = 200
 
 @contextmanager
 def _carpoold_with(rig: Rig, name: str, pipeline: Pipeline) -> Iterator[Server]:
-    """With no tickets from earlier runs, and descriptors for a crowd."""
+    """With no tickets from earlier runs."""
     rig.postgres.sql("DROP SCHEMA IF EXISTS carpool CASCADE")
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     with carpoold(settings={"pipelines": {PIPELINE: PRICES, name: pipeline}})(rig) as server:
         yield server
 
@@ -100,8 +97,7 @@ def handovers(_rig: Rig, server: Server, seconds: float) -> Sample:
                 caller.call("PUT", path, b'{"seconds": 0}')
         # The last first, so that only one watch is under way while they run.
         starts_us = sorted(_result(caller, path)["started_us"] for path in reversed(paths))
-    p50_us, p99_us = median_and_p99(b - a for a, b in itertools.pairwise(starts_us))
-    return Sample(p50_us=p50_us, p99_us=p99_us, successes=len(paths))
+    return percentiles(b - a for a, b in itertools.pairwise(starts_us))
 
 
 def _compute(server: Server, is_running: threading.Event, stop: threading.Event) -> None:

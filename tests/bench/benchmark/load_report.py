@@ -18,6 +18,7 @@ def sample_from(output: str) -> Sample:
         rate=successes / report["seconds"],
         p50_us=report["p50_us"],
         p99_us=report["p99_us"],
+        p999_us=report.get("p999_us"),
         successes=successes,
         stale=statuses.get("STALE", 0),
         errors=report["operations"] - successes,

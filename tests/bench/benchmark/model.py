@@ -7,6 +7,9 @@ from typing import Literal
 
 from .rig import Rig
 
+Door = Literal["shm", "grpc", "http"]
+Kind = Literal["read", "write"]
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -21,6 +24,12 @@ class Sample:
     rate: float | None = None  # successful operations a second
     p50_us: float | None = None
     p99_us: float | None = None
+    p999_us: float | None = None
+    offered: float | None = None  # calls a second, in an open loop
+    unit_ns: float | None = None  # time for each of the contender's units
+    engine_ns: float | None = None  # CPU time of carpoold's engine thread for each operation
+    postgres_ns: float | None = None  # of all PostgreSQL's processes, likewise
+    relay_ns: float | None = None  # of the relay to a far database, likewise
     resident_mib: float | None = None  # the server's peak
     cpu_percent: float | None = None  # the server's, of one core
     written_percent: float | None = None  # rows that PostgreSQL wrote, of the writes acknowledged
@@ -41,7 +50,19 @@ class Sample:
 
 Measure = Callable[[Rig, Timing], Sample]
 Figure = Literal[
-    "rate", "p50_us", "p99_us", "resident_mib", "cpu_percent", "written_percent", "growth"
+    "rate",
+    "p50_us",
+    "p99_us",
+    "p999_us",
+    "offered",
+    "unit_ns",
+    "engine_ns",
+    "postgres_ns",
+    "relay_ns",
+    "resident_mib",
+    "cpu_percent",
+    "written_percent",
+    "growth",
 ]
 
 
@@ -61,6 +82,8 @@ class Contender:
     work: Work = Work.READ
     table: str = "product_prices"
     fresh_table: bool = False  # loaded again before each run
+    write_share: float = 1  # of the operations, unless all are reads
+    units: int = 1  # such as bytes, in each operation
 
 
 @dataclass(frozen=True)
@@ -72,6 +95,8 @@ class Target:
     goal: float | None  # None: shown for comparison only
     figure: Figure = "rate"  # a rate's goal is a least value, any other's a greatest
     yardstick_figure: Figure | None = None  # if it is not the same
+    peers: tuple[Contender, Contender] | None = None  # whose own ratio divides this one
+    reads_yardstick: Contender | None = None  # for a mix, which is held against both in turn
 
 
 @dataclass(frozen=True)

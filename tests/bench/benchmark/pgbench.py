@@ -4,22 +4,23 @@ import math
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from .latency import median_and_p99
-from .model import Measure, Sample, Timing
+from .latency import percentiles
+from .model import Kind, Measure, Sample, Timing
 from .process import CORES, number_in, output_of
 from .rig import Rig
 
 MAX_CLIENTS = 256
 
-READ = r"""
+_READ = r"""
 \set id random(1, :rows)
 SELECT price FROM product_prices WHERE product_id = :id
 """
 
 # Each client counts its own versions, so it has keys of its own.
-WRITE = r"""
+_WRITE = r"""
 \set id 1 + :client_id + :clients * random(0, :rows / :clients - 1)
 \set version :version + 1
 UPDATE product_prices SET version = :version, price = 17.90, updated_at = now()
@@ -30,38 +31,40 @@ WHERE product_id = :id AND version < :version
 def _latencies_us(logs: Iterable[Path], since: float) -> Iterator[int]:
     for log in logs:
         for line in log.read_text().splitlines():
-            _client, _number, latency_us, _script, seconds, microseconds = line.split()
+            _client, _number, latency_us, _script, seconds, microseconds, *_lag = line.split()
             if int(seconds) + int(microseconds) / 1e6 >= since:
                 yield int(latency_us)
 
 
-def direct(script: str, clients: int) -> Measure:
-    """pgbench counts in whole seconds, and its first one is the warm-up."""
+def direct(kind: Kind, clients: int, rate: float | None = None) -> Measure:
+    """pgbench counts in whole seconds, and its first one is the warm-up. With a `rate`, it times
+    each statement from when it was due."""
+    pace = ["--sampling-rate=0.1"] if rate is None else [f"--rate={rate}"]
 
     def measure(rig: Rig, timing: Timing) -> Sample:
         seconds = math.ceil(timing.seconds)
         started = time.time()
         with tempfile.TemporaryDirectory(dir=rig.scratch) as folder:
-            Path(folder, "script.sql").write_text(script)
+            Path(folder, "script.sql").write_text(_READ if kind == "read" else _WRITE)
             command = [
                 *(rig.postgres.binaries / "pgbench", "--no-vacuum", "--protocol=prepared"),
                 *(f"--client={clients}", f"--jobs={min(clients, CORES)}", "--file=script.sql"),
-                *(f"--time={1 + seconds}", "--progress=1", "--log", "--sampling-rate=0.1"),
+                *(f"--time={1 + seconds}", "--progress=1", "--log", *pace),
                 *(f"-Drows={rig.rows}", f"-Dclients={clients}", f"-Dversion={started * 1e6:.0f}"),
                 rig.postgres.conninfo,
             ]
             output = output_of(command, cwd=folder)
             logs = Path(folder).glob("pgbench_log.*")
-            p50_us, p99_us = median_and_p99(_latencies_us(logs, started + 1))
+            sample = percentiles(_latencies_us(logs, started + 1))
         total = int(number_in(output, r"actually processed: (\d+)"))
         first_second = number_in(output, r"progress: [\d.]+ s, ([\d.]+) tps")
         errors = int(number_in(output, r"failed transactions: (\d+)"))
-        rate = (total - first_second) / seconds
-        return Sample(rate, p50_us, p99_us, successes=total, errors=errors)
+        achieved = (total - first_second) / seconds
+        return replace(sample, rate=achieved, offered=rate, successes=total, errors=errors)
 
     return measure
 
 
-def at_client_counts(script: str, clients_per_core: Iterable[int]) -> dict[str, Measure]:
+def at_client_counts(kind: Kind, clients_per_core: Iterable[int]) -> dict[str, Measure]:
     counts = {min(MAX_CLIENTS, CORES * each) for each in clients_per_core}
-    return {f"{count} clients": direct(script, count) for count in sorted(counts)}
+    return {f"{count} clients": direct(kind, count) for count in sorted(counts)}

@@ -5,12 +5,12 @@ import pwd
 import signal
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .process import Failure, daemon, output_of
+from .process import Command, Failure, daemon, output_of
 
 SETTINGS = {
     "listen_addresses": "",
@@ -36,12 +36,30 @@ BATCH_PLANNING = {
 @dataclass(frozen=True)
 class Postgres:
     binaries: Path
-    conninfo: str
+    sockets: Path  # the folder
+    pid: int
+
+    @property
+    def conninfo(self) -> str:
+        return f"host={self.sockets} user=bench dbname=postgres"
+
+    def cpu_seconds(self) -> float:
+        """Of all its processes, those that have ended included."""
+        ticks = 0
+        for stat in Path("/proc").glob("[0-9]*/stat"):
+            with suppress(OSError):
+                _state, parent, *fields = stat.read_bytes().rpartition(b")")[2].split()
+                if self.pid in (int(parent), int(stat.parent.name)):
+                    ticks += sum(map(int, fields[9:13]))  # utime, stime, cutime and cstime
+        return ticks / os.sysconf("SC_CLK_TCK")
+
+    @property
+    def psql_command(self) -> Command:
+        return [self.binaries / "psql", "-XqAt", "-v", "ON_ERROR_STOP=1", "-d", self.conninfo]
 
     def psql(self, *arguments: object) -> str:
-        command = [self.binaries / "psql", "-XqAt", "-v", "ON_ERROR_STOP=1", "-d", self.conninfo]
         quiet = {"PGOPTIONS": "-c client_min_messages=error"}
-        return output_of([*command, *arguments], quiet).strip()
+        return output_of([*self.psql_command, *arguments], quiet).strip()
 
     def sql(self, statement: str) -> str:
         return self.psql("-c", statement)
@@ -79,4 +97,4 @@ def start_postgres(data: Path) -> Iterator[Postgres]:
         command = [binaries / "postgres", "-D", data, "-k", sockets, *settings]
         with daemon(command, stop_signal=signal.SIGINT, **owner) as server:
             server.wait_for_log(b"ready to accept connections")
-            yield Postgres(binaries, f"host={sockets} user=bench dbname=postgres")
+            yield Postgres(binaries, Path(sockets), server.process.pid)

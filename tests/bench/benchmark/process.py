@@ -53,7 +53,7 @@ def output_of(
     done = subprocess.run(
         words,
         env=environment(extra),
-        stdin=subprocess.DEVNULL,
+        stdin=options.pop("stdin", subprocess.DEVNULL),
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         **options,
@@ -77,7 +77,7 @@ def wait_until(condition: Callable[[], bool], what: str) -> None:
     while not condition():
         if time.monotonic() > deadline:
             raise Failure(f"gave up waiting for {what}")
-        time.sleep(0.02)
+        time.sleep(0.005)
 
 
 @dataclass(frozen=True)
@@ -113,6 +113,9 @@ class Daemon:
         if ctypes.CDLL(None).clock_getcpuclockid(self.process.pid, ctypes.byref(clock)) != 0:
             raise Failure(f"cannot read the CPU time of {self.name}")
         return time.clock_gettime(clock.value)
+
+    def first_thread_cpu_seconds(self) -> float:
+        return int(Path(f"/proc/{self.process.pid}/schedstat").read_text().split()[0]) / 1e9
 
 
 def _stop(process: subprocess.Popen[bytes], stop_signal: signal.Signals) -> None:

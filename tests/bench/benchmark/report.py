@@ -11,12 +11,17 @@ COLUMNS: Mapping[Figure, str] = {
     "rate": "per second",
     "p50_us": "p50 µs",
     "p99_us": "p99 µs",
+    "p999_us": "p99.9 µs",
+    "offered": "offered",
+    "engine_ns": "engine ns",
+    "postgres_ns": "PostgreSQL ns",
+    "relay_ns": "relay ns",
     "resident_mib": "resident MiB",
     "cpu_percent": "CPU %",
     "written_percent": "rows written %",
 }
 
-NAMES: Mapping[Figure, str] = {**COLUMNS, "growth": "growth ÷ max_size"}
+NAMES: Mapping[Figure, str] = {**COLUMNS, "unit_ns": "cost per unit", "growth": "growth ÷ max_size"}
 
 
 def _values(result: Result, figure: Figure) -> list[float]:
@@ -98,6 +103,15 @@ def _target_row(group: str, target: Target, results: Results) -> list[str]:
     if target.yardstick_figure is not None:
         what += f" ÷ {NAMES[target.yardstick_figure]}"
     value = _measured(target, results)
+    if target.reads_yardstick is not None:
+        what += " and reads in turn"
+        share = target.contender.write_share
+        theirs = _measured(Target(target.contender, target.reads_yardstick, None), results)
+        value = share * value + (1 - share) * theirs if value and theirs else None
+    if target.peers is not None:
+        what += ", relative to the ceiling"
+        theirs = _measured(Target(*target.peers, None, target.figure), results)
+        value = value / theirs if value and theirs else None
     measured = "" if value is None else _three_digits(value) + unit
     bound = "≥" if target.figure == "rate" else "≤"
     goal = "" if target.goal is None else f"{bound} {target.goal:,g}{unit}"
@@ -110,6 +124,7 @@ def targets_table(groups: Mapping[str, Results], targets: Mapping[str, Sequence[
         _target_row(group, target, results)
         for group, results in groups.items()
         for target in targets[group]
-        if target.contender in results and target.yardstick in (None, *results)
+        if {target.contender, target.yardstick, target.reads_yardstick, *(target.peers or ())}
+        <= {None, *results}
     ]
     return _table(["group", "target", "measured", "goal", "verdict"], rows)

@@ -1,6 +1,6 @@
 """What every contender is given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from .postgres import Postgres
@@ -13,3 +13,4 @@ class Rig:
     postgres: Postgres
     rows: int
     attach: str | None  # a command to run beside carpoold while it is timed
+    winners: dict[object, str] = field(default_factory=dict)  # of the trials held so far

@@ -12,12 +12,18 @@ from .rig import Rig
 def _audited(rig: Rig, contender: Contender, measure: Measure, timing: Timing) -> Sample:
     if contender.fresh_table:
         tables.load(rig, contender.table)
-    before = tables.rows_written(rig, contender.table)
+    rig = tables.sized_for(rig, contender.table)
+    before, cpu_before = tables.rows_written(rig, contender.table), rig.postgres.cpu_seconds()
     sample = measure(rig, timing)
+    cpu_seconds = rig.postgres.cpu_seconds() - cpu_before
     written = tables.rows_written(rig, contender.table) - before
-    if contender.work is not Work.READ and sample.successes > 0:
-        sample.written_percent = 100 * written / sample.successes
-    sample.flaws = tuple(flaws_of(sample, contender.work, written, rig.rows))
+    if sample.rate:
+        sample.unit_ns = 1e9 / sample.rate / contender.units
+        if sample.postgres_ns is None:  # with no server in between, the warm-up cannot be left out
+            sample.postgres_ns = 1e9 * cpu_seconds / sample.successes
+        if contender.work is not Work.READ:
+            sample.written_percent = 100 * written / (sample.successes * contender.write_share)
+    sample.flaws = tuple(flaws_of(sample, contender.work, written, rig.rows, contender.write_share))
     return sample
 
 
@@ -36,16 +42,18 @@ def _run(rig: Rig, contender: Contender, measure: Measure, timing: Timing, label
 def _best_setup(rig: Rig, contender: Contender, trial: Timing) -> tuple[str, Measure]:
     if not isinstance(contender.measure, Mapping):
         return "", contender.measure
+    setups = contender.measure
 
-    def trial_rate(setup: tuple[str, Measure]) -> float:
-        name, measure = setup
-        return _run(rig, contender, measure, trial, f"trial with {name}").rate or 0
+    def trial_rate(name: str) -> float:
+        return _run(rig, contender, setups[name], trial, f"trial with {name}").rate or 0
 
-    return max(contender.measure.items(), key=trial_rate)
+    if contender not in rig.winners:
+        rig.winners[contender] = max(setups, key=trial_rate)
+    return rig.winners[contender], setups[rig.winners[contender]]
 
 
 def run_group(
-    rig: Rig, contenders: Sequence[Contender], timing: Timing, rounds: int
+    rig: Rig, contenders: Sequence[Contender], timing: Timing, trial: Timing, rounds: int
 ) -> dict[Contender, Result]:
     lasting = [each for each in contenders if not each.fresh_table]
     tables.prepare(
@@ -53,7 +61,6 @@ def run_group(
         used={each.table for each in lasting},
         written={each.table for each in lasting if each.work is not Work.READ},
     )
-    trial = Timing(timing.warm_up_seconds / 3, timing.seconds / 3)
     setups = {each: _best_setup(rig, each, trial) for each in contenders}
     results = {each: Result(name, []) for each, (name, _) in setups.items()}
     for number in range(rounds):

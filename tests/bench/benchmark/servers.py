@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from .model import Measure, Sample, Timing
+from .model import Door, Measure, Sample, Timing
 from .pipelines import PRICES, Pipeline
 from .postgres import BATCH_PLANNING
 from .process import Command, Daemon, attached, daemon
@@ -25,6 +25,9 @@ class Server:
     http: str
     shm: Path | None = None
     grpc_flags: Command = ()  # what the carpool command needs to get in
+
+    def address(self, door: Door) -> str:
+        return {"shm": str(self.shm), "grpc": self.grpc, "http": self.http}[door]
 
 
 Start = Callable[[Rig], AbstractContextManager[Server]]
@@ -89,14 +92,26 @@ def go_batcher(*flags: str) -> Start:
 
 
 def _timed(rig: Rig, server: Server, load: Load, seconds: float) -> Sample:
+    is_ours = server.daemon.name == "carpoold"  # whose first thread is the engine
+    clocks = (
+        time.monotonic,
+        server.daemon.cpu_seconds,
+        server.daemon.first_thread_cpu_seconds,
+        rig.postgres.cpu_seconds,
+    )
     with ExitStack() as profiler:
-        if rig.attach is not None and server.daemon.name == "carpoold":
+        if rig.attach is not None and is_ours:
             profiler.enter_context(attached(rig.attach, server.daemon.process.pid))
-        started, cpu_before = time.monotonic(), server.daemon.cpu_seconds()
+        starts = [clock() for clock in clocks]
         sample = load(rig, server, seconds)
         server.daemon.check_alive()
-        cpu_seconds = server.daemon.cpu_seconds() - cpu_before
-        sample.cpu_percent = 100 * cpu_seconds / (time.monotonic() - started)
+        wall, cpu, engine, postgres = (
+            clock() - start for clock, start in zip(clocks, starts, strict=True)
+        )
+    sample.cpu_percent = 100 * cpu / wall
+    if sample.rate:
+        sample.engine_ns = 1e9 * engine / sample.successes if is_ours else None
+        sample.postgres_ns = 1e9 * postgres / sample.successes
     sample.resident_mib = server.daemon.peak_resident_mib()
     return sample
 

@@ -1,4 +1,4 @@
--- Rows are dealt to 10,000 tenants as workloads.c expects.
+-- Rows are dealt to 10,000 tenants as values.h says.
 CREATE TABLE tenant_prices (
     tenant bigint,
     LIKE product_prices,
