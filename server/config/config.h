@@ -69,7 +69,6 @@ struct pipeline_config {
     struct names key; /* none: the primary key, all of a query's params, or a command's `none` */
     int key_line;
     int partition_by_line;
-    int partition_delays_line;
 
     /* Tables only. */
     struct setting version; /* a field */

@@ -301,7 +301,6 @@ static struct pipeline_config *append_pipeline(struct config *config, const stru
         .line = node->line,
         .key_line = line_of(&map, "key"),
         .partition_by_line = line_of(&map, "partition_by"),
-        .partition_delays_line = line_of(&map, "partition_delays"),
         .returns_line = line_of(&map, "returns"),
         .returns_bare = returns != NULL && returns->kind == NODE_TEXT,
     };

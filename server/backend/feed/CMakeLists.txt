@@ -4,4 +4,5 @@ add_library(feed_pgoutput STATIC pgoutput.c)
 
 add_library(backend_feed STATIC changes.c feed.c follower.c line.c survey.c watch.c)
 target_link_libraries(backend_feed PUBLIC server_engine PkgConfig::LIBPQ
-                                   PRIVATE feed_pgoutput server_config PkgConfig::FEED_LIBRARIES)
+                                   PRIVATE backend_pg feed_pgoutput server_config
+                                           PkgConfig::FEED_LIBRARIES)

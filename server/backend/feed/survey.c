@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
+#include "server/backend/pg/catalog.h"
 #include "server/core/memory.h"
 #include "server/ops/log.h"
 
@@ -86,16 +87,6 @@ enum {
     FIRST_VERSION_TO_PUBLISH_SCHEMAS = 150000,
 };
 
-static const char *text_at(const PGresult *result, int row, const char *name)
-{
-    return PQgetvalue(result, row, PQfnumber(result, name));
-}
-
-static bool flag_at(const PGresult *result, int row, const char *name)
-{
-    return text_at(result, row, name)[0] == 't';
-}
-
 static void put_element(struct buffer *array, const char *text)
 {
     buffer_append_string(array, array->size > 1 ? ",\"" : "\"");
@@ -172,20 +163,20 @@ void findings_free(struct findings *findings)
 
 static void judge_settings(struct surveyor *surveyor, const PGresult *server, bool was_refused)
 {
-    if (!flag_at(server, 0, "is_logical")) {
+    if (!catalog_flag(server, 0, "is_logical")) {
         find(surveyor, FIX, "ALTER SYSTEM SET wal_level = logical;");
     }
-    if (!flag_at(server, 0, "has_slot")) {
+    if (!catalog_flag(server, 0, "has_slot")) {
         find(surveyor, FIX, "ALTER SYSTEM SET max_replication_slots = %s;",
-             text_at(server, 0, "more_slots"));
+             catalog_text(server, 0, "more_slots"));
     }
-    if (was_refused && !flag_at(server, 0, "has_sender")) {
+    if (was_refused && !catalog_flag(server, 0, "has_sender")) {
         find(surveyor, FIX, "ALTER SYSTEM SET max_wal_senders = %s;",
-             text_at(server, 0, "more_senders"));
+             catalog_text(server, 0, "more_senders"));
     }
     surveyor->findings->needs_restart = surveyor->has_found;
-    if (was_refused && !flag_at(server, 0, "may_replicate")) {
-        find(surveyor, FIX, "ALTER ROLE %s REPLICATION;", text_at(server, 0, "role"));
+    if (was_refused && !catalog_flag(server, 0, "may_replicate")) {
+        find(surveyor, FIX, "ALTER ROLE %s REPLICATION;", catalog_text(server, 0, "role"));
     }
 }
 
@@ -198,9 +189,9 @@ bool survey_server(struct line *line, const struct watch *watch, const char *ref
         return false;
     }
     judge_settings(&surveyor, server, refusal != NULL);
-    if (flag_at(server, 0, "is_standby")) {
+    if (catalog_flag(server, 0, "is_standby")) {
         find(&surveyor, OBSTACLE, "the database is a standby; connect to its primary");
-    } else if (flag_at(server, 0, "takes_any_standby")) {
+    } else if (catalog_flag(server, 0, "takes_any_standby")) {
         find(&surveyor, OBSTACLE,
              "synchronous_standby_names has a *, so the feed would pass for a standby and let "
              "commits go unreplicated; name the standbys there");
@@ -230,15 +221,16 @@ static void find_unpublished(struct surveyor *surveyor, const char *name, bool h
 static void judge_publication(struct surveyor *surveyor, const PGresult *family, int row)
 {
     /* Publishing a table brings its partitions, and the children that it has at the time. */
-    const char *name = text_at(family, flag_at(family, 0, "is_published") ? row : 0, "name");
-    const bool has_publication = flag_at(family, row, "has_publication");
-    if (flag_at(family, row, "is_filtered")) {
+    const char *name =
+        catalog_text(family, catalog_flag(family, 0, "is_published") ? row : 0, "name");
+    const bool has_publication = catalog_flag(family, row, "has_publication");
+    if (catalog_flag(family, row, "is_filtered")) {
         find(surveyor, OBSTACLE, "publication carpool has a row filter on %s; add it with no WHERE",
              name);
-    } else if (!flag_at(family, row, "is_published")) {
+    } else if (!catalog_flag(family, row, "is_published")) {
         find_unpublished(surveyor, name, has_publication);
     }
-    if (has_publication && !flag_at(family, row, "publishes_all")) {
+    if (has_publication && !catalog_flag(family, row, "publishes_all")) {
         find(surveyor, FIX,
              "ALTER PUBLICATION carpool SET (publish = 'insert, update, delete, truncate');");
     }
@@ -246,15 +238,15 @@ static void judge_publication(struct surveyor *surveyor, const PGresult *family,
 
 static void judge_holder(struct surveyor *surveyor, const PGresult *family, int row)
 {
-    const char *name = text_at(family, row, "name");
-    if (!flag_at(family, row, "is_logged")) {
+    const char *name = catalog_text(family, row, "name");
+    if (!catalog_flag(family, row, "is_logged")) {
         find(surveyor, OBSTACLE,
              "%s is a view, or an unlogged or foreign table, and is not in the log; use ordinary "
              "tables",
              name);
     }
     /* Published without one, it would refuse every UPDATE and DELETE. */
-    if (!flag_at(family, row, "has_identity")) {
+    if (!catalog_flag(family, row, "has_identity")) {
         find(surveyor, FIX, "ALTER TABLE %s REPLICA IDENTITY FULL;", name);
     }
     judge_publication(surveyor, family, row);
@@ -262,18 +254,18 @@ static void judge_holder(struct surveyor *surveyor, const PGresult *family, int 
 
 static void survey_family(struct surveyor *surveyor, struct watch *watch, const PGresult *family)
 {
-    if (flag_at(family, 0, "row_security")) {
+    if (catalog_flag(family, 0, "row_security")) {
         find(surveyor, OBSTACLE,
              "%s has row-level security, and the log does not say when that hides a row; "
              "use a role with BYPASSRLS",
-             text_at(family, 0, "name"));
+             catalog_text(family, 0, "name"));
     }
     for (int row = 0; row < PQntuples(family); row++) {
-        const uint32_t relation = (uint32_t)strtoul(text_at(family, row, "oid"), NULL, 10);
+        const uint32_t relation = (uint32_t)strtoul(catalog_text(family, row, "oid"), NULL, 10);
         buffer_append(&watch->relations, &relation, sizeof relation);
-        if (flag_at(family, row, "holds_rows")) {
+        if (catalog_flag(family, row, "holds_rows")) {
             judge_holder(surveyor, family, row);
-            watch->has_old_keys &= flag_at(family, row, "has_old_key");
+            watch->has_old_keys &= catalog_flag(family, row, "has_old_key");
         }
     }
 }
