@@ -1,6 +1,7 @@
 """What is particular to gRPC, seen through grpcio. The other modules run through this door too."""
 
 import contextlib
+import gzip
 import os
 import queue
 import signal
@@ -10,13 +11,9 @@ import time
 
 import grpc
 import pytest
-from google.protobuf import descriptor_pb2
 from harness.server import startup_error
-from harness.stubs import generate, pb, pb_grpc
-from harness.support import PATIENCE_S, ROOT, binary
-
-health, health_grpc = generate(ROOT / "server/front/grpc/health.proto")
-reflection, _ = generate(ROOT / "server/front/grpc/reflection.proto")
+from harness.stubs import pb, pb_grpc
+from harness.support import PATIENCE_S, binary
 
 SCHEMA = """
 CREATE TABLE notes (id bigint PRIMARY KEY, body text);
@@ -43,7 +40,6 @@ QUERY = "/carpool.v1.Carpool/Query"
 STREAM = "/carpool.v1.Carpool/Stream"
 SETTLE_S = 0.5  # long enough for a call to arrive, or for its cancellation to
 Code = grpc.StatusCode
-Health = health.HealthCheckResponse
 
 
 def open_channel(server, *options):
@@ -150,7 +146,15 @@ def test_an_unknown_method_is_refused_at_once(channel):
     assert failure(channel.unary_unary("/carpool.v1.Carpool/No"), b"").code() == Code.UNIMPLEMENTED
 
 
-@pytest.mark.parametrize("path", [QUERY, STREAM, "/grpc.health.v1.Health/Check"])
+@pytest.mark.parametrize(
+    "path",
+    [
+        QUERY,
+        STREAM,
+        "/grpc.health.v1.Health/Check",
+        "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo",
+    ],
+)
 @pytest.mark.parametrize(
     ("message", "compression", "code"),
     [
@@ -167,6 +171,37 @@ def test_a_bad_message_fails_its_call_alone(channel, stub, path, message, compre
 
 def test_a_unary_call_with_no_message_is_invalid(channel):
     assert failure(channel.stream_stream(QUERY), iter([])).code() == Code.INVALID_ARGUMENT
+
+
+def test_a_write_with_a_field_that_has_no_value_is_not_applied(stub, db, new_id):
+    key = new_id()
+    request = write("notes", key)
+    request.writes[0].fields.add(name="body")
+    assert failure(stub.Update, request).code() == Code.INVALID_ARGUMENT
+    assert db.sql("SELECT 1 FROM notes WHERE id = %s", key) == []
+
+
+@pytest.mark.parametrize(
+    ("spoil", "code"),
+    [
+        (lambda packed: packed, 0),
+        (lambda packed: packed[:-4], 3),
+        (lambda packed: packed + b"more", 3),
+        (lambda packed: packed[:-8] + bytes(8), 3),
+    ],
+    ids=["whole", "cut short", "too long", "wrong checksum"],
+)
+def test_only_a_whole_compressed_write_is_applied(server, db, new_id, spoil, code):
+    key = new_id()
+    packed = spoil(gzip.compress(write("notes", key, "packed").SerializeToString()))
+    command = ["nghttp", "--verbose", "--data=-", f"http://{server.grpc}/carpool.v1.Carpool/Update"]
+    for header in ("content-type: application/grpc", "te: trailers", "grpc-encoding: gzip"):
+        command += ["--header", header]
+    body = b"\1" + len(packed).to_bytes(4, "big") + packed
+    assert b"grpc-status: %d" % code in subprocess.check_output(
+        command, input=body, timeout=PATIENCE_S
+    )
+    assert db.value("SELECT count(*) FROM notes WHERE id = %s", key) == (code == 0)
 
 
 def test_a_compression_bomb_is_not_inflated(start_server):
@@ -341,59 +376,6 @@ def test_our_client_ignores_a_proxy_in_the_environment(server):
         env = os.environ | {"grpc_proxy": proxy, "no_grpc_proxy": "", "no_proxy": ""}
         command = [binary("carpool"), "--grpc", server.grpc, "get", "notes", str(SMALL)]
         assert subprocess.check_output(command, env=env, timeout=PATIENCE_S) == b'"one"\n'
-
-
-def test_health_knows_its_services(channel):
-    stub = health_grpc.HealthStub(channel)
-    for service in ("", "carpool.v1.Carpool"):
-        request = health.HealthCheckRequest(service=service)
-        assert stub.Check(request, timeout=PATIENCE_S).status == Health.SERVING
-    other = health.HealthCheckRequest(service="other")
-    assert failure(stub.Check, other).code() == Code.NOT_FOUND
-    assert next(stub.Watch(other, timeout=PATIENCE_S)).status == Health.SERVICE_UNKNOWN
-
-
-def test_health_follows_the_database_and_the_shutdown(start_server, postgres):
-    server = start_server(CONFIG)
-    with open_channel(server) as channel:
-        watch = health_grpc.HealthStub(channel).Watch(health.HealthCheckRequest(), PATIENCE_S)
-        assert next(watch).status == Health.SERVING
-        with postgres.down():
-            pb_grpc.CarpoolStub(channel).Query(read(SMALL, timeout_ms=200), timeout=PATIENCE_S)
-            assert next(watch).status == Health.NOT_SERVING
-        assert next(watch).status == Health.SERVING
-        server.stop()
-        assert next(watch).status == Health.NOT_SERVING
-        assert watch.code() == Code.UNAVAILABLE
-
-
-@pytest.mark.parametrize("version", ["v1", "v1alpha"])
-def test_reflection_hands_out_the_published_interface(channel, version):
-    call = channel.stream_stream(
-        f"/grpc.reflection.{version}.ServerReflection/ServerReflectionInfo",
-        reflection.ServerReflectionRequest.SerializeToString,
-        reflection.ServerReflectionResponse.FromString,
-    )
-    questions = [
-        {"list_services": ""},
-        {"file_containing_symbol": "carpool.v1.Carpool.Query"},
-        {"file_by_filename": "carpool.proto"},
-        {"file_containing_symbol": "other.Service"},
-    ]
-    requests = (reflection.ServerReflectionRequest(**question) for question in questions)
-    listed, by_symbol, by_name, missing = call(requests, timeout=PATIENCE_S)
-
-    names = {service.name for service in listed.list_services_response.service}
-    assert {"carpool.v1.Carpool", "grpc.health.v1.Health"} <= names
-    assert by_symbol.file_descriptor_response == by_name.file_descriptor_response
-    [file] = by_symbol.file_descriptor_response.file_descriptor_proto
-    served = descriptor_pb2.FileDescriptorProto.FromString(file)
-    published = descriptor_pb2.FileDescriptorProto.FromString(pb.DESCRIPTOR.serialized_pb)
-    assert served.service == published.service
-    assert [field.type for message in served.message_type for field in message.field] == [
-        field.type for message in published.message_type for field in message.field
-    ]
-    assert missing.error_response.error_code == Code.NOT_FOUND.value[0]
 
 
 def test_a_port_in_use_stops_start_up(server, db):

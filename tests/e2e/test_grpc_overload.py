@@ -71,6 +71,15 @@ def status_of(door, pipeline, keys):
         return error.status
 
 
+def note(key, size):
+    return {"fields": [{"integer": key}, {"name": "body", "text": "x" * size}]}
+
+
+def answers_to(stream, updates):
+    responses = stream(iter([pb.StreamRequest(updates=updates)]), PATIENCE_S)
+    return [answer for response in responses for answer in response.answers]
+
+
 @pytest.fixture
 def many_descriptors():
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -131,8 +140,7 @@ def test_stalled_readers_are_dropped_when_room_is_short(start_server, connect, c
 def test_calls_that_wait_fill_the_budget_and_spare_other_pipelines(start_server, connect, db):
     server = start_server(CONFIG, env=LEAN)
     door = connect(server)
-    fields = [{"integer": 1}, {"name": "body", "text": "x" * 15 * MIB}]
-    request = pb.UpdateRequest(pipeline="stuck", writes=[{"fields": fields}])
+    request = pb.UpdateRequest(pipeline="stuck", writes=[note(1, 15 * MIB)])
     stub = pb_grpc.CarpoolStub(door.channel)
     with db.holding("LOCK stuck"):
         calls = []
@@ -143,6 +151,15 @@ def test_calls_that_wait_fill_the_budget_and_spare_other_pipelines(start_server,
             assert door.get("other", SMALL) == {"body": "one"}
         refused = next(one for one in calls if one.done())
         assert dict(refused.trailing_metadata())["carpool-status"] == "OVERLOADED"
+        # On a stream: a call too large for its share, and calls that would wait for their turn.
+        stream = stub.Stream
+        [answer] = answers_to(stream, [request])
+        assert answer.status == pb.OVERLOADED
+        modest = pb.UpdateRequest(pipeline="other", writes=[note(4, 20_000)])
+        large = pb.UpdateRequest(pipeline="other", writes=[note(5, 15 * MIB)])
+        answers = answers_to(stream, [modest, large])
+        assert Counter(answer.status for answer in answers) == {pb.OK: 1, pb.OVERLOADED: 1}
+        assert db.sql("SELECT id FROM notes WHERE id IN (4, 5)") == [(4,)]
         for one in calls:
             one.cancel()
         server.kill()

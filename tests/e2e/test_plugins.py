@@ -10,6 +10,7 @@ from random import Random
 
 import pytest
 from doors.door import Json, statuses
+from harness.jobs import ending
 from harness.metrics import Metrics
 from harness.server import startup_error
 from harness.support import ROOT, wait_until
@@ -37,6 +38,8 @@ static void run(struct carpool_batch *batch)
         if (strcmp(what, "silent") == 0) continue;
         if (strcmp(what, "fails as OK") == 0) batch->fail(batch, i, CARPOOL_OK, NULL);
         if (strcmp(what, "misses") == 0) batch->fail(batch, i, CARPOOL_NOT_FOUND, "no");
+        if (strstr(what, "Latin-1")) batch->fail(batch, i, CARPOOL_INVALID, "na\xefve");
+        if (strstr(what, "control")) batch->fail(batch, i, CARPOOL_INVALID, "\x01\"\n");
         if (strcmp(what, "wrong type") == 0) value.type = CARPOOL_TEXT;
         if (strcmp(what, "not a number") == 0) value.text.data = "1,}";
         batch->answer(batch, i, &value);
@@ -73,6 +76,25 @@ static void run(struct carpool_batch *batch)
 static const struct carpool_plugin_field in[] = {{"path", CARPOOL_TEXT}, {"json", CARPOOL_TEXT}};
 static const struct carpool_plugin_field out[] = {{"j", CARPOOL_JSON}, {"i", CARPOOL_INTEGER}};
 const struct carpool_plugin carpool_plugin = {CARPOOL_PLUGIN_VERSION, in, 2, out, 2, run};
+"""
+
+FILLER = r"""
+#include <stdlib.h>
+#include <carpool_plugin.h>
+
+static void run(struct carpool_batch *batch)
+{
+    for (size_t i = 0; i < batch->count; i++) {
+        const size_t size = batch->inputs(batch, i)[0].integer;
+        char *zeros = calloc(size, 1);
+        batch->answer(batch, i, &(struct carpool_value){CARPOOL_BYTES, 0, {zeros, size}});
+        free(zeros);
+    }
+}
+
+static const struct carpool_plugin_field in[] = {{"size", CARPOOL_INTEGER}};
+static const struct carpool_plugin_field out[] = {{"zeros", CARPOOL_BYTES}};
+const struct carpool_plugin carpool_plugin = {CARPOOL_PLUGIN_VERSION, in, 1, out, 1, run};
 """
 
 
@@ -152,6 +174,7 @@ def test_a_plug_ins_mistake_fails_only_its_item(config_for, start_server, connec
         "fine": "OK",
         "fails as OK": "INTERNAL",
         "misses": "NOT_FOUND",
+        "fails in Latin-1": "INVALID",
         "wrong type": "INTERNAL",
         "not a number": "INTERNAL",
         "also fine": "OK",
@@ -159,6 +182,42 @@ def test_a_plug_ins_mistake_fails_only_its_item(config_for, start_server, connec
     results = connect(start_server(config_for(UNRULY))).query("own", list(cases))
     assert statuses(results) == list(cases.values())
     assert results[-1].row == {"number": Decimal("1.5")}
+
+
+def test_too_large_an_answer_fails_only_its_item(config_for, start_server, connect):
+    door = connect(start_server(config_for(FILLER)))
+    first, huge, last = door.query("own", [1, 65 << 20, 2])
+    assert (first.row, huge.status, last.row) == ({"zeros": b"\0"}, "TOO_LARGE", {"zeros": b"\0\0"})
+
+
+def test_too_large_a_result_fails_its_job(config_for, start_server, connect):
+    door = connect(start_server(config_for(FILLER) + "    jobs: {}\n"))
+    for job, size in (("huge", 40 << 20), ("small", 1)):
+        assert door.submit_job("own", job, {"size": size}).status == "OK"
+    assert ending(door, "own", "huge").error.startswith("TOO_LARGE: ")
+    assert ending(door, "own", "small").result == Json('{"zeros": "AA=="}')
+
+
+def test_each_plug_in_serves_its_own_pipeline(config_for, start_server, connect):
+    door = connect(start_server(config_for(FILLER) + "  determinant: {plugin: determinant.so}\n"))
+    assert determinant(door, [[3]]).row["determinant"] == 3
+    assert door.get("own", 1) == {"zeros": b"\0"}
+
+
+@pytest.mark.parametrize("what", ["fails in Latin-1", "fails with control characters"])
+def test_a_job_ends_whatever_its_plug_ins_message_holds(config_for, start_server, connect, what):
+    door = connect(start_server(config_for(UNRULY) + "    jobs: {}\n"))
+    assert door.submit_job("own", what, {"what": what}).status == "OK"
+    assert ending(door, "own", what).state == "failed"
+
+
+@pytest.mark.parametrize("text", [r'"\u0000"', r'"\ud800"', "1e999999"])
+def test_a_jobs_result_may_hold_json_that_jsonb_refuses(
+    config_for, start_server, connect, new_id, text
+):
+    door, job = connect(start_server(config_for(PATIENT) + "    jobs: {}\n")), str(new_id())
+    assert door.submit_job("own", job, {"path": "", "json": text}).status == "OK"
+    assert ending(door, "own", job).result.text == f'{{"j":{text},"i":7}}'
 
 
 def test_a_refusal_by_a_plug_in_with_no_check_fails_its_job(config_for, start_server, connect):

@@ -206,19 +206,54 @@ def test_the_doors_budget_bounds_unread_answers_and_is_taken_back_from_the_stall
     assert "dropped a stalled shared-memory client" in server.log
 
 
-def test_unfinished_requests_count_against_the_budget(start_server, attach, db, new_id):
-    server = start_server(CONFIG)
-    bystander = attach(server)
+def spend_budget(server, attach):
+    """Gives clients that have each begun a record of the largest size."""
     starters = [attach(server) for _ in range(16)]
     for client in starters:
         client.unsent += (16 * MIB).to_bytes(4, sys.byteorder)
         wait_until(client.all_is_taken, "a record to be begun")
+    return starters
+
+
+def test_unfinished_requests_count_against_the_budget(start_server, attach, db, new_id):
+    server = start_server(CONFIG)
+    bystander = attach(server)
+    starters = spend_budget(server, attach)
     key = new_id()
     assert bystander.call(write(1, key, "x" * MIB)) == ring.Answer(1, "OVERLOADED", [])
     assert db.value(f"SELECT count(*) FROM notes WHERE id = {key}") == 0
     assert bystander.call(write(2, key, "small")).status == "OK"
     starters[0].close()
     wait_until(lambda: bystander.call(write(3, key, "x" * MIB)).status == "OK", "room")
+
+
+def test_with_the_budget_spent_a_writes_status_is_still_true(start_server, attach, db, new_id):
+    server = start_server(
+        """
+        pipelines:
+          notes: {table: notes}
+          loud:
+            params: {id: bigint}
+            key: [id]
+            command: >
+              WITH added AS (INSERT INTO notes SELECT id FROM batch)
+              SELECT n, repeat('x', 2 << 20) AS text FROM batch
+        """
+    )
+    client = attach(server)
+    spend_budget(server, attach)
+    loud, listed = new_id(), [{"id": new_id()} for _ in range(1000)]
+    assert client.call(request(1, UPDATE, "loud", {"id": loud}, returning=True)).status == "UNKNOWN"
+    assert client.call(request(2, UPDATE, "notes", *listed)).status == "OVERLOADED"
+    assert db.sql("SELECT id FROM notes WHERE id >= %s", loud) == [(loud,)]
+
+
+def test_an_unknown_op_is_invalid_and_writes_nothing(client, db, new_id):
+    key = new_id()
+    record = bytearray(write(1, key, "body"))
+    record[len(request(1, UPDATE, "notes"))] = 99
+    assert client.call(record).status == "INVALID"
+    assert db.sql("SELECT id FROM notes WHERE id = %s", key) == []
 
 
 def test_a_crowd_that_floods_is_held_to_equal_shares_and_loses_nothing(server, bystander, db):
@@ -344,6 +379,14 @@ def test_shutdown_is_announced_and_waits_for_a_slow_reader(start_server, attach)
     assert len(client.receive().rows) == 2
     assert client.receive() == ring.Answer(2, "UNAVAILABLE", [])
     server.wait_for_exit()
+
+
+def test_a_client_that_has_not_greeted_does_not_hold_up_shutdown(start_server):
+    server = start_server(CONFIG)
+    with ring.dial(server.shm) as silent:
+        RingClient(server.shm).close()  # accepted after it
+        server.stop()
+        assert silent.recv(1) == b""
 
 
 def test_a_live_socket_is_refused_and_a_stale_one_replaced(start_server, attach, db):

@@ -30,14 +30,19 @@ static void start_producer(struct carpool_options options)
     ck_assert_int_eq(sequence_in(1), 100);
 }
 
-static void submit_message(int key, const char *id)
+static enum carpool_status try_submit_message(int key, const char *id)
 {
     const struct carpool_field field = carpool_key(carpool_integer(key));
     const struct carpool_item item = {.fields = &field, .field_count = 1, .message_id = id};
     const struct carpool_request request = {
         .kind = CARPOOL_UPDATE, .pipeline = "p", .items = &item, .item_count = 1};
     outcomes[key].status = UNANSWERED;
-    ck_assert_int_eq(carpool_submit(client, &request, note_outcome, &outcomes[key]), CARPOOL_OK);
+    return carpool_submit(client, &request, note_outcome, &outcomes[key]);
+}
+
+static void submit_message(int key, const char *id)
+{
+    ck_assert_int_eq(try_submit_message(key, id), CARPOOL_OK);
     run_ms(0);
 }
 
@@ -146,6 +151,68 @@ START_TEST(a_message_id_keeps_its_number_while_it_is_in_the_window)
     ASSERT_STATUS(4, CARPOOL_UNKNOWN);
 }
 
+START_TEST(a_message_sent_before_is_unknown_even_if_closing_finds_its_repeat_unnumbered)
+{
+    start_producer((struct carpool_options){0});
+    submit_message(2, "a");
+    ck_assert_int_eq(try_submit_message(3, "a"), CARPOOL_OK);
+    ck_assert_int_eq(try_submit_message(4, "b"), CARPOOL_OK);
+    reopen((struct carpool_options){0});
+    ASSERT_STATUS(3, CARPOOL_UNKNOWN);
+    ASSERT_STATUS(4, CARPOOL_UNAVAILABLE);
+}
+
+static const int64_t unusable_firsts[] = {-1, CARPOOL_MAX_SEQUENCE};
+
+START_TEST(a_block_out_of_range_numbers_no_write)
+{
+    reopen((struct carpool_options){.producer = "me"});
+    submit(CARPOOL_UPDATE, 1, 0);
+    run_ms(0);
+    fake_answer_item(0, CARPOOL_OK, unusable_firsts[_i]);
+    run_ms(10);
+    ASSERT_STATUS(1, CARPOOL_INTERNAL);
+    ck_assert_uint_eq(fake.request_count, 1);
+}
+
+/* Answers each request from `first` on, a reservation with a block. Only the client may run out of
+ * memory, and only until it has sent a write. */
+static size_t count_writes_served(size_t first)
+{
+    size_t count = 0;
+    run_ms(20);
+    for (size_t i = first; i < fake.request_count; i++) {
+        const long allocations_left = fake.allocations_left;
+        fake.allocations_left = -1;
+        count += fake_request(i).kind == CARPOOL_UPDATE;
+        fake_answer_item(i, CARPOOL_OK, 100);
+        fake.allocations_left = count == 0 ? allocations_left : -1;
+        run_ms(20);
+    }
+    return count;
+}
+
+/* Fails the allocation that the loop has come to. */
+START_TEST(a_failed_allocation_refuses_a_message_unsent_or_lets_it_through)
+{
+    reopen((struct carpool_options){.producer = "me"});
+    fake.allocations_left = _i;
+    const enum carpool_status submitted = try_submit_message(0, "a");
+    const size_t sent_count = count_writes_served(0);
+    const int status = submitted == CARPOOL_OK ? outcomes[0].status : (int)submitted;
+    if (sent_count == 0) {
+        ck_assert(status == CARPOOL_OVERLOADED || status == CARPOOL_UNAVAILABLE);
+    } else {
+        ck_assert(status == CARPOOL_OK && sent_count == 1);
+    }
+
+    const size_t next = fake.request_count;
+    run_ms(1000);
+    submit_message(0, "a");
+    ck_assert_uint_eq(count_writes_served(next), 1);
+    ASSERT_STATUS(0, CARPOOL_OK);
+}
+
 START_TEST(an_old_block_is_replaced_while_writes_go_on)
 {
     const int64_t first = _i ? 100 + NUMBERING_BLOCK : INT64_C(1) << 40;
@@ -185,6 +252,11 @@ Suite *test_suite(void)
     tcase_add_test(cases, with_no_server_to_resend_to_only_a_sent_write_is_unknown);
     tcase_add_test(cases, an_unknown_write_is_not_resent_on_top_of_a_later_one);
     tcase_add_test(cases, a_message_id_keeps_its_number_while_it_is_in_the_window);
+    tcase_add_test(cases,
+                   a_message_sent_before_is_unknown_even_if_closing_finds_its_repeat_unnumbered);
+    tcase_add_loop_test(cases, a_block_out_of_range_numbers_no_write, 0, COUNT_OF(unusable_firsts));
+    tcase_add_loop_test(cases, a_failed_allocation_refuses_a_message_unsent_or_lets_it_through, 0,
+                        16);
     tcase_add_loop_test(cases, an_old_block_is_replaced_while_writes_go_on, 0, 2);
     tcase_add_test(cases, the_next_block_is_asked_for_when_half_of_this_one_is_left);
     Suite *suite = suite_create("client_producer");

@@ -59,8 +59,9 @@ def field(key: str, value: int | str | None) -> bytes:
     return name(key) + (bytes([NULL]) if value is None else bytes([TEXT]) + text(value.encode()))
 
 
-def request(tag: int, kind: int, pipeline: str, *rows: Row) -> bytes:
-    items = (b"\0\0" + text(b"".join(field(*pair) for pair in row.items())) for row in rows)
+def request(tag: int, kind: int, pipeline: str, *rows: Row, returning: bool = False) -> bytes:
+    head = bytes([0, returning])
+    items = (head + text(b"".join(field(*pair) for pair in row.items())) for row in rows)
     return struct.pack("=QIIBB", tag, len(rows), 0, kind, 0) + name(pipeline) + b"".join(items)
 
 

@@ -67,3 +67,16 @@ class Started(Server):
         """Of the database that --dev has started."""
         [conninfo] = re.findall(r"psql '(.*)'", self.log)
         return str(conninfo)
+
+
+def carpoold(*flags: str) -> subprocess.CompletedProcess[str]:
+    command = [binary("carpoold"), *flags]
+    return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
+
+
+def refusal(*flags: str) -> str:
+    """What --check says as it fails."""
+    result = carpoold(*flags, "--check")
+    assert result.returncode == 1, result.stderr
+    assert "Sanitizer" not in result.stderr
+    return result.stderr
