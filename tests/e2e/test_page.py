@@ -1,6 +1,8 @@
 """The page at /, in headless Chromium. CARPOOL_SCREENSHOTS names a folder for pictures of it."""
 
+import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -241,3 +243,11 @@ def test_a_bar_fills_as_its_job_moves_up_and_cancel_frees_a_place(page, server, 
         page.photograph("queue")
     beyond_a_double = "determinant ≈ -1.970071e434"
     assert before < after < wait_for_states(beyond_a_double, "cancelled", beyond_a_double) == 1
+
+
+def test_the_form_offers_every_operation(server, connect):
+    door = connect(server, "http")
+    parameters = door.request("GET", "/openapi.json").json()["components"]["parameters"]
+    script = door.request("GET", "/_/page/try.js").body.decode()
+    offered = json.loads(re.search(r"const OPS = (\[.*?\]);", script, re.DOTALL)[1])
+    assert offered == parameters["Op"]["schema"]["enum"]
