@@ -2,25 +2,17 @@
 
 import json
 import os
-import pty
 import re
 import subprocess
 
 import pytest
+from harness.cli import run
 from harness.prices import PRICES_CONFIG, PRICES_SCHEMA
-from harness.support import PATIENCE_S, binary, free_port, wait_until
+from harness.support import binary, free_port, wait_until
 
 SCHEMA = f"""{PRICES_SCHEMA}
 CREATE TABLE notes (name text PRIMARY KEY, body text);
 CREATE TABLE events (tenant text, id int, body text, PRIMARY KEY (tenant, id));
-CREATE TYPE mood AS ENUM ('calm');
-CREATE TABLE wide (
-    id uuid PRIMARY KEY, version int NOT NULL, small smallint NOT NULL, code varchar(1) NOT NULL,
-    label text UNIQUE NOT NULL, flag boolean NOT NULL, amount numeric(3,2) NOT NULL,
-    ratio float8 NOT NULL, raw bytea NOT NULL, data jsonb NOT NULL, tags text[] NOT NULL,
-    seen timestamptz NOT NULL, day date NOT NULL, host inet, mood mood,
-    temper mood NOT NULL, twice int GENERATED ALWAYS AS (small * 2) STORED);
-CREATE TABLE hosts (id bigint PRIMARY KEY, host inet NOT NULL);
 """
 CONFIG = (
     PRICES_CONFIG
@@ -28,8 +20,6 @@ CONFIG = (
   notes: {table: notes}
   frozen: {table: notes, read_only: true}
   events: {table: events, partition_by: [tenant]}
-  wide: {table: wide, version: version}
-  hosts: {table: hosts}
   lengths:
     params: {word: text, extra: integer}
     query: SELECT n, length(word) + extra AS length FROM batch
@@ -38,25 +28,9 @@ CONFIG = (
 MIB = 1 << 20
 
 
-def run(*arguments, stdin=b"", code=0, env=None):
-    """Checks the exit code, and returns standard output and standard error."""
-    done = subprocess.run(
-        [binary("carpool"), *map(str, arguments)],
-        input=stdin.encode() if isinstance(stdin, str) else stdin,
-        capture_output=True,
-        timeout=PATIENCE_S,
-        env=env,
-        check=False,
-    )
-    errors = done.stderr.decode(errors="replace")
-    assert done.returncode == code, errors
-    assert not re.search("Sanitizer|runtime error", errors), errors
-    return done.stdout.decode(), errors
-
-
 @pytest.fixture
 def carpool(server, db):
-    db.sql("TRUNCATE product_prices, notes, events, wide")
+    db.sql("TRUNCATE product_prices, notes, events")
     return lambda *arguments, **options: run("--shm", server.shm, *arguments, **options)
 
 
@@ -217,7 +191,7 @@ def test_put_stops_when_no_line_can_succeed(carpool, pipeline, status):
 def test_describe_shows_settings_and_fields(carpool):
     [prices] = parsed(carpool("describe", "prices", "--json")[0])
     assert [field["name"] for field in prices["fields"]] == ["productId", "version", "price"]
-    assert len(parsed(carpool("describe", "--json")[0])) == 7
+    assert len(parsed(carpool("describe", "--json")[0])) == 5
     text, _ = carpool("describe")
     assert re.search(r"^prices: table \S*product_prices, for reads and writes$", text, re.M)
     assert re.search(r"^  productId +bigint +key .*min=1", text, re.M)
@@ -237,59 +211,6 @@ def test_delay_sets_a_pipelines_or_a_partitions_wait(carpool):
     put("slow", code=0)
     carpool("delay", "events", "0")
     carpool("delay", "nope", "0", code=1)
-
-
-def bench(carpool, pipeline, *options, keys=20, in_flight=16, code=0):
-    sizes = ("--keys", keys, "--in-flight", in_flight, "--seconds", 0.2)
-    return json.loads(carpool("bench", pipeline, *sizes, "--json", *options, code=code)[0])
-
-
-@pytest.mark.parametrize("pipeline", ["prices", "wide"])
-def test_bench_writes_versions_above_those_of_earlier_runs(carpool, pipeline):
-    for _ in range(2):
-        report = bench(carpool, pipeline, "--write", "--yes", keys=2, in_flight=1)
-        assert report["statuses"] == {"OK": report["operations"]}
-
-
-@pytest.mark.parametrize(
-    ("pipeline", "keys"),
-    [
-        ("notes", "SELECT name FROM notes"),
-        ("events", "SELECT tenant FROM events WHERE tenant = id::text"),
-        ("wide", "SELECT ('x' || right(id::text, 12))::bit(48)::bigint::text FROM wide"),
-    ],
-)
-def test_bench_spells_the_keys_one_to_n_in_each_type(carpool, db, pipeline, keys):
-    bench(carpool, pipeline, "--write", "--yes", keys=17, in_flight=500)
-    assert {key for (key,) in db.sql(keys)} == {str(n) for n in range(1, 18)}
-    report = bench(carpool, pipeline, "--read", keys=17)
-    assert report["statuses"] == {"OK": report["operations"]}
-
-
-def test_bench_counts_misses_as_reads_and_failures_as_errors(carpool):
-    reads = bench(carpool, "prices", "--read")
-    assert (reads["errors"], list(reads["statuses"])) == (0, ["NOT_FOUND"])
-    assert reads["ops_per_second"] == pytest.approx(reads["operations"] / reads["seconds"], 0.01)
-    assert 0 < reads["p50_us"] <= reads["p99_us"] <= reads["p999_us"]
-    assert bench(carpool, "lengths", "--read")["errors"] == 0
-    merges = bench(carpool, "prices", "--write", "--yes", "--op", "merge", code=1)
-    assert (merges["errors"], merges["ops_per_second"]) == (merges["operations"], 0)
-
-
-def test_bench_names_a_field_that_it_cannot_fill(carpool):
-    assert "host, of type inet" in carpool("bench", "hosts", "--write", "--yes", code=1)[1]
-
-
-@pytest.mark.parametrize(("typed", "code", "rows"), [(b"yes\n", 0, 1), (b"\n", 2, 0)])
-def test_bench_writes_only_after_a_typed_yes(carpool, server, db, typed, code, rows):
-    arguments = ["bench", "notes", "--write", "--keys", "1", "--seconds", "0.05", "--in-flight=1"]
-    assert "--yes" in carpool(*arguments, stdin="yes\n", code=2)[1]
-    keyboard, terminal = pty.openpty()
-    with open(keyboard, "wb", buffering=0) as keys, open(terminal, "rb") as stdin:
-        keys.write(typed)
-        command = [binary("carpool"), "--shm", server.shm, *arguments]
-        assert subprocess.call(command, stdin=stdin, timeout=PATIENCE_S) == code
-    assert db.value("SELECT count(*) FROM notes") == rows
 
 
 @pytest.mark.parametrize(

@@ -5,19 +5,15 @@ import os
 import subprocess
 
 import pytest
+from harness.cli import run
 from harness.support import PATIENCE_S, binary, wait_until
-from test_cli import run
 
 SCHEMA = """
 CREATE TABLE notes (id int PRIMARY KEY, version int, body text);
-CREATE TABLE counts (id int PRIMARY KEY, version smallint);
 """
 CONFIG = """
 pipelines:
   notes: {table: notes, version: version}
-  frozen: {table: notes, read_only: true}
-  counts: {table: counts, version: version, timeout: 200ms}
-  blind: {table: counts, version: version, returns: [id]}
 """
 MIB = 1 << 20
 
@@ -96,18 +92,3 @@ def test_output_that_cannot_be_written_is_a_failure(server):
     with open("/dev/full", "wb") as full:
         done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, timeout=PATIENCE_S)
     assert (done.returncode, b"cannot write the output" in done.stderr) == (1, True)
-
-
-@pytest.mark.parametrize(
-    ("pipeline", "complaint"),
-    [("frozen", "frozen takes no writes"), ("blind", "bench must read it")],
-)
-def test_bench_says_why_it_cannot_write(carpool, pipeline, complaint):
-    assert complaint in carpool("bench", pipeline, "--write", "--yes", code=1)[1]
-
-
-def test_bench_writes_nothing_if_it_cannot_read_the_versions(carpool, db):
-    with db.holding("LOCK counts"):
-        _, errors = carpool("bench", "counts", "--write", "--yes", "--keys", 2, code=1)
-    assert "cannot read the stored versions" in errors
-    assert db.sql("TABLE counts") == []

@@ -5,9 +5,9 @@ import os
 import subprocess
 
 import pytest
+from harness.cli import run
 from harness.server import Server
 from harness.support import PATIENCE_S, binary, wait_until
-from test_cli import run
 
 TOKEN = "s3cret-0123456789abcdef0123456789"
 SCHEMA = """

@@ -8,9 +8,9 @@ import subprocess
 import pytest
 from doors import CallError, Write, statuses
 from doors.c_client import UPDATE, ClientDoor, encode_write
+from harness.cli import run
 from harness.relay import Fault, Relay
 from harness.support import PATIENCE_S, binary, free_port, wait_until
-from test_cli import run
 
 SCHEMA = """
 CREATE TABLE views (place bigint GENERATED ALWAYS AS IDENTITY, page text, amount int);

@@ -2,12 +2,12 @@
 
 import contextlib
 import signal
-import subprocess
 
 import pytest
 from doors import Write, statuses
 from harness.jobs import EFFECTS, at_gate, closed_gate, effects, ending, submit, wait_at_gate, work
 from harness.pgbouncer import pgbouncer
+from harness.plugins import build_plugin
 from harness.relay import Fault
 from harness.server import Server, run_to_exit, startup_error
 from harness.support import ROOT, wait_until
@@ -122,6 +122,20 @@ def test_shutdown_answers_watchers_and_hands_jobs_back(replica, line, db, new_id
     assert effects(db, line) == ["first", "second"]
 
 
+def test_a_job_outlasts_a_shutdown_while_the_database_is_down(replica, postgres, line, db, new_id):
+    rules = "max_running: 1, lease: 2s"
+    server, door = replica(rules)
+    with contextlib.closing(db.connect()) as gatekeeper:
+        gate = new_id()
+        gatekeeper.cursor().execute("SELECT pg_advisory_lock(%s)", [gate])
+        submit(door, line, "first", gate)
+        wait_at_gate(db, gate)
+        with postgres.down():
+            server.stop()
+    assert ending(replica(rules)[1], line, "first").state == "done"
+    assert effects(db, line) == ["first"]
+
+
 def test_a_claim_whose_answer_is_lost_costs_no_attempt(replica, relay, line, db, new_id):
     rules = "max_attempts: 1, lease: 1h"
     server, door = replica(rules)
@@ -218,12 +232,34 @@ def test_jobs_outlast_a_crash_of_the_database(replica, postgres, line, db):
     assert effects(db, line) == ["running", "queued"]
 
 
-def test_a_cancelled_plug_in_is_told_and_keeps_its_slot(start_server, connect, line, tmp_path):
-    headers = [f"-I{ROOT / folder}" for folder in ("proto", "server/backend/plugin")]
-    command = ["cc", "-shared", "-fPIC", *headers, "-xc", "-", "-o", tmp_path / "own.so"]
-    subprocess.run(command, input=STUBBORN, text=True, check=True)
-    config = f"pipelines:\n  {line}: {{plugin: {tmp_path}/own.so, jobs: {{max_running: 1}}}}"
-    door = connect(start_server(config))
+@pytest.fixture
+def stubborn(line, tmp_path):
+    """A config."""
+    library = build_plugin(STUBBORN, tmp_path)
+    return f"pipelines:\n  {line}: {{plugin: {library}, jobs: {{max_running: 1}}}}"
+
+
+def test_shutdown_waits_for_a_plug_in_and_its_job_is_run_again(
+    start_server, connect, stubborn, line, tmp_path
+):
+    server, path = start_server(stubborn), tmp_path / "running"
+    connect(server).submit_job(line, "job", {"path": str(path)})
+    wait_until(path.exists, "the job")
+    server.process.send_signal(signal.SIGTERM)
+    wait_until(path.read_text, "the plug-in to be told")
+    assert server.process.poll() is None
+    path.unlink()
+    server.wait_for_exit()
+    door = connect(start_server(stubborn))
+    wait_until(path.exists, "the job to run again")
+    path.unlink()
+    assert ending(door, line, "job").state == "done"
+
+
+def test_a_cancelled_plug_in_is_told_and_keeps_its_slot(
+    start_server, connect, stubborn, line, tmp_path
+):
+    door = connect(start_server(stubborn))
     first, second = tmp_path / "first", tmp_path / "second"
     for path in (first, second):
         door.submit_job(line, path.name, {"path": str(path)})

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import signal
 import subprocess
 import time
 from decimal import Decimal
@@ -12,6 +13,7 @@ import pytest
 from doors.door import Json, statuses
 from harness.jobs import ending
 from harness.metrics import Metrics
+from harness.plugins import build_plugin
 from harness.server import startup_error
 from harness.support import ROOT, wait_until
 
@@ -100,14 +102,7 @@ const struct carpool_plugin carpool_plugin = {CARPOOL_PLUGIN_VERSION, in, 1, out
 
 @pytest.fixture
 def config_for(tmp_path):
-    def build(source):
-        library = tmp_path / "own.so"
-        headers = [f"-I{ROOT / folder}" for folder in ("proto", "server/backend/plugin")]
-        command = ["cc", "-shared", "-fPIC", *headers, "-xc", "-", "-o", library]
-        subprocess.run(command, input=source, text=True, check=True)
-        return f"pipelines:\n  own:\n    plugin: {library}\n"
-
-    return build
+    return lambda source: f"pipelines:\n  own:\n    plugin: {build_plugin(source, tmp_path)}\n"
 
 
 def determinant(door, matrix):
@@ -269,6 +264,22 @@ def test_a_plug_in_sees_its_deadline_pass(config_for, start_server, connect, tmp
     noticed = tmp_path / "noticed"
     assert statuses(door.query("own", [str(noticed)])) == ["TIMEOUT"]
     wait_until(noticed.exists, "the plug-in to notice")
+
+
+def test_shutdown_waits_for_a_plug_in_that_its_callers_have_left(
+    config_for, start_server, connect, tmp_path
+):
+    deaf = PATIENT.replace(" && !batch->is_cancelled(batch, i)", "")
+    server, path = start_server(config_for(deaf)), tmp_path / "running"
+    door = connect(server)
+    assert statuses(door.query("own", [(str(path), "1")], 1)) == ["TIMEOUT"]
+    wait_until(path.exists, "it to run")
+    door.close()
+    server.process.send_signal(signal.SIGTERM)
+    with pytest.raises(subprocess.TimeoutExpired):
+        server.process.wait(0.5)
+    path.unlink()
+    server.wait_for_exit()
 
 
 @pytest.mark.parametrize(

@@ -191,6 +191,7 @@ def test_sigterm_finishes_what_was_admitted_and_admits_no_more(
         db.wait_for_backend("Timeout")
         server.process.send_signal(signal.SIGTERM)
         assert wait_until(refused, "a refusal") in ("UNAVAILABLE", "CANCELLED")
+        server.process.send_signal(signal.SIGTERM)  # a second one cuts nothing short
         assert server.process.poll() is None
     assert statuses(call.result()) == ["OK"] * 35
     server.wait_for_exit()
