@@ -7,15 +7,19 @@ usage="usage: deploy/install-deps.sh [--tests] [--bench]
   --tests       also what tests/run needs
   --bench       also what tests/bench/run needs"
 
+# Debian 12 has the HTTP parser only as sources, in a package that brings Node.js along.
+llhttp_package=libllhttp-dev
+! grep -qsx VERSION_CODENAME=bookworm /etc/os-release || llhttp_package=node-llhttp
+
 build_packages=(
     cmake curl dpkg-dev file gcc libc6-dev libcurl4-openssl-dev libevent-dev libgnutls28-dev
-    libgrpc-dev libhiredis-dev libjs-dygraphs liblapacke-dev libmicrohttpd-dev libpq-dev
-    libprotobuf-c-dev libsodium-dev libunistring-dev libxxhash-dev libyajl-dev libyaml-dev make
-    pkgconf postgresql protobuf-c-compiler protobuf-compiler uthash-dev zlib1g-dev
+    libgrpc-dev libhiredis-dev libjs-dygraphs liblapacke-dev libpq-dev libprotobuf-c-dev
+    libsodium-dev libunistring-dev libxxhash-dev libyajl-dev libyaml-dev make pkgconf postgresql
+    protobuf-c-compiler protobuf-compiler uthash-dev zlib1g-dev "$llhttp_package"
 )
 go_packages=(golang-github-jackc-pgx-v4-dev golang-go golang-google-grpc-dev)
 test_packages=(
-    check chromium chromium-driver clang clang-format clang-tidy eslint git iproute2
+    check chromium chromium-driver clang clang-format clang-tidy eslint gcovr git iproute2
     libclang-rt-dev man-db mypy nghttp2-client ninja-build node-typescript openssl pgbouncer
     prometheus protobuf-compiler-grpc protoc-gen-go-1-3 python3-cryptography python3-grpc-tools
     python3-grpcio python3-protobuf python3-psycopg2 python3-pytest python3-pytest-xdist

@@ -55,6 +55,10 @@ install(DIRECTORY client/examples DESTINATION ${CMAKE_INSTALL_DOCDIR}/client
         PATTERN node_modules EXCLUDE PATTERN __pycache__ EXCLUDE)
 # carpoold carries a copy of dygraphs, for its page, and so must carry the licence.
 install(FILES /usr/share/doc/libjs-dygraphs/copyright TYPE DOC RENAME copyright.dygraphs OPTIONAL)
+# Likewise llhttp, where that is built from Debian's sources.
+if(LLHTTP_SOURCES)
+  install(FILES /usr/share/doc/node-llhttp/copyright TYPE DOC RENAME copyright.llhttp OPTIONAL)
+endif()
 
 # For packages built against the libraries. CPack's own list would take the plug-in for one.
 get_target_property(soversion carpool SOVERSION)

@@ -5,24 +5,21 @@ import subprocess
 
 import pytest
 from doors.http import encode, quote
+from harness.prices import PRICES_CONFIG, PRICES_SCHEMA
 from harness.support import wait_until
 
-SCHEMA = """
-CREATE TABLE product_prices (
-    product_id bigint PRIMARY KEY, version bigint, price numeric(18,2), updated_at timestamptz);
+SCHEMA = (
+    PRICES_SCHEMA
+    + """
 CREATE TABLE notes (
     name text PRIMARY KEY, body text DEFAULT 'empty', stars integer, data json,
     "it's ""$R""\" bytea);
 CREATE TABLE stock (shop text, item integer, count integer, PRIMARY KEY (shop, item));
 """
-CONFIG = """
-pipelines:
-  prices:
-    table: product_prices
-    key: [productId]
-    version: version
-    fields: {productId: {column: product_id, min: 1}, version: {min: 1}, price: {min: 0}}
-    returns: price
+)
+CONFIG = (
+    PRICES_CONFIG
+    + """
   notes: {table: notes}
   stock: {table: stock}
   shelves: {table: stock, read_only: true}
@@ -31,6 +28,7 @@ pipelines:
     query: SELECT b.n, s.item FROM batch b JOIN stock s USING (shop)
     many: true
 """
+)
 PREFER_ROW = {"Prefer": "return=representation"}
 
 

@@ -1,8 +1,21 @@
-pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.75)
 pkg_check_modules(GNUTLS REQUIRED IMPORTED_TARGET gnutls>=3.6)
 
 add_library(front_certificates STATIC ../certificates.c)
 target_link_libraries(front_certificates PRIVATE server_config server_log PkgConfig::GNUTLS)
+
+# Debian 12 has llhttp only as sources, whose strict mode is the default from version 9 on.
+pkg_check_modules(LLHTTP QUIET IMPORTED_TARGET GLOBAL libllhttp>=9)
+if(LLHTTP_FOUND)
+  add_library(llhttp ALIAS PkgConfig::LLHTTP)
+else()
+  find_path(LLHTTP_SOURCES llhttp.c PATHS /usr/share/llhttp REQUIRED
+            DOC "The HTTP parser, from the package node-llhttp")
+  add_library(llhttp STATIC ${LLHTTP_SOURCES}/api.c ${LLHTTP_SOURCES}/http.c
+                            ${LLHTTP_SOURCES}/llhttp.c)
+  target_include_directories(llhttp SYSTEM PUBLIC ${LLHTTP_SOURCES}/../include/llhttp)
+  target_compile_definitions(llhttp PUBLIC LLHTTP_STRICT_MODE=1)
+  target_compile_options(llhttp PRIVATE -w)
+endif()
 
 # The page's files become string literals.
 find_file(DYGRAPHS_JS dygraph.min.js PATHS /usr/share/javascript/dygraphs REQUIRED
@@ -17,7 +30,9 @@ foreach(path ${page_paths} ${DYGRAPHS_JS})
 endforeach()
 configure_file(page.c.in page.c @ONLY)
 
-add_library(front_http STATIC connections.c door.c exchange.c guard.c head.c listener.c openapi.c
-                              reply.c route.c tls.c ${CMAKE_CURRENT_BINARY_DIR}/page.c)
-target_link_libraries(front_http PRIVATE front_certificates proto_json server_engine server_ops
-                                         PkgConfig::GNUTLS PkgConfig::MICROHTTPD Threads::Threads)
+add_library(front_http STATIC code.c door.c exchange.c guard.c head.c listener.c openapi.c output.c
+                              parser.c peer.c peers.c reply.c route.c stream.c tls.c
+                              ${CMAKE_CURRENT_BINARY_DIR}/page.c)
+target_link_libraries(front_http PUBLIC llhttp
+                                 PRIVATE front_certificates proto_json server_engine server_ops
+                                         PkgConfig::GNUTLS Threads::Threads)

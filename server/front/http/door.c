@@ -6,16 +6,17 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "server/core/memory.h"
-#include "server/front/http/connections.h"
+#include "server/front/http/peers.h"
 #include "server/front/http/tls.h"
 #include "server/ops/clock.h"
 #include "server/ops/log.h"
 
 enum {
-    EVENTS_PER_TURN = 64,
+    EVENTS_PER_TURN = 256,
     ACCEPTS_PER_TURN = 64,
     ACCEPT_PAUSE_MS = 100,
     /* At shutdown: how long a request that is already on its way has to arrive and be refused. */
@@ -25,12 +26,13 @@ enum {
 struct http_door {
     struct listener listener;
     struct service service;
-    struct connections connections;
+    struct peers peers;
     int epoll_fd;
     int wake_fd;
     int64_t accept_again_ms; /* 0 unless accepting is paused */
     bool has_warned;         /* that accepting fails, and it has not worked since */
-    int64_t last_call_ms;    /* set once it is stopping */
+    bool is_stopping;
+    int64_t last_call_ms; /* set once it is stopping */
     pthread_t thread;
     atomic_bool must_stop;  /* answer what is admitted, then end */
     atomic_bool must_close; /* end now */
@@ -77,10 +79,7 @@ static void resume_accepting_if_due(struct http_door *door, int64_t now_ms)
 static void accept_connections(struct http_door *door, int64_t now_ms)
 {
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
-        struct sockaddr_storage peer;
-        socklen_t size = sizeof peer;
-        const int fd = accept4(door->listener.fd, (struct sockaddr *)&peer, &size,
-                               SOCK_NONBLOCK | SOCK_CLOEXEC);
+        const int fd = accept4(door->listener.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd < 0) {
             if (errno != EAGAIN && errno != ECONNABORTED) {
                 pause_accepting(door, now_ms);
@@ -88,14 +87,14 @@ static void accept_connections(struct http_door *door, int64_t now_ms)
             return;
         }
         door->has_warned = false;
-        connections_add(&door->connections, fd, (struct sockaddr *)&peer, size);
+        peers_add(&door->peers, fd);
     }
 }
 
 /* Closing the listener would reset the connections that wait in its backlog. */
 static void begin_stopping(struct http_door *door, int64_t now_ms)
 {
-    door->service.is_stopping = true;
+    door->is_stopping = true;
     door->last_call_ms = now_ms + LAST_CALL_MS;
     accept_connections(door, now_ms);
     listener_stop(&door->listener);
@@ -106,33 +105,31 @@ static int turn(struct http_door *door, int sleep_ms)
 {
     struct epoll_event events[EVENTS_PER_TURN];
     const int count = epoll_wait(door->epoll_fd, events, EVENTS_PER_TURN, sleep_ms);
-    const int64_t now_ms = clock_us(CLOCK_MONOTONIC) / 1000;
+    const int64_t now_ms = clock_now_ms();
     door->service.now_ms = now_ms;
     door->service.is_leaving = engine_is_leaving(door->service.engine);
     for (int i = 0; i < count; i++) {
         if (events[i].data.ptr == &door->listener) {
             accept_connections(door, now_ms);
         } else if (events[i].data.ptr != NULL) {
-            connection_notice(events[i].data.ptr);
+            peers_notice(&door->peers, events[i].data.ptr, events[i].events);
         }
     }
-    if (door->must_stop && !door->service.is_stopping) {
+    if (door->must_stop && !door->is_stopping) {
         begin_stopping(door, now_ms);
     }
     resume_accepting_if_due(door, now_ms);
-    service_collect(&door->service);
-    const int next_ms = connections_turn(&door->connections, now_ms);
-    handover_flush(door->service.handover);
+    const int next_ms = peers_turn(&door->peers);
     const bool is_later = next_ms < 0 || next_ms > ACCEPT_PAUSE_MS;
-    const bool has_timer = door->accept_again_ms != 0 || door->service.is_stopping;
+    const bool has_timer = door->accept_again_ms != 0 || door->is_stopping;
     return has_timer && is_later ? ACCEPT_PAUSE_MS : next_ms;
 }
 
 static bool is_done(const struct http_door *door)
 {
     const struct service *service = &door->service;
-    return service->is_stopping && service->owed_count == 0 && service->call_count == 0 &&
-           (door->connections.count == 0 || service->now_ms >= door->last_call_ms);
+    return door->is_stopping && service->sending_count == 0 && service->call_count == 0 &&
+           (door->peers.count == 0 || service->now_ms >= door->last_call_ms);
 }
 
 static void *serve(void *context)
@@ -141,24 +138,20 @@ static void *serve(void *context)
     for (int sleep_ms = -1; !is_done(door) && !door->must_close;) {
         sleep_ms = turn(door, sleep_ms);
     }
-    /* If the engine's patience ran out, its last answers get one chance: a turn to be queued, and
-     * one to be sent. */
-    for (int i = 0; i < 2 && !is_done(door); i++) {
+    /* If the engine's patience ran out, its last answers get one chance to be sent. */
+    if (!is_done(door)) {
         turn(door, 0);
     }
-    connections_close(&door->connections);
-    handover_flush(door->service.handover);
-    service_collect(&door->service);
+    peers_close(&door->peers);
     handover_finish(door->service.handover);
     return NULL;
 }
 
 static void door_free(struct http_door *door)
 {
-    connections_close(&door->connections);
-    tls_close(door->connections.tls);
+    tls_close(door->peers.tls);
     handover_close(door->service.handover);
-    service_free(&door->service);
+    buffer_free(&door->service.scratch);
     listener_free(&door->listener);
     close(door->epoll_fd);
     close(door->wake_fd);
@@ -170,12 +163,11 @@ static bool start(struct http_door *door)
 {
     door->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     door->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    door->connections.service = &door->service;
-    door->connections.epoll_fd = door->epoll_fd;
-    const int work_fd = connections_open(&door->connections);
+    door->peers.service = &door->service;
+    door->peers.epoll_fd = door->epoll_fd;
+    peers_open(&door->peers);
     /* Edge-triggered, the eventfd reports every write and never needs reading. */
-    if (work_fd < 0 || !watch(door, work_fd, EPOLLIN, NULL) ||
-        !watch(door, door->wake_fd, EPOLLIN | EPOLLET, NULL) ||
+    if (!watch(door, door->wake_fd, EPOLLIN | EPOLLET, NULL) ||
         !watch(door, door->listener.fd, EPOLLIN, &door->listener)) {
         return false;
     }
@@ -213,8 +205,8 @@ struct http_door *http_door_open(struct engine *engine, const struct config *con
     const struct handover_hooks hooks = {.wake = wake, .stop = ask_to_stop, .context = door};
     door->listener = listener;
     door->listener.has_tls = tls != NULL;
-    door->connections = (struct connections){
-        .tls = tls, .max_age_ms = (config->listen.max_connection_age_us + 999) / 1000};
+    door->peers = (struct peers){.tls = tls,
+                                 .max_age_ms = (config->listen.max_connection_age_us + 999) / 1000};
     door->service = (struct service){
         .engine = engine,
         .handover = handover_open(engine, DOOR_HTTP, hooks),

@@ -3,38 +3,32 @@
 #include <assert.h>
 
 #include "server/core/memory.h"
+#include "server/front/bearer.h"
 #include "server/front/http/guard.h"
+#include "server/front/http/recycle.h"
 #include "server/front/http/route.h"
+#include "server/front/limits.h"
 #include "server/ops/metrics.h"
 
 enum {
-    /* Being asked this often costs about as much as being suspended once. */
-    LINGER_TURNS = 32,
-    /* Over all connections. What is small always fits, so large callers cannot starve the rest. */
-    BUDGET_BYTES = 256 << 20,
+    /* What is small always fits, so large callers cannot starve the rest. */
     SMALL_BYTES = 16 << 10,
-    /* Beyond the budget, for the metrics alone: they are needed most when it is spent. */
+    /* Beyond the door's limit, for the metrics alone: they are needed most when it is reached. */
     METRICS_RESERVE_BYTES = 16 << 20,
-    KEPT_BYTES = 1 << 10,
-    /* libmicrohttpd cannot reply in mid-body, so a refused body is skipped, but only this far. */
-    MAX_SKIPPED_BYTES = 4 * CARPOOL_MAX_REQUEST_BYTES,
 };
 
 static void enter(struct exchange *exchange, enum phase phase)
 {
     struct service *service = exchange->service;
-    service->lingering_count -= exchange->phase == PHASE_LINGERING;
-    service->lingering_count += phase == PHASE_LINGERING;
-    service->owed_count -= exchange->phase >= PHASE_LINGERING;
-    service->owed_count += phase >= PHASE_LINGERING;
-    service->made_progress = service->made_progress || phase != PHASE_LINGERING;
+    service->sending_count -= exchange->phase == PHASE_SENDING;
+    service->sending_count += phase == PHASE_SENDING;
     exchange->phase = phase;
-    exchange->has_advanced = true;
+    exchange->since_ms = service->now_ms;
 }
 
 static bool fits(const struct service *service, size_t size)
 {
-    return size <= SMALL_BYTES || service->held_bytes + size <= BUDGET_BYTES;
+    return size <= SMALL_BYTES || service->held_bytes + size <= LIMIT_DOOR_BYTES;
 }
 
 static void hold(struct exchange *exchange, size_t size)
@@ -43,18 +37,9 @@ static void hold(struct exchange *exchange, size_t size)
     exchange->held_bytes = size;
 }
 
-/* Keeps only the little that the usual request needs. */
-static void recycle(struct buffer *buffer)
-{
-    if (buffer->capacity > KEPT_BYTES) {
-        buffer_free(buffer);
-    }
-    buffer_clear(buffer);
-}
-
 static void drop_body(struct exchange *exchange)
 {
-    recycle(&exchange->body);
+    parser_drop_body(&exchange->parser);
     hold(exchange, 0);
 }
 
@@ -64,65 +49,33 @@ static void refuse_for_memory(struct exchange *exchange)
                "too many large requests and answers are under way; not applied, safe to resend");
 }
 
-static void refuse_for_size(struct exchange *exchange)
+static void begin_sending(struct exchange *exchange)
 {
-    reply_fail(&exchange->reply, CARPOOL_TOO_LARGE, "a body is at most %d MiB; send several",
-               CARPOOL_MAX_REQUEST_BYTES >> 20);
-}
-
-static void add_header(struct MHD_Response *response, bool applies, const char *name,
-                       const char *value)
-{
-    memory_require(!applies || MHD_add_response_header(response, name, value) == MHD_YES);
-}
-
-/* Borrows the reply's body. */
-static struct MHD_Response *make_response(const struct reply *reply, bool is_last)
-{
-    memory_require(!reply->body.failed);
-    const bool is_page = reply->file != NULL;
-    const struct carpool_text body = is_page ? reply->file->contents : buffer_text(&reply->body);
-    struct MHD_Response *response =
-        MHD_create_response_from_buffer(body.size, (void *)body.data, MHD_RESPMEM_PERSISTENT);
-    memory_require(response != NULL);
-    const bool may_pass =
-        reply->status == CARPOOL_OVERLOADED || reply->status == CARPOOL_UNAVAILABLE;
-    add_header(response, reply->content_type != NULL, "Content-Type", reply->content_type);
-    add_header(response, reply->shows_status, "Carpool-Status", carpool_status_name(reply->status));
-    add_header(response, reply->code == MHD_HTTP_METHOD_NOT_ALLOWED, "Allow", reply->allow);
-    add_header(response, reply->code == MHD_HTTP_UNAUTHORIZED, "WWW-Authenticate",
-               "Bearer realm=\"Carpool\"");
-    add_header(response, may_pass, "Retry-After", "1");
-    add_header(response, is_page, "Content-Security-Policy", PAGE_SECURITY_POLICY);
-    add_header(response, is_page, "X-Content-Type-Options", "nosniff");
-    add_header(response, is_page, "Cache-Control", "no-cache");
-    add_header(response, is_last, "Connection", "close");
-    return response;
-}
-
-static bool send_reply(struct exchange *exchange)
-{
-    struct service *service = exchange->service;
-    const struct reply *reply = &exchange->reply;
-    const bool is_last = service->is_leaving || service->now_ms >= exchange->retire_ms;
-    const bool is_shared = reply->code == MHD_HTTP_NO_CONTENT && !is_last;
-    struct MHD_Response *response = is_shared ? service->no_content[reply->status] : NULL;
-    if (response == NULL) {
-        response = make_response(reply, is_last);
-    }
+    const struct service *service = exchange->service;
+    const struct head *head = &exchange->parser.head;
+    exchange->is_last = exchange->is_last || head->is_last || service->is_leaving ||
+                        service->now_ms >= exchange->retire_ms;
+    output_put_reply(&exchange->output, &exchange->reply, head, exchange->is_last);
     enter(exchange, PHASE_SENDING);
-    const bool queued = MHD_queue_response(exchange->connection, reply->code, response) == MHD_YES;
-    if (is_shared) {
-        service->no_content[reply->status] = response;
-    } else {
-        MHD_destroy_response(response);
-    }
-    return queued;
 }
 
-static void check_head(struct exchange *exchange, uint64_t body_bytes)
+/* The functions that check a request are false once they have put a refusal in the reply. */
+static bool check_body_size(struct exchange *exchange, uint64_t size)
 {
-    const struct head *head = &exchange->head;
+    hold(exchange, 0);
+    if (size > CARPOOL_MAX_REQUEST_BYTES) {
+        reply_fail(&exchange->reply, CARPOOL_TOO_LARGE, "a body is at most %d MiB; send several",
+                   CARPOOL_MAX_REQUEST_BYTES >> 20);
+    } else if (!fits(exchange->service, size)) {
+        refuse_for_memory(exchange);
+    }
+    hold(exchange, exchange->parser.body.size);
+    return exchange->reply.code == CODE_NONE;
+}
+
+static bool check_head(struct exchange *exchange)
+{
+    const struct head *head = &exchange->parser.head;
     struct reply *reply = &exchange->reply;
     const char *foreign = guard_check(exchange->service->listener, head);
     if (exchange->lacks_certificate && !route_is_probe(head)) {
@@ -131,58 +84,18 @@ static void check_head(struct exchange *exchange, uint64_t body_bytes)
         reply_fail(reply, CARPOOL_DENIED, "%s", foreign);
     } else if (head->repeated_header != NULL) {
         reply_fail(reply, CARPOOL_INVALID, "the %s header is repeated", head->repeated_header);
-    } else if (head_has(head, HEADER_TRANSFER_ENCODING) &&
-               (!head_is(head, HEADER_TRANSFER_ENCODING, "chunked") ||
-                head_has(head, HEADER_CONTENT_LENGTH))) {
-        reply_fail(reply, CARPOOL_INVALID,
-                   "Transfer-Encoding may only be chunked, and not beside Content-Length");
     } else if (head_has(head, HEADER_CONTENT_ENCODING) &&
                !head_is(head, HEADER_CONTENT_ENCODING, "identity")) {
-        reply_refuse(reply, MHD_HTTP_UNSUPPORTED_MEDIA_TYPE,
+        reply_refuse(reply, CODE_WRONG_MEDIA_TYPE,
                      "Content-Encoding is not supported; send the body uncompressed");
-    } else if (body_bytes > CARPOOL_MAX_REQUEST_BYTES) {
-        refuse_for_size(exchange);
-    } else if (!fits(exchange->service, body_bytes)) {
-        refuse_for_memory(exchange);
     }
+    return reply->code == CODE_NONE &&
+           check_body_size(exchange, parser_awaited_bytes(&exchange->parser));
 }
 
-/* A reply at this point spares the client its body, and ends the connection. */
-static bool take_head(struct exchange *exchange, const char *method, const char *path)
+static struct credential credential_in(const struct exchange *exchange)
 {
-    head_read(&exchange->head, exchange->connection, method, path);
-    uint64_t body_bytes = 0;
-    const bool has_length = head_number(&exchange->head, HEADER_CONTENT_LENGTH, &body_bytes);
-    check_head(exchange, body_bytes);
-    if (exchange->reply.code != 0) {
-        exchange->has_unread_body =
-            has_length || head_has(&exchange->head, HEADER_TRANSFER_ENCODING);
-        return send_reply(exchange);
-    }
-    enter(exchange, PHASE_BODY);
-    return true;
-}
-
-static bool take_upload(struct exchange *exchange, struct carpool_text upload)
-{
-    exchange->service->made_progress = true;
-    exchange->received_bytes += upload.size;
-    hold(exchange, 0);
-    if (exchange->reply.code != 0) {
-        return exchange->received_bytes <= MAX_SKIPPED_BYTES;
-    }
-    if (exchange->received_bytes > CARPOOL_MAX_REQUEST_BYTES) {
-        refuse_for_size(exchange);
-        drop_body(exchange);
-    } else if (!fits(exchange->service, exchange->received_bytes)) {
-        refuse_for_memory(exchange);
-        drop_body(exchange);
-    } else {
-        buffer_append(&exchange->body, upload.data, upload.size);
-        memory_require(!exchange->body.failed);
-        hold(exchange, exchange->body.size);
-    }
-    return true;
+    return bearer_credential(exchange->parser.head.headers[HEADER_AUTHORIZATION]);
 }
 
 static void submit(struct exchange *exchange)
@@ -196,11 +109,12 @@ static void submit(struct exchange *exchange)
         return;
     }
     call->context = exchange;
-    call->credential = credential_of(head_token(&exchange->head));
+    call->credential = credential_in(exchange);
     exchange->call = call;
     service->held_bytes += call->size_bytes;
     service->call_count++;
     handover_submit(service->handover, call);
+    enter(exchange, PHASE_CALLING);
 }
 
 static void show_readiness(struct exchange *exchange)
@@ -217,11 +131,11 @@ static void show_readiness(struct exchange *exchange)
 static void show_metrics(struct exchange *exchange)
 {
     const struct service *service = exchange->service;
-    if (service->held_bytes > BUDGET_BYTES + METRICS_RESERVE_BYTES) {
+    if (service->held_bytes > LIMIT_DOOR_BYTES + METRICS_RESERVE_BYTES) {
         refuse_for_memory(exchange);
         return;
     }
-    const struct credential credential = credential_of(head_token(&exchange->head));
+    const struct credential credential = credential_in(exchange);
     switch (metrics_show(service->metrics, service->handover, &credential, &exchange->reply.body)) {
     case METRICS_SHOWN:
         reply_succeed(&exchange->reply, METRICS_CONTENT_TYPE);
@@ -236,13 +150,12 @@ static void show_metrics(struct exchange *exchange)
     }
 }
 
-/* Leaves the exchange with either a call or a reply. */
 static void dispatch(struct exchange *exchange)
 {
     struct buffer *record = &exchange->service->scratch;
-    const enum destination destination =
-        route_request(exchange->service->config, &exchange->head, buffer_text(&exchange->body),
-                      record, &exchange->view, &exchange->reply);
+    const enum destination destination = route_request(
+        exchange->service->config, &exchange->parser.head, buffer_text(&exchange->parser.body),
+        record, &exchange->view, &exchange->reply);
     drop_body(exchange);
     if (destination == DESTINATION_ENGINE) {
         submit(exchange);
@@ -252,44 +165,55 @@ static void dispatch(struct exchange *exchange)
         show_metrics(exchange);
     }
     buffer_clear(record);
-}
-
-static bool take_end_of_body(struct exchange *exchange)
-{
-    if (exchange->reply.code == 0) {
-        dispatch(exchange);
-    }
     if (exchange->call == NULL) {
-        return send_reply(exchange);
+        begin_sending(exchange);
     }
-    exchange->lingered_turns = 0;
-    enter(exchange, PHASE_LINGERING);
-    return true;
 }
 
-void exchange_begin(struct exchange *exchange)
+/* With the rest of the request unread, there is no telling where the next would begin. */
+static void refuse_midway(struct exchange *exchange)
 {
-    enter(exchange, PHASE_HEAD);
+    drop_body(exchange);
+    exchange->is_last = true;
+    begin_sending(exchange);
 }
 
-bool exchange_continue(struct exchange *exchange, const char *method, const char *path,
-                       struct carpool_text upload)
+void exchange_open(struct exchange *exchange, struct service *service, int64_t retire_ms)
 {
-    switch (exchange->phase) {
-    case PHASE_HEAD:
-        return take_head(exchange, method, path);
-    case PHASE_BODY:
-        return upload.size > 0 ? take_upload(exchange, upload) : take_end_of_body(exchange);
-    case PHASE_LINGERING:
-        if (++exchange->lingered_turns >= LINGER_TURNS) {
-            MHD_suspend_connection(exchange->connection);
-            enter(exchange, PHASE_SUSPENDED);
-        }
-        return true;
-    case PHASE_ANSWERED:
-        return send_reply(exchange);
-    default:
-        return true;
+    *exchange = (struct exchange){.service = service, .retire_ms = retire_ms};
+    parser_reset(&exchange->parser);
+    enter(exchange, PHASE_IDLE);
+}
+
+void exchange_take(struct exchange *exchange, struct carpool_text *input)
+{
+    struct parser *parser = &exchange->parser;
+    enum parsed parsed = parser_take(parser, input, &exchange->reply);
+    const bool has_new_head = parsed == PARSED_HEAD;
+    if (has_new_head) {
+        parsed = check_head(exchange) ? parser_take(parser, input, &exchange->reply) : PARSED_FAULT;
+    }
+    if (parsed == PARSED_FAULT || !check_body_size(exchange, parser->body.size)) {
+        refuse_midway(exchange);
+    } else if (parsed == PARSED_REQUEST) {
+        dispatch(exchange);
+    } else if (has_new_head && parser->head.wants_continue) {
+        output_put_continue(&exchange->output);
+        enter(exchange, PHASE_RECEIVING);
+    } else if (has_new_head || (exchange->phase == PHASE_IDLE && parser->has_target)) {
+        enter(exchange, PHASE_RECEIVING);
+    }
+}
+
+void exchange_sent(struct exchange *exchange, size_t size)
+{
+    output_advance(&exchange->output, size);
+    if (exchange->phase == PHASE_SENDING && exchange->output.unsent.size == 0) {
+        hold(exchange, 0);
+        recycle(&exchange->reply.body);
+        exchange->reply = (struct reply){.body = exchange->reply.body};
+        parser_reset(&exchange->parser);
+        enter(exchange, exchange->is_last ? PHASE_OVER : PHASE_IDLE);
     }
 }
 
@@ -300,25 +224,17 @@ void exchange_cancel(struct exchange *exchange)
     }
 }
 
-void exchange_end(struct exchange *exchange)
+void exchange_close(struct exchange *exchange)
 {
     if (exchange->call != NULL) {
         exchange_cancel(exchange);
         exchange->call->context = NULL;
-        exchange->call = NULL;
     }
-    drop_body(exchange);
-    recycle(&exchange->reply.body);
-    exchange->reply = (struct reply){.body = exchange->reply.body};
-    exchange->received_bytes = 0;
-    enter(exchange, PHASE_IDLE);
-}
-
-void exchange_free(struct exchange *exchange)
-{
-    exchange_end(exchange);
-    buffer_free(&exchange->body);
+    hold(exchange, 0);
+    enter(exchange, PHASE_OVER);
+    parser_free(&exchange->parser);
     buffer_free(&exchange->reply.body);
+    output_free(&exchange->output);
 }
 
 /* With no room for the whole answer a read is refused. A write has happened and must say so. */
@@ -344,31 +260,20 @@ static void show_answer(struct exchange *exchange, const struct call *call)
     buffer_clear(&service->scratch);
 }
 
-void service_collect(struct service *service)
+struct exchange *service_collect(struct service *service)
 {
+    struct exchange *exchange = NULL;
     struct call *call = NULL;
-    while ((call = handover_collect(service->handover)) != NULL) {
-        struct exchange *exchange = call->context;
+    while (exchange == NULL && (call = handover_collect(service->handover)) != NULL) {
+        exchange = call->context;
         service->held_bytes -= call->size_bytes;
         service->call_count--;
         if (exchange != NULL) {
             exchange->call = NULL;
             show_answer(exchange, call);
-            if (exchange->phase == PHASE_SUSPENDED) {
-                MHD_resume_connection(exchange->connection);
-            }
-            enter(exchange, PHASE_ANSWERED);
+            begin_sending(exchange);
         }
         call_free(call);
     }
-}
-
-void service_free(struct service *service)
-{
-    for (size_t i = 0; i < CARPOOL_STATUS_COUNT; i++) {
-        if (service->no_content[i] != NULL) {
-            MHD_destroy_response(service->no_content[i]);
-        }
-    }
-    buffer_free(&service->scratch);
+    return exchange;
 }

@@ -1,17 +1,11 @@
-/* One request after another on a connection: its body in, its call to the engine and back, its
- * reply out. The door's thread only.
- *
- * Suspending a connection costs libmicrohttpd two system calls and an extra event, as much as the
- * request's own recv and send. Most calls are answered within a few turns, so an exchange first
- * lingers: it stays active, and libmicrohttpd asks it for its reply at each turn. */
+/* One request after another on a connection: its bytes in, its call to the engine and back, its
+ * reply's bytes out. It does no I/O. The door's thread only. */
 #pragma once
 
-#include <microhttpd.h>
-
 #include "server/engine/handover.h"
-#include "server/front/http/head.h"
 #include "server/front/http/listener.h"
-#include "server/front/http/reply.h"
+#include "server/front/http/output.h"
+#include "server/front/http/parser.h"
 
 struct config;
 struct metrics;
@@ -26,62 +20,51 @@ struct service {
     const struct listener *listener;
     int64_t now_ms;  /* as of this turn */
     bool is_leaving; /* every reply ends its connection */
-    bool is_stopping;
 
-    bool made_progress;     /* some exchange has moved on; the door clears it */
-    size_t lingering_count; /* exchanges */
-    size_t owed_count;      /* exchanges whose request is whole and whose reply has not left */
-    size_t call_count;      /* with the engine, also those whose callers have gone */
-    size_t held_bytes;      /* in bodies, calls and replies */
+    size_t sending_count; /* exchanges */
+    size_t call_count;    /* with the engine, also those whose callers have gone */
+    size_t held_bytes;    /* in bodies, calls and replies */
     struct buffer scratch;
-    struct MHD_Response *no_content[CARPOOL_STATUS_COUNT]; /* each made when first needed */
 };
 
 enum phase {
     PHASE_IDLE,
-    PHASE_HEAD,
-    PHASE_BODY,
-    PHASE_LINGERING,
-    PHASE_SUSPENDED,
-    PHASE_ANSWERED,
+    PHASE_RECEIVING,
+    PHASE_CALLING,
     PHASE_SENDING,
+    PHASE_OVER, /* the connection's last reply has left */
 };
 
-/* Starts zeroed, but for the first three members. */
 struct exchange {
     struct service *service;
-    struct MHD_Connection *connection;
     int64_t retire_ms;      /* from then on a reply ends the connection */
-    bool lacks_certificate; /* under mutual TLS; set before the first request */
+    bool lacks_certificate; /* under mutual TLS; for the connection to set */
     enum phase phase;
-    bool has_advanced;    /* set at each change of phase, for whoever watches for stalls to clear */
-    bool has_unread_body; /* it was refused at its head, and the client may still be sending */
-    uint32_t lingered_turns;
-    size_t received_bytes;
+    int64_t since_ms; /* when the phase began */
+    bool is_last;     /* this reply ends the connection */
     size_t held_bytes;
-    struct call *call; /* while it lingers or is suspended */
+    struct parser parser;
+    struct call *call; /* in PHASE_CALLING */
     enum view view;
-    struct head head;
-    struct buffer body;
     struct reply reply;
+    struct output output;
 };
 
-/* A request's first line has arrived. */
-void exchange_begin(struct exchange *exchange);
+/* The exchange must not move. */
+void exchange_open(struct exchange *exchange, struct service *service, int64_t retire_ms);
 
-/* libmicrohttpd's access handler. False closes the connection. */
-bool exchange_continue(struct exchange *exchange, const char *method, const char *path,
-                       struct carpool_text upload);
+/* While it is idle or receiving, and has nothing unsent. Advances `input`, and leaves some of it
+ * only on moving to a later phase. */
+void exchange_take(struct exchange *exchange, struct carpool_text *input);
 
-/* The caller has gone. The call is still answered. */
+/* The first `size` bytes of `output.unsent` have left. */
+void exchange_sent(struct exchange *exchange, size_t size);
+
+/* The caller seems to have gone. The call is still answered. Repeats are harmless. */
 void exchange_cancel(struct exchange *exchange);
 
-/* The reply has left, or never will. Ready for the next request. Repeats are harmless. */
-void exchange_end(struct exchange *exchange);
+/* In any phase. */
+void exchange_close(struct exchange *exchange);
 
-void exchange_free(struct exchange *exchange);
-
-/* Gives each call that the engine has answered to its exchange. */
-void service_collect(struct service *service);
-
-void service_free(struct service *service);
+/* The next exchange whose call the engine has answered, now in PHASE_SENDING, or NULL. */
+struct exchange *service_collect(struct service *service);

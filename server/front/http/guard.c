@@ -16,8 +16,7 @@ static struct carpool_text without_port(struct carpool_text authority)
 static bool is_local_host(const struct listener *listener, struct carpool_text authority)
 {
     const struct carpool_text host = without_port(authority);
-    return loopback_is_host(host) || (host.size == strlen(listener->host) &&
-                                      strncasecmp(host.data, listener->host, host.size) == 0);
+    return loopback_is_host(host) || text_equal_in_any_case(host, text_of(listener->host));
 }
 
 static bool is_origin_of_host(const struct head *head, const char *scheme)

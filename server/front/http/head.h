@@ -3,10 +3,7 @@
 
 #include "proto/carpool_types.h"
 
-struct MHD_Connection;
-
 enum {
-    /* libmicrohttpd's memory for one connection, which it zeroes after every request. */
     MAX_HEAD_BYTES = 16 << 10,
 };
 
@@ -42,9 +39,13 @@ enum header {
 
 struct head {
     enum method method;
+    bool wants_no_body; /* the method is HEAD */
+    bool is_http_1_0;
+    bool is_last;                              /* the connection ends with its reply */
     const char *path;                          /* still percent-encoded */
     struct carpool_text headers[HEADER_COUNT]; /* `data` is NULL if it was not sent */
     const char *repeated_header;               /* the name of one that was sent twice, or NULL */
+    bool wants_continue;                       /* Expect: 100-continue */
     bool wants_row;                            /* Prefer: return=representation */
     bool wants_fresh;                          /* Cache-Control: no-cache */
     const char *watch;                         /* ?watch, with any value, or NULL */
@@ -52,8 +53,11 @@ struct head {
     const char *stray_argument;                /* any other name after the "?", or NULL */
 };
 
-void head_read(struct head *head, struct MHD_Connection *connection, const char *method,
-               const char *path);
+/* `strings` is a name and a value for each header, each ended by a NUL. */
+void head_read_headers(struct head *head, struct carpool_text strings);
+
+/* After the headers. Cuts `target` up in place. */
+void head_read_target(struct head *head, char *target);
 
 static inline bool head_has(const struct head *head, enum header header)
 {
@@ -62,9 +66,6 @@ static inline bool head_has(const struct head *head, enum header header)
 
 /* Whether the header is `value`, in any case. */
 bool head_is(const struct head *head, enum header header, const char *value);
-
-/* The Bearer token. Empty if there is none. */
-struct carpool_text head_token(const struct head *head);
 
 /* False unless the header is all digits. A number too large to hold becomes UINT64_MAX. */
 [[nodiscard]] bool head_number(const struct head *head, enum header header, uint64_t *number);

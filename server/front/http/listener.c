@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "proto/text.h"
+#include "server/config/config.h"
 #include "server/core/loopback.h"
 #include "server/core/memory.h"
 #include "server/ops/log.h"
@@ -51,16 +52,13 @@ static void learn_place(struct listener *listener)
 /* NULL, or the cause. */
 static const char *listen_on(struct listener *listener, const char *address)
 {
-    const char *colon = strrchr(address, ':');
-    if (colon == NULL || colon == address) {
-        return "it is not HOST:PORT";
-    }
-    const int brackets = address[0] == '[' && colon[-1] == ']';
-    listener->host =
-        memory_printf("%.*s", (int)(colon - address) - 2 * brackets, address + brackets);
+    const struct carpool_text host = config_host_of(address);
+    const char *port = host.data + host.size + 1;
+    const int brackets = text_starts_with(host, "[") && host.data[host.size - 1] == ']';
+    listener->host = memory_printf("%.*s", (int)host.size - 2 * brackets, host.data + brackets);
     const struct addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
     struct addrinfo *found = NULL;
-    const int failure = getaddrinfo(listener->host, colon + 1, &hints, &found);
+    const int failure = getaddrinfo(listener->host, port, &hints, &found);
     if (failure != 0) {
         return gai_strerror(failure);
     }

@@ -1,29 +1,26 @@
 #include "server/front/http/reply.h"
 
-#include <microhttpd.h>
 #include <stdarg.h>
 #include <stdio.h>
 
 #include "proto/json_write.h"
 #include "proto/text.h"
-#include "server/core/access.h"
+#include "server/front/bearer.h"
 #include "server/front/http/openapi.h"
 
-#define HTTP_CODE(name, code, meaning) code,
-static const unsigned http_codes[] = {CARPOOL_STATUSES(HTTP_CODE)};
+#define HTTP_CODE(name, code, ...) code,
+static const enum code http_codes[] = {CARPOOL_STATUSES(HTTP_CODE)};
 
 enum {
     DETAIL_BYTES = 400,
 };
 
-static unsigned code_of(const struct carpool_outcome *outcome)
+static enum code code_of(const struct carpool_outcome *outcome)
 {
-    const bool lacks_identity =
-        outcome->status == CARPOOL_DENIED && text_is(outcome->sqlstate, SQLSTATE_NO_IDENTITY);
-    return lacks_identity ? MHD_HTTP_UNAUTHORIZED : http_codes[outcome->status];
+    return bearer_is_wanted(outcome) ? CODE_UNAUTHORIZED : http_codes[outcome->status];
 }
 
-static void begin(struct reply *reply, unsigned code, const char *content_type)
+static void begin(struct reply *reply, enum code code, const char *content_type)
 {
     reply->code = code;
     reply->content_type = content_type;
@@ -31,19 +28,20 @@ static void begin(struct reply *reply, unsigned code, const char *content_type)
 
 void reply_succeed(struct reply *reply, const char *content_type)
 {
-    begin(reply, MHD_HTTP_OK, content_type);
+    begin(reply, CODE_OK, content_type);
 }
 
 /* Leaves the object open for more members. */
-static void begin_problem(struct reply *reply, unsigned code, const struct carpool_outcome *outcome)
+static void begin_problem(struct reply *reply, enum code code,
+                          const struct carpool_outcome *outcome)
 {
     struct buffer *out = &reply->body;
     begin(reply, code, PROBLEM_CONTENT_TYPE);
     reply->status = outcome->status;
     reply->shows_status = true;
     buffer_clear(out);
-    buffer_printf(out, "{\"title\":\"%s\",\"status\":%u,\"code\":\"%s\"",
-                  MHD_get_reason_phrase_for(code), code, carpool_status_name(outcome->status));
+    buffer_printf(out, "{\"title\":\"%s\",\"status\":%u,\"code\":\"%s\"", code_reason(code), code,
+                  carpool_status_name(outcome->status));
     const struct carpool_text meaning = text_of(carpool_status_meaning(outcome->status));
     json_put_optional_member(out, "detail", outcome->message.size > 0 ? outcome->message : meaning);
     json_put_optional_member(out, "field", outcome->field);
@@ -56,21 +54,32 @@ static void show_problem(struct reply *reply, const struct carpool_outcome *outc
     wire_put_byte(&reply->body, '}');
 }
 
-void reply_fail(struct reply *reply, enum carpool_status status, const char *format, ...)
+[[gnu::format(printf, 4, 0)]] static void show_fault(struct reply *reply, enum code code,
+                                                     enum carpool_status status, const char *format,
+                                                     va_list arguments)
 {
     char detail[DETAIL_BYTES];
-    va_list arguments;
-    va_start(arguments, format);
     (void)vsnprintf(detail, sizeof detail, format, arguments);
-    va_end(arguments);
-    show_problem(reply, &(struct carpool_outcome){.status = status, .message = text_of(detail)});
+    begin_problem(reply, code,
+                  &(struct carpool_outcome){.status = status, .message = text_of(detail)});
+    wire_put_byte(&reply->body, '}');
 }
 
-void reply_refuse(struct reply *reply, unsigned code, const char *detail)
+void reply_fail(struct reply *reply, enum carpool_status status, const char *format, ...)
 {
-    const struct carpool_outcome outcome = {.status = CARPOOL_INVALID, .message = text_of(detail)};
-    begin_problem(reply, code, &outcome);
-    wire_put_byte(&reply->body, '}');
+    va_list arguments;
+    va_start(arguments, format);
+    show_fault(reply, http_codes[status], status, format, arguments);
+    va_end(arguments);
+}
+
+void reply_refuse(struct reply *reply, enum code code, const char *format, ...)
+{
+    const bool is_size = code == CODE_TARGET_TOO_LARGE || code == CODE_HEAD_TOO_LARGE;
+    va_list arguments;
+    va_start(arguments, format);
+    show_fault(reply, code, is_size ? CARPOOL_TOO_LARGE : CARPOOL_INVALID, format, arguments);
+    va_end(arguments);
 }
 
 void reply_ask_for_token(struct reply *reply, bool has_token)
@@ -85,9 +94,7 @@ void reply_ask_for_token(struct reply *reply, bool has_token)
 
 void reply_refuse_method(struct reply *reply)
 {
-    char detail[DETAIL_BYTES];
-    (void)snprintf(detail, sizeof detail, "this path takes only %s", reply->allow);
-    reply_refuse(reply, MHD_HTTP_METHOD_NOT_ALLOWED, detail);
+    reply_refuse(reply, CODE_WRONG_METHOD, "this path takes only %s", reply->allow);
 }
 
 static struct carpool_result first_result(const struct carpool_answer *answer)
@@ -109,7 +116,7 @@ static void show_row(struct reply *reply, const struct carpool_answer *answer)
     json_put_rows(&reply->body, answer, result.rows);
 }
 
-static void show_record(struct reply *reply, unsigned code, const struct carpool_answer *answer)
+static void show_record(struct reply *reply, enum code code, const struct carpool_answer *answer)
 {
     struct carpool_result result = first_result(answer);
     struct carpool_row row = {0};
@@ -187,7 +194,7 @@ static void show_eviction(struct reply *reply, const struct request *request,
         }
     }
     reply->shows_status = true;
-    begin(reply, MHD_HTTP_NO_CONTENT, NULL);
+    begin(reply, CODE_NO_CONTENT, NULL);
 }
 
 static void show_write(struct reply *reply, const struct carpool_answer *answer, bool with_rows)
@@ -203,7 +210,7 @@ static void show_write(struct reply *reply, const struct carpool_answer *answer,
         reply_succeed(reply, JSON_CONTENT_TYPE);
         json_put_rows(&reply->body, answer, result.rows);
     } else {
-        begin(reply, MHD_HTTP_NO_CONTENT, NULL);
+        begin(reply, CODE_NO_CONTENT, NULL);
     }
 }
 
@@ -257,10 +264,10 @@ void reply_show(struct reply *reply, enum view view, const struct request *reque
         show_eviction(reply, request, answer);
         break;
     case VIEW_RECORD:
-        show_record(reply, MHD_HTTP_OK, answer);
+        show_record(reply, CODE_OK, answer);
         break;
     case VIEW_SUBMITTED:
-        show_record(reply, MHD_HTTP_ACCEPTED, answer);
+        show_record(reply, CODE_ACCEPTED, answer);
         break;
     case VIEW_DESCRIPTION:
         reply_succeed(reply, JSON_CONTENT_TYPE);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/record.h"
+#include "server/front/http/code.h"
 #include "server/front/http/page.h"
 
 #define JSON_CONTENT_TYPE "application/json"
@@ -26,7 +27,7 @@ enum view {
 
 /* Starts zeroed. */
 struct reply {
-    unsigned code; /* HTTP's; 0 until there is a reply */
+    enum code code; /* CODE_NONE until there is a reply */
     enum carpool_status status;
     bool shows_status; /* as Carpool-Status */
     const char *allow; /* for a 405 */
@@ -42,8 +43,9 @@ void reply_succeed(struct reply *reply, const char *content_type);
 [[gnu::format(printf, 3, 4)]] void reply_fail(struct reply *reply, enum carpool_status status,
                                               const char *format, ...);
 
-/* An INVALID for which HTTP has a code of its own. */
-void reply_refuse(struct reply *reply, unsigned code, const char *detail);
+/* An INVALID or a TOO_LARGE for which HTTP has a code of its own. */
+[[gnu::format(printf, 3, 4)]] void reply_refuse(struct reply *reply, enum code code,
+                                                const char *format, ...);
 
 /* 401. */
 void reply_ask_for_token(struct reply *reply, bool has_token);

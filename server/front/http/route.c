@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <microhttpd.h>
+#include <stdlib.h>
 
 #include "proto/json_read.h"
 #include "proto/text.h"
@@ -41,11 +41,18 @@ static bool is_well_encoded(const char *path)
 /* Decodes the next segment into `scratch`. A path is split first, so %2F stays in its segment. */
 static struct carpool_text take_segment(struct routing *routing, char scratch[MAX_HEAD_BYTES])
 {
-    const struct carpool_text raw = {routing->rest + 1, strcspn(routing->rest + 1, "/")};
-    routing->rest = raw.data + raw.size;
-    memcpy(scratch, raw.data, raw.size);
-    scratch[raw.size] = '\0';
-    return (struct carpool_text){scratch, MHD_http_unescape(scratch)};
+    const char *next = routing->rest + 1;
+    size_t size = 0;
+    while (*next != '\0' && *next != '/') {
+        if (*next == '%') {
+            scratch[size++] = (char)strtoul((char[]){next[1], next[2], '\0'}, NULL, 16);
+            next += 3;
+        } else {
+            scratch[size++] = *next++;
+        }
+    }
+    routing->rest = next;
+    return (struct carpool_text){scratch, size};
 }
 
 static void take_pipeline(struct routing *routing)
@@ -422,7 +429,7 @@ static enum destination route_built_in(struct routing *routing, const struct bui
 
 static bool check_path(struct routing *routing)
 {
-    if (routing->rest[0] != '/' || strlen(routing->rest) > MAX_HEAD_BYTES) {
+    if (routing->rest[0] != '/') {
         return refuse_path(routing);
     }
     return is_well_encoded(routing->rest) ||

@@ -11,13 +11,14 @@
 /* The certificates as they were at one moment, shared by the sessions that began with them. */
 struct keyring {
     gnutls_certificate_credentials_t credentials;
+    bool is_mutual;
     size_t holder_count;
 };
 
 struct tls {
     struct certificates *certificates;
     struct keyring *keyring;
-    bool is_mutual;
+    gnutls_priority_t priorities;
 };
 
 /* GnuTLS has read these texts before, so it can fail only for want of memory. */
@@ -30,7 +31,8 @@ static struct keyring *keyring_new(const struct pem_texts *texts)
     const gnutls_datum_t key = {(unsigned char *)texts->key, (unsigned)strlen(texts->key)};
     memory_require(gnutls_certificate_set_x509_key_mem(keyring->credentials, &cert, &key,
                                                        GNUTLS_X509_FMT_PEM) >= 0);
-    if (texts->client_ca != NULL) {
+    keyring->is_mutual = texts->client_ca != NULL;
+    if (keyring->is_mutual) {
         const gnutls_datum_t ca = {(unsigned char *)texts->client_ca,
                                    (unsigned)strlen(texts->client_ca)};
         memory_require(gnutls_certificate_set_x509_trust_mem(keyring->credentials, &ca,
@@ -39,9 +41,9 @@ static struct keyring *keyring_new(const struct pem_texts *texts)
     return keyring;
 }
 
-void keyring_release(struct keyring *keyring)
+static void keyring_release(struct keyring *keyring)
 {
-    if (keyring != NULL && --keyring->holder_count == 0) {
+    if (--keyring->holder_count == 0) {
         gnutls_certificate_free_credentials(keyring->credentials);
         free(keyring);
     }
@@ -57,8 +59,9 @@ struct tls *tls_open(const struct config *config, char **error)
     *tls = (struct tls){
         .certificates = certificates,
         .keyring = keyring_new(certificates_texts(certificates)),
-        .is_mutual = config->tls.client_ca != NULL,
     };
+    memory_require(
+        gnutls_priority_init(&tls->priorities, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1", NULL) == 0);
     return tls;
 }
 
@@ -66,6 +69,7 @@ void tls_close(struct tls *tls)
 {
     if (tls != NULL) {
         keyring_release(tls->keyring);
+        gnutls_priority_deinit(tls->priorities);
         certificates_close(tls->certificates);
         free(tls);
     }
@@ -92,37 +96,40 @@ static int verify_client(gnutls_session_t session)
     log_warn("HTTP refuses a client's certificate: %s",
              is_untimely ? "it has expired or is not yet valid"
                          : "tls.client_ca did not issue it to a client");
-    /* libmicrohttpd would only hang up. */
     gnutls_alert_send(session, GNUTLS_AL_FATAL,
                       is_untimely ? GNUTLS_A_CERTIFICATE_EXPIRED : GNUTLS_A_BAD_CERTIFICATE);
     return GNUTLS_E_CERTIFICATE_ERROR;
 }
 
-struct keyring *tls_adopt(struct tls *tls, gnutls_session_t session)
+struct tls_session tls_begin(struct tls *tls)
 {
     if (certificates_refresh(tls->certificates)) {
         keyring_release(tls->keyring);
         tls->keyring = keyring_new(certificates_texts(tls->certificates));
     }
+    gnutls_session_t session = NULL;
     memory_require(
+        gnutls_init(&session, GNUTLS_SERVER | GNUTLS_NONBLOCK) == 0 &&
+        gnutls_priority_set(session, tls->priorities) == 0 &&
         gnutls_credentials_set(session, GNUTLS_CRD_CERTIFICATE, tls->keyring->credentials) == 0);
-    if (tls->is_mutual) {
+    if (tls->keyring->is_mutual) {
         gnutls_certificate_server_set_request(session, GNUTLS_CERT_REQUEST);
         gnutls_session_set_verify_function(session, verify_client);
     }
     tls->keyring->holder_count++;
-    return tls->keyring;
+    return (struct tls_session){session, tls->keyring};
 }
 
-bool tls_is_established(gnutls_session_t session)
+void tls_end(struct tls_session *session)
 {
-    char *description = gnutls_session_get_desc(session);
-    const bool is_established = description != NULL;
-    gnutls_free(description);
-    return is_established;
+    if (session->session != NULL) {
+        gnutls_deinit(session->session);
+        keyring_release(session->keyring);
+        *session = (struct tls_session){0};
+    }
 }
 
-bool tls_lacks_certificate(const struct tls *tls, gnutls_session_t session)
+bool tls_lacks_certificate(const struct tls_session *session)
 {
-    return tls->is_mutual && !has_certificate(session);
+    return session->keyring->is_mutual && !has_certificate(session->session);
 }

@@ -9,20 +9,24 @@
 struct tls;
 struct keyring;
 
+struct tls_session {
+    gnutls_session_t session;
+    struct keyring *keyring;
+};
+
 /* Borrows `config`. On failure NULL, and the caller frees `*error`. */
 [[nodiscard]] struct tls *tls_open(const struct config *config, char **error);
 
-/* After every keyring is released. Accepts NULL. */
+/* After every session has ended. Accepts NULL. */
 void tls_close(struct tls *tls);
 
-/* Before the handshake. Under mutual TLS a client with a bad certificate fails it, but one with
- * none does not, since Kubernetes' probes have none: ask tls_lacks_certificate afterwards. */
-[[nodiscard]] struct keyring *tls_adopt(struct tls *tls, gnutls_session_t session);
+/* A server's session that does not block, with no transport yet. Under mutual TLS a client with a
+ * bad certificate fails the handshake, but one with none does not, since Kubernetes' probes have
+ * none: ask tls_lacks_certificate afterwards. */
+[[nodiscard]] struct tls_session tls_begin(struct tls *tls);
 
-/* When the session will be used no more. */
-void keyring_release(struct keyring *keyring);
-
-bool tls_is_established(gnutls_session_t session);
+/* Leaves it zeroed, and accepts it so. */
+void tls_end(struct tls_session *session);
 
 /* Whether the client needs a certificate and has shown none. */
-bool tls_lacks_certificate(const struct tls *tls, gnutls_session_t session);
+bool tls_lacks_certificate(const struct tls_session *session);
