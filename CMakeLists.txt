@@ -35,6 +35,13 @@ elseif(NOT CMAKE_BUILD_TYPE STREQUAL Debug AND NOT DEFINED CMAKE_INTERPROCEDURAL
   include(CheckIPOSupported)
   check_ipo_supported(RESULT can_optimise_links)
   set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ${can_optimise_links} CACHE BOOL "Optimise at link time")
+  # Left alone, gcc inlines few of those steps, clears each request's structs with an instruction
+  # that is slow to start, and reads back two fields at once while their stores are still under way.
+  if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+    add_compile_options(--param=max-inline-insns-auto=80 --param=inline-unit-growth=100
+                        -fno-semantic-interposition -fno-tree-slp-vectorize
+                        $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>:-mmemset-strategy=libcall:-1:noalign>)
+  endif()
 endif()
 
 find_package(PkgConfig REQUIRED)

@@ -26,24 +26,19 @@ static char *add_block(struct arena *arena, size_t size)
     return block->memory;
 }
 
-void *arena_take(struct arena *arena, size_t size)
+void *arena_take_new(struct arena *arena, size_t size)
 {
-    size = arena_round(size > 0 ? size : 1);
-    if (size > arena->left_bytes) {
-        size_t block_bytes = SMALLEST_BLOCK_BYTES + arena->grown_bytes;
-        if (block_bytes > LARGEST_BLOCK_BYTES) {
-            block_bytes = LARGEST_BLOCK_BYTES;
-        }
-        if (size > block_bytes / 2) {
-            return add_block(arena, size);
-        }
-        arena->next = add_block(arena, block_bytes);
-        arena->left_bytes = block_bytes;
+    size_t block_bytes = SMALLEST_BLOCK_BYTES + arena->grown_bytes;
+    if (block_bytes > LARGEST_BLOCK_BYTES) {
+        block_bytes = LARGEST_BLOCK_BYTES;
     }
-    void *piece = arena->next;
-    arena->next += size;
-    arena->left_bytes -= size;
-    return piece;
+    if (size > block_bytes / 2) {
+        return add_block(arena, size);
+    }
+    char *block = add_block(arena, block_bytes);
+    arena->next = block + size;
+    arena->left_bytes = block_bytes - size;
+    return block;
 }
 
 struct carpool_text arena_copy(struct arena *arena, struct carpool_text text)

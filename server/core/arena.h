@@ -20,8 +20,21 @@ static inline size_t arena_round(size_t size)
     return (size + sizeof(int64_t) - 1) & ~(sizeof(int64_t) - 1);
 }
 
+/* For arena_take, when `size` is more than is left. */
+[[gnu::returns_nonnull]] void *arena_take_new(struct arena *arena, size_t size);
+
 /* Aligned for any of our structs, and not zeroed. */
-[[gnu::returns_nonnull]] void *arena_take(struct arena *arena, size_t size);
+[[gnu::returns_nonnull]] static inline void *arena_take(struct arena *arena, size_t size)
+{
+    size = arena_round(size > 0 ? size : 1);
+    if (size > arena->left_bytes) {
+        return arena_take_new(arena, size);
+    }
+    void *piece = arena->next;
+    arena->next += size;
+    arena->left_bytes -= size;
+    return piece;
+}
 
 struct carpool_text arena_copy(struct arena *arena, struct carpool_text text);
 

@@ -68,6 +68,7 @@ struct core {
     struct pipeline **pipelines; /* as configured */
     struct pipeline **by_name;   /* sorted */
     size_t pipeline_count;
+    struct pipeline *last_routed; /* or NULL; calls come in runs */
     struct access access;
     struct observer *observer;
     struct list active_lanes; /* the one that has waited longest for a slot comes first */

@@ -90,7 +90,10 @@ static void route_to_pipeline(struct core *core, struct call *call)
         deny(core, call, RIGHT_READ);
         return;
     }
-    struct pipeline *pipeline = core_find_pipeline(core, name);
+    if (core->last_routed == NULL || !text_equal(core->last_routed->name, name)) {
+        core->last_routed = core_find_pipeline(core, name);
+    }
+    struct pipeline *pipeline = core->last_routed;
     if (pipeline == NULL || (is_checked && pipeline->settings->is_hidden)) {
         call_refuse(core, call, CARPOOL_NOT_FOUND, "no pipeline is named \"%.*s\"",
                     TEXT_ARGS(convert_printable(name)));
