@@ -116,6 +116,7 @@ char *features_settle_jobs(const struct value *value)
     pipeline->settings.timeout_us = pipeline->jobs.time_limit_us;
     pipeline->settings.batch_size = 1;
     pipeline->settings.max_concurrency = pipeline->jobs.max_running;
+    pipeline->settings.borrows_slots = false;
     return mistake;
 }
 

@@ -305,6 +305,8 @@ static struct pipeline_config *append_pipeline(struct config *config, const stru
         .returns_bare = returns != NULL && returns->kind == NODE_TEXT,
     };
     keys_set_defaults(config, SECTION_PIPELINE, pipeline);
+    pipeline->settings.borrows_slots =
+        node_find(node, "max_concurrency") == NULL && node_find(node, "batch_size") == NULL;
     return pipeline;
 }
 

@@ -72,7 +72,7 @@ static void leave_place(struct lane *lane, struct item *item)
         lane->aside_count--;
     }
     struct item *next_holder = order_release(&pipeline->holders, item);
-    if (next_holder != NULL) {
+    if (next_holder != NULL && next_holder->state == ITEM_BEHIND) {
         lane_enqueue(lane, next_holder);
     }
     lane->admitted_items--;

@@ -1,6 +1,7 @@
 /* Forms batches and hands them to the handler. A batch leaves as soon as there is a slot. */
 #include <stdlib.h>
 
+#include "server/core/followers.h"
 #include "server/core/memory.h"
 #include "server/core/order.h"
 #include "server/core/pipeline.h"
@@ -10,6 +11,9 @@ enum {
     MOST_BATCH_BYTES = 4 << 20,
     /* From this many items on, a second statement costs less than it gains. */
     SMALLEST_CROWD = 128,
+    /* A far database gets a slot more for each such part of the way there and back, and so is sent
+     * about as many batches a second as a near one. */
+    ROUND_TRIP_PER_SLOT_US = 250,
 
     /* Longer than another replica's batch holds its rows, and short enough for the batch-mates. */
     USUAL_LOCK_WAIT_US = 100 * 1000,
@@ -18,7 +22,7 @@ enum {
     ASIDE_ROUND_US = 200 * 1000,
 };
 
-struct batch *batch_new(struct lane *lane, enum batch_kind kind)
+static struct batch *batch_new(struct lane *lane, enum batch_kind kind)
 {
     struct batch *batch = memory_new(1, sizeof *batch);
     batch->kind = kind;
@@ -67,45 +71,73 @@ static struct item *choose_write(struct pipeline *pipeline, struct item *item)
     return highest;
 }
 
-static bool share_entry(struct batch *batch, struct item *item)
+static void take_off(const struct batch *batch, struct item *item, uint32_t position)
+{
+    item->state = ITEM_IN_FLIGHT;
+    item->position = position;
+    if (batch->kind != BATCH_IDENTIFY) {
+        histogram_add(&batch->lane->counters->queue_wait_us,
+                      (uint64_t)(batch->lane->pipeline->core->now_us - item->call->arrived_us));
+    }
+}
+
+struct entry *batch_seat(struct batch *batch, struct item *item)
+{
+    const bool may_miss = batch->kind == BATCH_READ && !batch->lane->pipeline->schema->many;
+    struct entry *entry = &batch->entries[batch->count];
+    *entry = (struct entry){.item = item, .status = may_miss ? CARPOOL_NOT_FOUND : CARPOOL_OK};
+    take_off(batch, item, batch->count++);
+    return entry;
+}
+
+static void seat_or_share(struct batch *batch, struct item *item)
 {
     const struct item *twin =
         key_index_find(&batch->index, (struct key){item->key_hash, item->cells, item->key_count});
-    if (twin == NULL) {
+    if (twin != NULL) {
+        take_off(batch, item, twin->position);
+    } else {
         key_index_add(&batch->index, item);
-        return false;
+        batch_seat(batch, item);
     }
-    item->position = twin->position;
-    return true;
+}
+
+static uint32_t most_items_of(const struct lane *lane)
+{
+    const size_t affordable = MOST_BATCH_BYTES / (lane->answer_bytes + 1);
+    return affordable < lane->size_limit ? (uint32_t)affordable : lane->size_limit;
+}
+
+/* A write batch keeps room for followers, though not for more than the lane holds. */
+static uint32_t count_seats(const struct batch *batch, uint32_t item_count)
+{
+    const struct lane *lane = batch->lane;
+    const uint32_t most = most_items_of(lane);
+    const uint32_t useful = lane->admitted_items < most ? (uint32_t)lane->admitted_items : most;
+    return batch->kind == BATCH_WRITE && useful > item_count ? useful : item_count;
 }
 
 static void seat_items(struct batch *batch, uint32_t item_count)
 {
     struct pipeline *pipeline = batch->lane->pipeline;
-    const bool is_read = batch->kind == BATCH_READ;
-    const bool deduplicate = is_read && pipeline->settings->deduplicate;
-    const enum carpool_status status =
-        is_read && !pipeline->schema->many ? CARPOOL_NOT_FOUND : CARPOOL_OK;
-    batch->entries = memory_resize(batch->entries, item_count * sizeof *batch->entries);
+    const bool deduplicate = batch->kind == BATCH_READ && pipeline->settings->deduplicate;
+    const bool chooses = batch->kind == BATCH_WRITE && !batch->aside;
+    const uint32_t seats = count_seats(batch, item_count);
+    batch->entries = memory_resize(batch->entries, seats * sizeof *batch->entries);
     batch->count = 0;
     buffer_clear(&batch->rows);
     key_index_free(&batch->index);
     key_index_reserve(&batch->index, deduplicate ? item_count : 0);
 
     LIST_EACH (link, &batch->items) {
-        struct item *item = item_of(link);
-        if (batch->kind == BATCH_WRITE && !batch->aside) {
-            item = choose_write(pipeline, item);
+        if (deduplicate) {
+            seat_or_share(batch, item_of(link));
+        } else {
+            batch_seat(batch, chooses ? choose_write(pipeline, item_of(link)) : item_of(link));
         }
-        item->state = ITEM_IN_FLIGHT;
-        if (batch->kind != BATCH_IDENTIFY) {
-            histogram_add(&batch->lane->counters->queue_wait_us,
-                          (uint64_t)(pipeline->core->now_us - item->call->arrived_us));
-        }
-        if (!deduplicate || !share_entry(batch, item)) {
-            item->position = batch->count;
-            batch->entries[batch->count++] = (struct entry){.item = item, .status = status};
-        }
+    }
+    if (seats > item_count) {
+        followers_seat(batch, seats, MOST_BATCH_BYTES);
     }
 }
 
@@ -239,11 +271,8 @@ static void leave_half_for_next_slot(struct lane *lane, struct batch *batch)
 
 static struct batch *take_from_queue(struct lane *lane)
 {
-    const size_t affordable = MOST_BATCH_BYTES / (lane->answer_bytes + 1);
-    const uint32_t most_items =
-        affordable < lane->size_limit ? (uint32_t)affordable : lane->size_limit;
     struct batch *batch = batch_new(lane, lane->kind);
-    queue_take(&lane->queue, most_items, MOST_BATCH_BYTES, &batch->items);
+    queue_take(&lane->queue, most_items_of(lane), MOST_BATCH_BYTES, &batch->items);
     leave_half_for_next_slot(lane, batch);
     return batch;
 }
@@ -255,6 +284,27 @@ static bool is_jammed(const struct lane *lane)
            !admission_has_room(lane);
 }
 
+/* Waiting for a slot lets a batch grow. That gains nothing if it is full already, and costs more
+ * than it gains while the slots are taken by batches on their way to a far database. */
+static bool may_borrow_slot(const struct lane *lane)
+{
+    const struct handler *handler = lane->pipeline->handler;
+    if (!lane->pipeline->settings->borrows_slots || lane->kind == BATCH_IDENTIFY ||
+        handler->leeway == NULL) {
+        return false;
+    }
+    const struct leeway leeway = handler->leeway(handler);
+    const int64_t borrowed = lane->in_flight - lane->most_in_flight;
+    return leeway.has_spare_room && (queue_has_full(&lane->queue) ||
+                                     borrowed < leeway.round_trip_us / ROUND_TRIP_PER_SLOT_US);
+}
+
+static bool has_slot(const struct lane *lane)
+{
+    return (lane->in_flight < lane->most_in_flight || may_borrow_slot(lane)) &&
+           handler_has_room(lane, lane->kind, false);
+}
+
 static bool start_next(struct lane *lane)
 {
     if (is_jammed(lane)) {
@@ -262,8 +312,7 @@ static bool start_next(struct lane *lane)
     }
     const bool has_retry = !list_is_empty(&lane->retries);
     const bool has_ready = queue_has_ready(&lane->queue, lane->pipeline->core->now_us);
-    if (!(has_retry || has_ready) || lane->in_flight >= lane->most_in_flight ||
-        !handler_has_room(lane, lane->kind, false)) {
+    if (!(has_retry || has_ready) || !has_slot(lane)) {
         return false;
     }
     struct batch *batch =

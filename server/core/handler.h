@@ -7,7 +7,7 @@
 
 enum batch_kind {
     BATCH_READ,
-    BATCH_WRITE,    /* all or nothing; no two of its items have equal keys */
+    BATCH_WRITE,    /* all or nothing; no two items of one wave have equal keys */
     BATCH_IDENTIFY, /* set each entry's `key_hash`, equal for equal keys; only if not `exact_key` */
     BATCH_VERIFY,   /* no items: see whether the schema has changed */
 };
@@ -28,6 +28,7 @@ struct entry {
     const char *message;        /* to go with the status, or NULL; borrowed like `failure` */
     uint64_t key_hash;
     bool locked;
+    uint16_t wave; /* how many writes to its key come before it in this batch */
     uint32_t row_count;
     size_t row_bytes;
 };
@@ -35,7 +36,7 @@ struct entry {
 struct batch {
     /* For the handler to read. */
     enum batch_kind kind;
-    struct entry *entries; /* in arrival order */
+    struct entry *entries; /* by wave, and then in arrival order */
     uint32_t count;
     bool aside;        /* one item that is expected to wait for a lock */
     uint32_t attempts; /* with these items, counting this one */
@@ -66,11 +67,21 @@ struct desk {
     uint64_t queued_jobs; /* over all replicas, as last heard; the desk keeps it */
 };
 
+/* What a handler could take on beyond a pipeline's usual slots. */
+struct leeway {
+    bool has_spare_room;   /* that no other pipeline would miss */
+    int64_t round_trip_us; /* of a batch's time, what is spent on the way and not on work */
+};
+
 /* Embed it. */
 struct handler {
     bool (*has_room)(struct handler *handler, enum batch_kind kind, bool aside);
     /* Only after `has_room`. Borrows the batch until batch_finish, which may come at once. */
     void (*start)(struct handler *handler, struct batch *batch);
+    struct leeway (*leeway)(const struct handler *handler); /* NULL: it has none */
+    /* It runs a write batch wave after wave. It may instead call any batch with several a FAULT,
+     * with no `failure`. */
+    bool takes_followers;
     struct desk *desk;         /* NULL unless the pipeline runs jobs */
     struct pipeline *pipeline; /* core's own */
 };

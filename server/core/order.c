@@ -49,6 +49,12 @@ static bool is_plain_upsert(const struct item *item)
            !item->has_sequence;
 }
 
+static bool may_be_ranked(const struct item *item, const struct schema *schema)
+{
+    return is_plain_upsert(item) && schema->exact_key && schema->version != NO_FIELD &&
+           schema->fields[schema->version].type == FIELD_INTEGER;
+}
+
 static bool competes(const struct item *item, const struct item *holder, int64_t now_us)
 {
     return item != holder && is_plain_upsert(item) && item->generation == holder->generation &&
@@ -59,8 +65,7 @@ struct item *order_choose_highest(struct key_index *holders, struct item *holder
                                   const struct schema *schema, int64_t now_us)
 {
     const uint16_t version = schema->version;
-    if (list_is_empty(&holder->same_key) || !is_plain_upsert(holder) || !schema->exact_key ||
-        version == NO_FIELD || schema->fields[version].type != FIELD_INTEGER) {
+    if (list_is_empty(&holder->same_key) || !may_be_ranked(holder, schema)) {
         return holder;
     }
     order_clear_outranked(holder);
@@ -80,6 +85,15 @@ struct item *order_choose_highest(struct key_index *holders, struct item *holder
         hand_key_over(holders, holder, highest);
     }
     return highest;
+}
+
+struct item *order_likely_follower(const struct item *item, const struct schema *schema)
+{
+    struct item *next = behind(item);
+    const bool is_likely = next->state == ITEM_BEHIND && item->op != CARPOOL_DELETE &&
+                           next->op != CARPOOL_INSERT && next->expected == NULL &&
+                           !may_be_ranked(next, schema);
+    return is_likely ? next : NULL;
 }
 
 struct item *order_first_outranked(const struct item *holder)

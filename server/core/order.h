@@ -18,6 +18,10 @@ struct item *order_release(struct key_index *holders, struct item *item);
 struct item *order_choose_highest(struct key_index *holders, struct item *holder,
                                   const struct schema *schema, int64_t now_us);
 
+/* The write directly behind `item` if that is likely to change the row as `item` leaves it, and is
+ * not one for order_choose_highest. Else NULL. */
+struct item *order_likely_follower(const struct item *item, const struct schema *schema);
+
 /* The first write behind `holder` if that one is outranked, else NULL. */
 struct item *order_first_outranked(const struct item *holder);
 

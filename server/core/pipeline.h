@@ -1,9 +1,10 @@
 /* Core's state, and the steps of an item's way through it. Private to core.
  *
  *   routing.c    call -> its caller's rights -> its pipeline
- *   admission.c  waiting call -> checked item -> [cache, identify lane] -> behind its key, or
- * queued batcher.c    queued -> batch -> handler verdict.c    handler -> answered, or split,
- * retried or set aside answer.c     the one way out for items and calls
+ *   admission.c  waiting call -> checked item -> [cache, identify lane] -> queue, or behind its key
+ *   batcher.c    queued -> batch, with its followers -> handler
+ *   verdict.c    handler -> answered, or split, retried or set aside
+ *   answer.c     the one way out for items and calls
  */
 #pragma once
 
@@ -37,6 +38,7 @@ struct lane {
     uint32_t size_limit;        /* `batch_size`, or less while batches keep failing */
     size_t answer_bytes;        /* for each item of the last batch */
     int64_t impatient_until_us; /* a locked row was just met, and more are likely */
+    int64_t no_followers_until_us;
 };
 
 struct pipeline {
@@ -123,8 +125,10 @@ bool admission_refresh(struct pipeline *pipeline, struct item *item);
 /* Starts at most one batch. True if the lane got any further. */
 bool batcher_step(struct lane *lane);
 
-struct batch *batch_new(struct lane *lane, enum batch_kind kind);
 void batch_free(struct batch *batch);
+
+/* Gives an item of the batch the next entry. */
+struct entry *batch_seat(struct batch *batch, struct item *item);
 
 /* verdict.c */
 

@@ -169,6 +169,12 @@ bool queue_has_ready(struct queue *queue, int64_t now_us)
     return !list_is_empty(&queue->ready);
 }
 
+bool queue_has_full(const struct queue *queue)
+{
+    return !list_is_empty(&queue->ready) &&
+           partition_of(queue->ready.next)->item_count >= queue->batch_size;
+}
+
 void queue_hurry(struct queue *queue)
 {
     if (list_is_empty(&queue->ready) && !list_is_empty(&queue->delayed)) {

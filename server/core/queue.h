@@ -28,6 +28,9 @@ bool queue_is_empty(const struct queue *queue);
 
 bool queue_has_ready(struct queue *queue, int64_t now_us);
 
+/* Whether the partition whose turn it is can fill a batch. */
+bool queue_has_full(const struct queue *queue);
+
 /* Ends the delay of the partition that is due soonest, unless another is ready. */
 void queue_hurry(struct queue *queue);
 

@@ -23,6 +23,7 @@ struct pipeline_settings {
     bool is_hidden; /* the server's own: no caller can see or name it */
     uint32_t batch_size;
     uint32_t max_concurrency;
+    bool borrows_slots; /* beyond `max_concurrency`; if the user set neither of these two */
     uint32_t capacity;
     enum when_full when_full;
     int64_t timeout_us;

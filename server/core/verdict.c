@@ -4,6 +4,7 @@
  * waits as its suspects. If the first half fails too, the suspects go back to the queue, to ride
  * in a full batch. If it succeeds, the fault is among the suspects, which are halved at once.
  */
+#include "server/core/followers.h"
 #include "server/core/observer.h"
 #include "server/core/pipeline.h"
 #include "server/core/results.h"
@@ -298,5 +299,11 @@ void batch_finish(struct batch *batch, enum verdict verdict)
         return;
     }
     land(batch, verdict);
-    verdicts[verdict].follow(batch);
+    const bool had_followers =
+        verdict != VERDICT_DONE && verdict != VERDICT_UNKNOWN && followers_send_back(batch);
+    if (had_followers && verdict == VERDICT_FAULT) {
+        run_again(batch);
+    } else {
+        verdicts[verdict].follow(batch);
+    }
 }

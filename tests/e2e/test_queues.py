@@ -79,6 +79,38 @@ def test_max_concurrency_batches_are_in_flight(one_door, db, background, writes)
     assert statuses(call.result()) == ["OK"] * 8
 
 
+BORROWING = {
+    "full batches borrow six tenths of the pool": ("", 6),
+    "a set max_concurrency is kept": (", max_concurrency: 2", 2),
+    "a set batch_size keeps it too": (", batch_size: 1024", 2),
+}
+
+
+@pytest.mark.parametrize("case", BORROWING)
+def test_slots_for_full_batches(db, start_server, connect, background, writes, new_id, case):
+    settings, batches = BORROWING[case]
+    config = f"pipelines: {{rows: {{table: rows{settings}}}, other: {{table: other}}}}"
+    door = connect(start_server(config))
+    with db.holding(GATE):
+        call = background(door.update, "rows", writes(8 * 1024))
+        wait_until(lambda: db.value(AT_GATE) == batches, f"{batches} batches")
+        assert statuses(door.update("other", [Write({"id": new_id()})])) == ["OK"]
+        time.sleep(SETTLE_S)
+        assert db.value(AT_GATE) == batches
+    assert set(statuses(call.result())) == {"OK"}
+
+
+def test_a_far_database_gets_more_slots(db, start_server, connect, relay, background, writes):
+    relay.delay_s = 0.002
+    door = connect(start_server("pipelines: {rows: {table: rows}}", relay.conninfo))
+    calls = []
+    with db.holding(GATE):
+        for write in writes(6):
+            calls.append(background(door.update, "rows", [write]))
+            wait_until(lambda: db.value(AT_GATE) == len(calls), "a batch for each write")
+    assert [statuses(call.result()) for call in calls] == [["OK"]] * 6
+
+
 def test_writes_leave_a_share_of_the_pool_for_reads(db, start_server, connect, background, writes):
     config = (
         "max_connections: 3\npipelines: {rows: {table: rows, batch_size: 1, max_concurrency: 9}}"

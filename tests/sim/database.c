@@ -118,6 +118,11 @@ static enum verdict choose_verdict(struct table *table, struct batch *batch)
     if (meets_lock(table, batch)) {
         return VERDICT_LOCKED;
     }
+    if (batch->count > 0 && batch->entries[batch->count - 1].wave > 0 &&
+        sim_chance(sim, sim->trouble_percent)) {
+        batch->failure.status = CARPOOL_INTERNAL; /* which no caller may see */
+        return VERDICT_FAULT;
+    }
     if (holds_poison(batch)) {
         batch->failure.status = CARPOOL_INVALID;
         return VERDICT_FAULT;
@@ -131,12 +136,14 @@ static void note_verdict(struct table *table, const struct batch *batch, const s
 {
     /* Only an item that keeps failing alone may be given up on. */
     const bool turned_away =
-        verdict == VERDICT_REFUSED || (verdict == VERDICT_RETRYABLE && batch->count == 1);
+        batch->entries[item->position].wave == 0 &&
+        (verdict == VERDICT_REFUSED || (verdict == VERDICT_RETRYABLE && batch->count == 1));
     if (batch->kind == BATCH_READ && turned_away) {
         key_of(table, item)->read_turned_away_step = table->sim->step;
     }
     if (batch->kind == BATCH_WRITE) {
-        key_of(table, item)->being_written = false;
+        key_of(table, item)->writer = NULL;
+        key_of(table, item)->next_wave = 0;
     }
     errand_of(item)->turned_away = turned_away;
     errand_of(item)->in_doubt = verdict == VERDICT_UNKNOWN;
@@ -189,7 +196,8 @@ static void check_bounds(const struct table *table, const struct batch *batch)
     REQUIRE(sim, sim->batch_count < sim->connections);
     REQUIRE(sim, (batch->count == 0) == (batch->kind == BATCH_VERIFY));
     REQUIRE(sim, batch->count <= (batch->aside ? 1 : table->settings.batch_size));
-    REQUIRE(sim, alike <= table->settings.max_concurrency);
+    REQUIRE(sim, alike <= table->settings.max_concurrency ||
+                     (table->settings.borrows_slots && sim->leeway.has_spare_room));
     REQUIRE(sim, items <= table->settings.capacity);
 }
 
@@ -210,8 +218,11 @@ static void board(struct table *table, struct batch *batch, struct entry *entry)
                                                                tenant_of(batch->entries[0].item)));
     errand_of(item)->sent = true;
     if (batch->kind == BATCH_WRITE) {
-        REQUIRE(sim, !key_of(table, item)->being_written);
-        key_of(table, item)->being_written = true;
+        struct key_state *key = key_of(table, item);
+        REQUIRE(sim, key->writer == NULL || key->writer == batch);
+        REQUIRE(sim, entry->wave == key->next_wave++);
+        REQUIRE(sim, entry == batch->entries || entry->wave >= entry[-1].wave);
+        key->writer = batch;
     } else if (batch->kind == BATCH_READ) {
         look(table, batch, entry);
     }
@@ -242,9 +253,19 @@ static bool has_room(struct handler *handler, [[maybe_unused]] enum batch_kind k
     return sim->batch_count < sim->connections;
 }
 
+static struct leeway leeway(const struct handler *handler)
+{
+    return table_of((struct handler *)handler)->sim->leeway;
+}
+
 void database_init(struct table *table)
 {
-    table->handler = (struct handler){.has_room = has_room, .start = start};
+    table->handler = (struct handler){
+        .has_room = has_room,
+        .start = start,
+        .leeway = leeway,
+        .takes_followers = sim_chance(table->sim, 80),
+    };
     for (size_t i = 0; i < COUNT_OF(table->keys); i++) {
         buffer_append(&table->keys[i].states, &(struct row){0}, sizeof(struct row));
     }

@@ -72,7 +72,8 @@ struct key_state {
     struct buffer states; /* every struct row that it has been, the present one last */
     struct buffer writes; /* pointers to its errands, in the order sent */
     bool locked;
-    bool being_written;
+    const struct batch *writer; /* or NULL */
+    uint16_t next_wave;         /* in that batch */
     uint64_t read_turned_away_step;
 };
 
@@ -118,6 +119,7 @@ struct sim {
     struct table *batch_tables[MOST_CONNECTIONS];
     size_t batch_count;
     size_t connections;
+    struct leeway leeway;
 
     /* How this run differs from others. */
     size_t key_count;

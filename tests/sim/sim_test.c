@@ -48,6 +48,7 @@ static void draw_settings(struct sim *sim, struct pipeline_settings *settings)
 {
     settings->batch_size = 1 + sim_draw(sim, 16);
     settings->max_concurrency = 1 + sim_draw(sim, 3);
+    settings->borrows_slots = sim_chance(sim, 50);
     settings->capacity = 1 + sim_draw(sim, sim_chance(sim, 50) ? 8 : 200);
     settings->when_full = sim_chance(sim, 25) ? WHEN_FULL_FAIL : WHEN_FULL_WAIT;
     settings->timeout_us = sim_chance(sim, 30) ? 50000 : 30000000;
@@ -86,6 +87,8 @@ static void begin(struct sim *sim, uint64_t seed)
     *sim = (struct sim){.seed = seed, .now_us = 1000000, .core = core_new()};
     memcpy(sim->random, &mixed, sizeof sim->random);
     sim->connections = 1 + sim_draw(sim, MOST_CONNECTIONS);
+    sim->leeway.has_spare_room = sim_chance(sim, 70);
+    sim->leeway.round_trip_us = sim_draw(sim, 600);
     sim->key_count = sim_chance(sim, 30) ? 2 : KEYS;
     sim->trouble_percent = sim_draw(sim, 8);
     sim->upsert_percent = sim_draw(sim, 100);

@@ -13,6 +13,8 @@ enum {
     RECONNECT_PAUSE_US = 200 * 1000,
     /* One connection in this many is kept from writes, and as many may wait for locks. */
     SHARE = 5,
+    /* Pipelines borrow slots only while less than this much of the pool is in use. */
+    BORROWED_PERCENT = 60,
 };
 
 /* A place for one idle connection. It listens in case the server hangs up. */
@@ -29,11 +31,13 @@ struct pool {
     uint32_t idle_count;
     uint32_t in_use[POOL_USE_COUNT];
     uint32_t open_count;
+    int64_t round_trip_us; /* the shortest since the pool was last empty */
     struct pool_counters counters;
 
     /* libpq's own asynchronous connect blocks on DNS and has no timeout. */
     struct offload *connecting;
     PGconn *new_session;
+    int64_t new_round_trip_us;
     char *new_error;
     struct event *pause;
 };
@@ -63,7 +67,7 @@ static void pause_connecting(struct pool *pool, const char *error)
     evtimer_add(pool->pause, &(struct timeval){.tv_usec = RECONNECT_PAUSE_US});
 }
 
-static void adopt(struct pool *pool, PGconn *session)
+static void adopt(struct pool *pool, PGconn *session, int64_t round_trip_us)
 {
     struct connection *connection =
         connection_new(engine_events(pool->engine), session, !pool->config->pooler);
@@ -73,6 +77,9 @@ static void adopt(struct pool *pool, PGconn *session)
     }
     if (pool->counters.database_up == 0 && pool->counters.connects > 0) {
         log_info("the database is back");
+    }
+    if (pool->open_count == 0 || round_trip_us < pool->round_trip_us) {
+        pool->round_trip_us = round_trip_us;
     }
     pool->open_count++;
     pool->counters.connects++;
@@ -84,6 +91,9 @@ static void open_session(void *argument)
 {
     struct pool *pool = argument;
     pool->new_session = session_open(pool->config, &pool->new_error);
+    if (pool->new_session != NULL) {
+        pool->new_round_trip_us = session_round_trip_us(pool->new_session);
+    }
 }
 
 static void on_opened(void *argument)
@@ -91,7 +101,7 @@ static void on_opened(void *argument)
     struct pool *pool = argument;
     pool->connecting = NULL;
     if (pool->new_session != NULL) {
-        adopt(pool, pool->new_session);
+        adopt(pool, pool->new_session, pool->new_round_trip_us);
     } else {
         pause_connecting(pool, pool->new_error);
         free(pool->new_error);
@@ -162,7 +172,7 @@ struct pool *pool_new(struct engine *engine, const struct config *config, PGconn
         pool->berths[i].listener =
             (struct listener){.on_error = on_idle_error, .on_lost = on_idle_lost};
     }
-    adopt(pool, first);
+    adopt(pool, first, session_round_trip_us(first));
     return pool;
 }
 
@@ -202,6 +212,15 @@ bool pool_has_room(struct pool *pool, enum pool_use use)
         grow(pool);
     }
     return pool->idle_count > 0 || pool->counters.database_up == 0;
+}
+
+struct leeway pool_leeway(const struct pool *pool)
+{
+    const uint32_t busy_count = pool->open_count - pool->idle_count;
+    return (struct leeway){
+        .has_spare_room = busy_count < pool->config->max_connections * BORROWED_PERCENT / 100,
+        .round_trip_us = pool->round_trip_us,
+    };
 }
 
 struct connection *pool_take(struct pool *pool, enum pool_use use)

@@ -4,6 +4,7 @@
 
 #include "server/backend/pg/connection.h"
 #include "server/backend/pg/postgres.h"
+#include "server/core/handler.h"
 
 /* Neither reads nor writes can take every connection, and waiting for locks takes few. */
 enum pool_use {
@@ -26,6 +27,8 @@ void pool_free(struct pool *pool);
 
 /* Whether pool_take would answer at once. If not, a connection may be on its way. */
 bool pool_has_room(struct pool *pool, enum pool_use use);
+
+struct leeway pool_leeway(const struct pool *pool);
 
 /* After pool_has_room. NULL if the database is down. */
 [[nodiscard]] struct connection *pool_take(struct pool *pool, enum pool_use use);

@@ -36,6 +36,11 @@ static bool has_room(struct handler *handler, enum batch_kind kind, bool aside)
     return pool_has_room(route->backend->pool, use_of(kind, aside));
 }
 
+static struct leeway leeway(const struct handler *handler)
+{
+    return pool_leeway(CONTAINER_OF(handler, struct route, handler)->backend->pool);
+}
+
 static void start(struct handler *handler, struct batch *batch)
 {
     trip_start(CONTAINER_OF(handler, struct route, handler), batch,
@@ -84,6 +89,8 @@ static char *add_route(struct postgres *postgres, PGconn *session,
 {
     struct catalog_error error;
     struct route *route = new_route(postgres, config, catalog_load(session, config, &error));
+    route->handler.leeway = leeway;
+    route->handler.takes_followers = true;
     if (route->source != NULL) {
         error.message = core_add_pipeline(engine_core(postgres->backend.engine), &config->settings,
                                           &route->source->schema, &route->handler);

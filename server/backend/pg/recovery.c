@@ -192,8 +192,7 @@ void recovery_begin(struct trip *trip)
     }
     const bool in_transaction = connection_in_transaction(trip->connection);
     if (in_transaction) {
-        connection_send(trip->connection,
-                        &(struct statement){.sql = "ROLLBACK", .is_unprepared = true});
+        trip_send_rollback(trip);
     }
     const bool inquires = !trip->is_outdated && send_inquiry(trip);
     if (in_transaction || inquires) {

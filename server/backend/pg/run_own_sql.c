@@ -1,4 +1,4 @@
-/* A batch of a `query` or a `command`: the user's one statement. */
+/* A batch of a `query` or a `command`: the user's one statement, once for each wave. */
 #include "server/backend/pg/rows.h"
 #include "server/backend/pg/trip.h"
 
@@ -35,6 +35,15 @@ static void read_rows(struct listener *listener, uint32_t subject, const PGresul
     }
 }
 
+static struct riders wave_from(const struct trip *trip, uint32_t start)
+{
+    uint32_t end = start + 1;
+    while (end < trip->count && trip->entries[end]->wave == trip->entries[start]->wave) {
+        end++;
+    }
+    return (struct riders){trip->batch, trip->entries + start, end - start};
+}
+
 void own_sql_send(struct trip *trip)
 {
     const struct source *source = trip->source;
@@ -49,7 +58,14 @@ void own_sql_send(struct trip *trip)
         .read = returns_rows ? read_rows : NULL,
         .streams = !source->outputs_bounded,
     };
-    trip_send_batch(trip, own, shape_of_item(trip->entries[0]->item), trip_riders(trip));
+    for (uint32_t sent = 0; sent < trip->count;) {
+        const struct riders wave = wave_from(trip, sent);
+        trip_send_batch(trip, own, shape_of_item(wave.entries[0]->item), wave);
+        if (sent == 0 && wave.count < trip->count) {
+            trip_send_deferred_checks(trip);
+        }
+        sent += wave.count;
+    }
 }
 
 void run_own_sql(struct trip *trip)

@@ -12,6 +12,11 @@
  *
  * An insert starts at PROBE, or at INSERT if it has no key to look for. A write that a trigger may
  * skip starts at PROBE too, or that trigger would run in CHANGE and again in CHANGE_LOCKED.
+ *
+ * Once the first write to every key is done, the followers go, all their waves in one round. That
+ * is right only if each of them changes its row, so if one is MISSED the batch is rolled back.
+ *
+ *   FOLLOW ---returned---> done; or MISSED
  */
 #include <stdlib.h>
 
@@ -21,7 +26,7 @@
 #include "server/core/memory.h"
 
 enum [[gnu::packed]] step{
-    STEP_CHANGE, STEP_PROBE, STEP_CHANGE_LOCKED, STEP_INSERT, STEP_DONE,
+    STEP_CHANGE, STEP_PROBE, STEP_CHANGE_LOCKED, STEP_INSERT, STEP_FOLLOW, STEP_MISSED, STEP_DONE,
 };
 
 /* Sending a statement moves its riders on as if it returned none of them; a row corrects that. */
@@ -39,8 +44,13 @@ static enum step step_of(const struct trip *trip, const struct entry *entry)
 }
 
 /* 0 if the two can share a statement. */
-static int compare_kinds(const struct item *a, const struct item *b)
+static int compare_kinds(const struct entry *first, const struct entry *second)
 {
+    const struct item *a = first->item;
+    const struct item *b = second->item;
+    if (first->wave != second->wave) {
+        return first->wave - second->wave;
+    }
     if (a->op != b->op) {
         return (int)a->op - (int)b->op;
     }
@@ -55,16 +65,13 @@ static int compare_kinds(const struct item *a, const struct item *b)
 
 static int compare_entries(const void *first, const void *second)
 {
-    const struct entry *a = *(const struct entry *const *)first;
-    const struct entry *b = *(const struct entry *const *)second;
-
-    return compare_kinds(a->item, b->item);
+    return compare_kinds(*(const struct entry *const *)first, *(const struct entry *const *)second);
 }
 
 static uint32_t run_end(const struct trip *trip, uint32_t start)
 {
     uint32_t end = start + 1;
-    while (end < trip->count && compare_entries(&trip->entries[start], &trip->entries[end]) == 0) {
+    while (end < trip->count && compare_kinds(trip->entries[start], trip->entries[end]) == 0) {
         end++;
     }
     return end;
@@ -130,7 +137,7 @@ static void read_was_stale(struct listener *listener, uint32_t position, const P
     }
 }
 
-static void send_change(struct trip *trip, struct riders riders, bool is_locked)
+static void send_change(struct trip *trip, struct riders riders, enum step if_not_returned)
 {
     const struct source *source = trip->source;
     const struct item *item = riders.entries[0]->item;
@@ -138,7 +145,7 @@ static void send_change(struct trip *trip, struct riders riders, bool is_locked)
      * is one that a policy does not let us delete. */
     const bool is_hidden = item->op == CARPOOL_DELETE && source->row_security;
     for (uint32_t i = 0; i < riders.count; i++) {
-        settle(trip, riders.entries[i], is_locked ? STEP_DONE : STEP_PROBE,
+        settle(trip, riders.entries[i], if_not_returned,
                is_hidden ? CARPOOL_NOT_FOUND : CARPOOL_OK);
     }
     struct buffer *sql = trip_new_sql(trip);
@@ -218,25 +225,35 @@ static void send_insert(struct trip *trip, struct riders riders)
 
 static void send_step(struct trip *trip, enum step step, struct riders riders)
 {
-    if (step == STEP_PROBE) {
+    switch (step) {
+    case STEP_CHANGE:
+        send_change(trip, riders, STEP_PROBE);
+        break;
+    case STEP_PROBE:
         send_probe(trip, riders);
-    } else if (step == STEP_INSERT) {
+        break;
+    case STEP_CHANGE_LOCKED:
+        send_change(trip, riders, STEP_DONE);
+        break;
+    case STEP_INSERT:
         send_insert(trip, riders);
-    } else {
-        send_change(trip, riders, step == STEP_CHANGE_LOCKED);
+        break;
+    default:
+        send_change(trip, riders, STEP_MISSED);
     }
 }
 
-/* Sends a statement for each run of like items that is at `step`. `gathered` is scratch space. */
-static bool send_runs(struct trip *trip, enum step step, struct entry **gathered)
+/* Sends a statement for each run of like items that is at `step`. False if there is none. */
+static bool send_runs(struct trip *trip, enum step step)
 {
+    struct entry **gathered = memory_resize(NULL, trip->count * sizeof(struct entry *));
     struct riders riders = {.batch = trip->batch, .entries = gathered};
     for (uint32_t i = 0; i < trip->count; i++) {
         struct entry *entry = trip->entries[i];
         if (step_of(trip, entry) != step) {
             continue;
         }
-        if (riders.count > 0 && compare_kinds(gathered[0]->item, entry->item) != 0) {
+        if (riders.count > 0 && compare_kinds(gathered[0], entry) != 0) {
             send_step(trip, step, riders);
             riders.count = 0;
         }
@@ -245,25 +262,46 @@ static bool send_runs(struct trip *trip, enum step step, struct entry **gathered
     if (riders.count > 0) {
         send_step(trip, step, riders);
     }
+    free(gathered);
     return riders.count > 0;
 }
 
 /* Last step first, since sending moves an item on to a later one. False if all are done. */
 static bool send_steps(struct trip *trip)
 {
-    struct entry **gathered = memory_resize(NULL, trip->batch->count * sizeof(struct entry *));
     bool sent = false;
     for (int step = STEP_INSERT; step >= STEP_CHANGE; step--) {
-        sent |= send_runs(trip, step, gathered);
+        sent |= send_runs(trip, step);
     }
-    free(gathered);
     return sent;
+}
+
+static bool any_is_at(const struct trip *trip, enum step step)
+{
+    for (uint32_t i = 0; i < trip->count; i++) {
+        if (step_of(trip, trip->entries[i]) == step) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void disown_followers(struct trip *trip)
+{
+    trip_finish(trip, VERDICT_FAULT, true);
 }
 
 static void next_round(struct trip *trip)
 {
     if (send_steps(trip)) {
         trip_end_round(trip, next_round);
+    } else if (any_is_at(trip, STEP_FOLLOW)) {
+        trip_send_deferred_checks(trip);
+        send_runs(trip, STEP_FOLLOW);
+        trip_end_round(trip, next_round);
+    } else if (any_is_at(trip, STEP_MISSED)) {
+        trip_send_rollback(trip);
+        trip_end_round(trip, disown_followers);
     } else {
         trip_commit(trip);
     }
@@ -282,7 +320,9 @@ void run_write(struct trip *trip)
     sort_entries(trip);
     for (uint32_t i = 0; i < trip->count; i++) {
         struct entry *entry = trip->entries[i];
-        if (entry->item->key_count == 0) {
+        if (entry->wave > 0) {
+            settle(trip, entry, STEP_FOLLOW, CARPOOL_OK);
+        } else if (entry->item->key_count == 0) {
             settle_as_absent(trip, entry);
         } else {
             settle(trip, entry, first_step(trip->source, entry->item), CARPOOL_OK);

@@ -5,9 +5,12 @@
 #include <string.h>
 
 #include "server/core/memory.h"
+#include "server/ops/clock.h"
 
 enum {
     OLDEST_SERVER_VERSION = 140000,
+    /* Any one of them may have waited for a processor. */
+    TIMED_ROUND_TRIPS = 3,
 };
 
 /* A notice can quote the users' data, so it is not for our log. */
@@ -76,4 +79,16 @@ PGconn *session_open(const struct config *config, char **error)
         return NULL;
     }
     return connection;
+}
+
+int64_t session_round_trip_us(PGconn *session)
+{
+    int64_t shortest_us = INT64_MAX;
+    for (int i = 0; i < TIMED_ROUND_TRIPS; i++) {
+        const int64_t sent_us = clock_us(CLOCK_MONOTONIC);
+        PQclear(PQexec(session, ""));
+        const int64_t taken_us = clock_us(CLOCK_MONOTONIC) - sent_us;
+        shortest_us = taken_us < shortest_us ? taken_us : shortest_us;
+    }
+    return shortest_us;
 }

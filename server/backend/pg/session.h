@@ -31,3 +31,6 @@
 /* Blocks. Behind a pooler the settings are left for each transaction to make. On failure returns
  * NULL and sets `*error` to one line; the caller frees it. */
 [[nodiscard]] PGconn *session_open(const struct config *config, char **error);
+
+/* Blocks. How long the database takes to answer when it has nothing to do. */
+int64_t session_round_trip_us(PGconn *session);

@@ -235,10 +235,25 @@ void trip_send_settings(struct trip *trip)
     connection_send(trip->connection, &statement);
 }
 
+static void send_simple(struct trip *trip, const char *sql)
+{
+    connection_send(trip->connection, &(struct statement){.sql = sql, .is_unprepared = true});
+}
+
 void trip_send_begin(struct trip *trip)
 {
-    connection_send(trip->connection, &(struct statement){.sql = "BEGIN", .is_unprepared = true});
+    send_simple(trip, "BEGIN");
     trip_send_settings(trip);
+}
+
+void trip_send_rollback(struct trip *trip)
+{
+    send_simple(trip, "ROLLBACK");
+}
+
+void trip_send_deferred_checks(struct trip *trip)
+{
+    send_simple(trip, "SET CONSTRAINTS ALL IMMEDIATE");
 }
 
 static void read_fingerprint(struct listener *listener, uint32_t subject, const PGresult *result)

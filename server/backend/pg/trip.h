@@ -104,6 +104,10 @@ void own_sql_send(struct trip *trip);
 void trip_send_settings(struct trip *trip);
 
 void trip_send_begin(struct trip *trip);
+void trip_send_rollback(struct trip *trip);
+
+/* Before the second wave, so that a later write cannot hide what an earlier one has violated. */
+void trip_send_deferred_checks(struct trip *trip);
 
 /* Sets `is_outdated` if the table's definition has changed. */
 void trip_send_fingerprint(struct trip *trip);

@@ -4,6 +4,7 @@ import contextlib
 import enum
 import socket
 import threading
+import time
 from dataclasses import dataclass, field
 
 from harness.support import PATIENCE_S
@@ -49,6 +50,7 @@ class Link:
     def _forward_requests(self) -> None:
         with contextlib.suppress(OSError):
             while data := self.client.recv(1 << 16):
+                time.sleep(self.relay.delay_s)
                 self.flowing.wait()
                 if trap := self.relay.take_trap(data):
                     self._spring(trap, data)
@@ -93,6 +95,7 @@ class Relay:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port: int = self._listener.getsockname()[1]
         self.address = f"127.0.0.1:{self.port}"
+        self.delay_s = 0.0  # for each piece that a client sends
         self._links: list[Link] = []
         self._traps: list[Trap] = []
         self._lock = threading.Lock()
