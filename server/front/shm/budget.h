@@ -2,14 +2,13 @@
  * each client are not enough, as there can be thousands. Both structs start zeroed. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "server/front/limits.h"
 
 enum {
     /* With this much in unanswered calls, each client is held to an equal share of it. */
     BUDGET_SHARED_BYTES = 64 << 20,
     /* With this much in all, the budget is spent. */
-    BUDGET_BYTES = 256 << 20,
+    BUDGET_BYTES = LIMIT_DOOR_BYTES,
     /* What a client may hold even then, so that small calls go on whatever the others do. */
     BUDGET_ALLOWANCE_BYTES = 32 << 10,
 };

@@ -5,21 +5,17 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "proto/kinds.h"
 #include "server/core/memory.h"
 #include "server/ops/log.h"
 #include "shm/handshake.h"
 #include "shm/segment.h"
 
 enum {
-    /* At any of these three, the client's ring is not read. */
-    MAX_UNANSWERED_ITEMS = 16384,
-    MAX_UNANSWERED_BYTES = 32 << 20,
-    MAX_BACKLOG_BYTES = 4 << 20,
     /* From here on, the answers to reads that were already submitted are dropped. */
     HARD_BACKLOG_BYTES = CARPOOL_MAX_ANSWER_BYTES,
     /* How long an engine that others keep awake goes on polling a silent client. */
     PARK_AFTER_US = 500,
-    STALLED_AFTER_US = 5 * 1000 * 1000,
 };
 
 static const struct timeval GREETING_TIMEOUT = {.tv_sec = 5};
@@ -71,12 +67,6 @@ void shm_connection_close(struct shm_connection *connection)
     free_if_finished(connection);
 }
 
-/* A call without items still costs something. */
-static size_t weight_of(const struct call *call)
-{
-    return call->request.item_count > 0 ? call->request.item_count : 1;
-}
-
 static void send_scratch(struct shm_connection *connection)
 {
     struct buffer *scratch = &connection->clients->scratch;
@@ -98,9 +88,8 @@ static bool affords_answer(struct shm_connection *connection, const struct call 
 
 static void put_dropped_answer(const struct call *call, struct buffer *out)
 {
-    const enum carpool_kind kind = call->request.kind;
     buffer_clear(out);
-    if (kind == CARPOOL_UPDATE || kind == CARPOOL_SUBMIT_JOB || kind == CARPOOL_CANCEL_JOB) {
+    if (effect_matters(kind_effect(call->request.kind))) {
         answer_put_failure(out, call->request.tag, CARPOOL_UNKNOWN,
                            SPENT_MESSAGE "the call ran, but its answer was dropped");
     } else {
@@ -114,7 +103,7 @@ static void send_answer(struct shm_connection *connection, const struct call *ca
 {
     struct buffer *scratch = &connection->clients->scratch;
     if (backlog_size_bytes(&connection->backlog) >= HARD_BACKLOG_BYTES &&
-        (call->request.kind == CARPOOL_QUERY || call->request.kind == CARPOOL_DESCRIBE)) {
+        kind_effect(call->request.kind) == EFFECT_NONE) {
         answer_put_failure(scratch, call->request.tag, CARPOOL_OVERLOADED,
                            "64 MiB of earlier answers are unread; read them, then ask again");
     } else {
@@ -130,7 +119,7 @@ static void on_answered(struct origin *origin, struct call *call)
 {
     struct shm_connection *connection = CONTAINER_OF(origin, struct shm_connection, origin);
     list_remove(&call->door_link);
-    connection->unanswered_items -= weight_of(call);
+    connection->unanswered_items -= limit_weight_of(call);
     budget_end_call(budget_of(connection), &connection->holding, call->size_bytes);
     if (connection->state == SHM_OPEN) {
         activate(connection);
@@ -153,7 +142,7 @@ static void refuse(struct shm_connection *connection, struct carpool_text head,
 static size_t submit(struct shm_connection *connection, struct carpool_text record)
 {
     struct call *call = call_new(record);
-    const size_t weight = weight_of(call);
+    const size_t weight = limit_weight_of(call);
     if (!budget_affords(budget_of(connection), &connection->holding, call->size_bytes)) {
         call_free(call);
         refuse(connection, record, CARPOOL_OVERLOADED, SPENT_MESSAGE "not applied");
@@ -180,9 +169,9 @@ static size_t refuse_skipped(struct shm_connection *connection, struct carpool_t
 static bool takes_requests(const struct shm_connection *connection)
 {
     const size_t backlog_bytes = backlog_size_bytes(&connection->backlog);
-    return connection->unanswered_items < MAX_UNANSWERED_ITEMS &&
-           connection->holding.unanswered_bytes < MAX_UNANSWERED_BYTES &&
-           backlog_bytes < MAX_BACKLOG_BYTES &&
+    return connection->unanswered_items < LIMIT_UNANSWERED_ITEMS &&
+           connection->holding.unanswered_bytes < LIMIT_UNANSWERED_BYTES &&
+           backlog_bytes < LIMIT_UNSENT_BYTES &&
            (backlog_bytes == 0 || !budget_is_spent(budget_of(connection))) &&
            budget_takes_more(budget_of(connection), &connection->holding,
                              connection->clients->count);
@@ -264,7 +253,7 @@ void shm_connection_close_if_stalled(struct shm_connection *connection)
 {
     const bool is_silent =
         connection->progress == progress_of(&connection->channel) &&
-        engine_now_us(connection->clients->engine) - connection->progress_us > STALLED_AFTER_US;
+        engine_now_us(connection->clients->engine) - connection->progress_us > LIMIT_STALLED_US;
     const bool is_its_turn =
         backlog_size_bytes(&connection->backlog) > 0 || connection->unanswered_items == 0;
     if (is_silent && is_its_turn && connection->holding.waiting_bytes > BUDGET_ALLOWANCE_BYTES) {
