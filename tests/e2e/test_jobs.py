@@ -149,7 +149,16 @@ def test_a_pipeline_takes_jobs_or_plain_calls_but_not_both(one_door):
     with pytest.raises(CallError, match="has no `jobs:`"):
         one_door.look_at_job("counters", "1")
     with pytest.raises(CallError, match="NOT_FOUND"):
-        one_door.query("_work.look", [("", "1")])
+        one_door.query("_/work.look", [("", "1")])
+
+
+def test_no_name_collides_with_a_pipeline_of_the_servers_own(start_server, connect):
+    names = ["_sequences", "_heavy.look", "_heavy.submit", "_heavy.check"]
+    config = "pipelines:\n  heavy: {plugin: determinant.so, jobs: {}}\n"
+    config += "".join(f"  {name}: {{table: counters}}\n" for name in names)
+    door = connect(start_server(config))
+    assert [door.query(name, [5])[0].status for name in names] == ["OK"] * len(names)
+    assert door.look_at_job("heavy", "none").status == "NOT_FOUND"
 
 
 def test_input_of_every_type_reaches_the_job_unchanged(one_door, job):

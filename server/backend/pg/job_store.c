@@ -149,7 +149,8 @@ static void add_route(struct job_store *store, enum job_operation number, struct
     route->store = store;
     route->use = operation->use;
     route->config.settings = (struct pipeline_settings){
-        .name = memory_printf("_%s.%s", store->config->settings.name, operation->name),
+        .name = memory_printf(CORE_HIDDEN_PREFIX "%s.%s", store->config->settings.name,
+                              operation->name),
         .is_hidden = true,
         .batch_size = 1024,
         .max_concurrency = 1,

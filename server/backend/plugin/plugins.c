@@ -185,7 +185,7 @@ static char *add_pipeline(struct host *host)
 static char *add_checker(struct plugin *plugin)
 {
     plugin->check_settings = (struct pipeline_settings){
-        .name = memory_printf("_%s.check", plugin->config->settings.name),
+        .name = memory_printf(CORE_HIDDEN_PREFIX "%s.check", plugin->config->settings.name),
         .is_hidden = true,
         .batch_size = 1024,
         .max_concurrency = 1,
