@@ -64,6 +64,7 @@ struct batch {
 struct desk {
     /* Borrows the call until core_hand_back, which may come at once. */
     void (*take)(struct desk *desk, struct call *call);
+    uint32_t capacity;    /* how many jobs may be queued */
     uint64_t queued_jobs; /* over all replicas, as last heard; the desk keeps it */
 };
 

@@ -261,7 +261,7 @@ static void take(struct desk *desk, struct call *call)
 
 void desk_open(struct line *line)
 {
-    line->desk.take = take;
+    line->desk = (struct desk){.take = take, .capacity = line->config->jobs.capacity};
     line->errands =
         (struct origin){.door = DOOR_JOBS, .is_internal = true, .answered = on_answered};
     line->checks = (struct origin){.door = DOOR_JOBS, .is_internal = true, .answered = on_checked};

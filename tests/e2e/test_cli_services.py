@@ -54,6 +54,7 @@ def test_a_job_is_submitted_watched_and_cancelled(carpool, server, db):
         return json.loads(carpool("job", arguments[0], "divide", *arguments[1:], **options)[0])
 
     assert "for jobs" in carpool("describe", "divide")[0]
+    assert "capacity 100000," in carpool("describe", "divide")[0]
     with db.holding("LOCK gate"):
         job("submit", "first", '{"by": 1}')
         wait_until(lambda: job("look", "first")["state"] == "running", "the first to start")
