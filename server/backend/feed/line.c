@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "server/backend/pg/session.h"
 #include "server/core/memory.h"
 #include "server/ops/clock.h"
 
@@ -25,21 +26,9 @@ bool line_fail(struct line *line, const char *problem)
     return false;
 }
 
-static void ignore_notice([[maybe_unused]] void *context, [[maybe_unused]] const char *message)
-{
-}
-
 bool line_open(struct line *line, const char *database, bool replicates)
 {
-    /* What stands before dbname is a default that the user's string may override. */
-    const char *const keywords[] = {
-        "connect_timeout", "keepalives_idle",  "tcp_user_timeout", "dbname",
-        "client_encoding", "application_name", "replication",      NULL};
-    const char *const values[] = {
-        "5", "30", "30000", database, "UTF8", "carpool feed", replicates ? "database" : NULL, NULL};
-    line->session = PQconnectdbParams(keywords, values, 1);
-    memory_require(line->session != NULL);
-    PQsetNoticeProcessor(line->session, ignore_notice, NULL);
+    line->session = session_connect(database, replicates ? SESSION_FEED_STREAM : SESSION_FEED);
     if (PQstatus(line->session) != CONNECTION_OK) {
         return line_fail(line, PQerrorMessage(line->session));
     }

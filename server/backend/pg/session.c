@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/text.h"
 #include "server/core/memory.h"
 #include "server/ops/clock.h"
 
@@ -35,19 +36,26 @@ static char *one_line(const char *text)
     return line;
 }
 
-static PGconn *connect_to(const char *database)
+PGconn *session_connect(const char *database, enum session_role role)
 {
     const char *timeout = getenv("PGCONNECT_TIMEOUT"); // NOLINT(concurrency-mt-unsafe): never set
     /* What stands before dbname is a default that the user's string may override. */
-    const char *const keywords[] = {"fallback_application_name",
-                                    "connect_timeout",
-                                    "keepalives_idle",
-                                    "tcp_user_timeout",
-                                    "dbname",
-                                    "client_encoding",
-                                    NULL};
-    const char *const values[] = {
-        "carpool", timeout != NULL ? timeout : "5", "30", "30000", database, "UTF8", NULL};
+    const char *const settings[][2] = {
+        {"fallback_application_name", "carpool"},
+        {"connect_timeout", timeout != NULL ? timeout : "5"},
+        {"keepalives_idle", "30"},
+        {"tcp_user_timeout", "30000"},
+        {"dbname", database},
+        {"client_encoding", "UTF8"},
+        {"application_name", role != SESSION_POOL ? "carpool feed" : NULL},
+        {"replication", role == SESSION_FEED_STREAM ? "database" : NULL},
+    };
+    const char *keywords[COUNT_OF(settings) + 1] = {0};
+    const char *values[COUNT_OF(settings) + 1] = {0};
+    for (size_t i = 0; i < COUNT_OF(settings); i++) {
+        keywords[i] = settings[i][0];
+        values[i] = settings[i][1];
+    }
     PGconn *connection = PQconnectdbParams(keywords, values, 1);
     memory_require(connection != NULL);
     PQsetNoticeProcessor(connection, ignore_notice, NULL);
@@ -72,7 +80,7 @@ static char *set_up(PGconn *connection, bool pooler)
 
 PGconn *session_open(const struct config *config, char **error)
 {
-    PGconn *connection = connect_to(config->database);
+    PGconn *connection = session_connect(config->database, SESSION_POOL);
     *error = set_up(connection, config->pooler);
     if (*error != NULL) {
         PQfinish(connection);
