@@ -51,17 +51,9 @@ void json_put_string(struct buffer *out, struct carpool_text text)
 
 static void put_integer(struct buffer *out, int64_t integer)
 {
-    char digits[sizeof "-9223372036854775808"];
-    size_t start = sizeof digits;
-    uint64_t rest = integer < 0 ? -(uint64_t)integer : (uint64_t)integer;
-    do {
-        digits[--start] = (char)('0' + rest % 10);
-        rest /= 10;
-    } while (rest > 0);
-    if (integer < 0) {
-        digits[--start] = '-';
-    }
-    buffer_append(out, digits + start, sizeof digits - start);
+    char digits[INTEGER_DIGITS];
+    const struct carpool_text text = text_of_integer(integer, digits);
+    buffer_append(out, text.data, text.size);
 }
 
 static int is_zero(int character)

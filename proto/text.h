@@ -75,3 +75,24 @@ static inline struct carpool_text text_trim(struct carpool_text text)
     }
     return text;
 }
+
+enum {
+    INTEGER_DIGITS = sizeof "-9223372036854775808" - 1,
+};
+
+/* In decimal, with `digits` as the memory. */
+static inline struct carpool_text text_of_integer(int64_t integer,
+                                                  char digits[static INTEGER_DIGITS])
+{
+    char *end = digits + INTEGER_DIGITS;
+    char *start = end;
+    uint64_t magnitude = integer < 0 ? -(uint64_t)integer : (uint64_t)integer;
+    do {
+        *--start = (char)('0' + magnitude % 10);
+        magnitude /= 10;
+    } while (magnitude > 0);
+    if (integer < 0) {
+        *--start = '-';
+    }
+    return (struct carpool_text){start, (size_t)(end - start)};
+}

@@ -122,7 +122,7 @@ static bool to_text(struct checker *checker, const struct field *field,
 {
     if (value->type == CARPOOL_INTEGER) {
         char *digits = arena_take(checker->arena, INTEGER_DIGITS);
-        return set_bytes(cell, decimal_spell_integer(value->integer, digits));
+        return set_bytes(cell, text_of_integer(value->integer, digits));
     }
     if (!is_spelled(value)) {
         return refuse_type(checker, field, field->type == FIELD_DECIMAL ? "a number" : "text");
@@ -329,7 +329,7 @@ static bool compare_with_bound(const struct cell *cell, const char *bound, int *
     }
     char digits[INTEGER_DIGITS];
     const struct carpool_text text =
-        cell->form == CELL_INTEGER ? decimal_spell_integer(cell->integer, digits) : cell_text(cell);
+        cell->form == CELL_INTEGER ? text_of_integer(cell->integer, digits) : cell_text(cell);
     struct decimal number;
     struct decimal limit;
     if (!decimal_parse(text, &number) || !decimal_parse(text_of(bound), &limit)) {

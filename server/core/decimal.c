@@ -159,18 +159,3 @@ bool decimal_to_integer(const struct decimal *decimal, int64_t *integer)
     }
     return true;
 }
-
-struct carpool_text decimal_spell_integer(int64_t integer, char digits[static INTEGER_DIGITS])
-{
-    char *end = digits + INTEGER_DIGITS;
-    char *start = end;
-    uint64_t magnitude = integer < 0 ? -(uint64_t)integer : (uint64_t)integer;
-    do {
-        *--start = (char)('0' + magnitude % 10);
-        magnitude /= 10;
-    } while (magnitude > 0);
-    if (integer < 0) {
-        *--start = '-';
-    }
-    return (struct carpool_text){start, (size_t)(end - start)};
-}

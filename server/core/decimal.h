@@ -19,9 +19,3 @@ bool decimal_is_whole(const struct decimal *decimal);
 
 /* For a whole number. False if it needs more than 64 bits. */
 [[nodiscard]] bool decimal_to_integer(const struct decimal *decimal, int64_t *integer);
-
-/* The inverse, with `digits` as the memory. */
-enum {
-    INTEGER_DIGITS = 20
-};
-struct carpool_text decimal_spell_integer(int64_t integer, char digits[static INTEGER_DIGITS]);

@@ -1,6 +1,5 @@
 /* Answers DESCRIBE: for each pipeline a row of its settings, then a row for each field. */
 #include "server/core/caching.h"
-#include "server/core/decimal.h"
 #include "server/core/memory.h"
 
 static void put_text(struct buffer *out, const char *name, struct carpool_text text)
@@ -29,7 +28,7 @@ static void put_bound(struct buffer *out, const char *name, const struct field *
     if (rule != NULL) {
         value.text = text_of(rule);
     } else if (field->type == FIELD_INTEGER) {
-        value.text = decimal_spell_integer(end, digits);
+        value.text = text_of_integer(end, digits);
     } else {
         value.type = CARPOOL_NULL;
     }

@@ -47,7 +47,7 @@ static struct door *door_of(struct list *link)
 
 int64_t engine_read_clock(struct engine *engine)
 {
-    engine->now_us = clock_us(CLOCK_MONOTONIC);
+    engine->now_us = clock_now_us();
     engine->clock_is_stale = false;
     core_set_time(engine->core, engine->now_us);
     return engine->now_us;

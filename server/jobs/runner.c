@@ -5,7 +5,6 @@
 #include <event2/event.h>
 
 #include "server/core/core.h"
-#include "server/core/decimal.h"
 #include "server/core/memory.h"
 #include "server/jobs/run.h"
 
@@ -146,7 +145,7 @@ static void tend(struct line *line)
     const struct carpool_text fields[] = {
         text_of(line->jobs->name),
         buffer_text(&held),
-        decimal_spell_integer(find_room(line, run_count), digits),
+        text_of_integer(find_room(line, run_count), digits),
     };
     struct call *call = job_store_call_with(line->store, JOB_TEND, &(struct request){0}, fields);
     buffer_free(&held);

@@ -91,7 +91,7 @@ START_TEST(values_become_cells_of_their_field)
     const bool converted = convert_value(&checker, &field, &value, &cell);
     ck_assert(converted == (conversions[_i].converted != NULL));
     if (converted) {
-        ck_assert(text_is(cell.form == CELL_INTEGER ? decimal_spell_integer(cell.integer, digits)
+        ck_assert(text_is(cell.form == CELL_INTEGER ? text_of_integer(cell.integer, digits)
                                                     : cell_text(&cell),
                           conversions[_i].converted));
     } else {

@@ -5,7 +5,6 @@
 
 #include "server/backend/pg/rows.h"
 #include "server/backend/pg/trip.h"
-#include "server/core/decimal.h"
 #include "server/core/memory.h"
 #include "server/ops/log.h"
 
@@ -191,7 +190,7 @@ void ledger_screen(struct trip *trip, void (*step)(struct trip *trip))
 static void put_integer(struct buffer *out, int64_t integer)
 {
     char digits[INTEGER_DIGITS];
-    const struct carpool_text text = decimal_spell_integer(integer, digits);
+    const struct carpool_text text = text_of_integer(integer, digits);
     buffer_append(out, text.data, text.size);
 }
 

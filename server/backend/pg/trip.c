@@ -10,6 +10,7 @@
 #include "server/core/memory.h"
 #include "server/engine/engine.h"
 #include "server/engine/offload.h"
+#include "server/ops/clock.h"
 #include "server/ops/log.h"
 
 enum {
@@ -102,7 +103,7 @@ void trip_abandon(struct trip *trip, enum carpool_status status, const char *mes
 
 static void set_deadline(struct trip *trip, int64_t after_us)
 {
-    const struct timeval after = {after_us / 1000000, after_us % 1000000};
+    const struct timeval after = clock_timeval(after_us);
     memory_require(trip->deadline != NULL && evtimer_add(trip->deadline, &after) == 0);
 }
 
