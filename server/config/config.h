@@ -81,6 +81,10 @@ struct pipeline_config {
     int returns_line;
     bool read_only;
 
+    /* Tables and commands only. */
+    bool repeat_keys;
+    bool has_repeat_keys;
+
     /* Queries and commands only. */
     struct param_config *params;
     size_t param_count;

@@ -72,6 +72,7 @@ static const struct key keys[] = {
     {"fields", SECTION_TABLE, pipeline_read_fields, WHOLE},
     {"returns", SECTION_TABLE, value_read_names, PIPELINE(returns)},
     {"read_only", SECTION_TABLE, value_read_boolean, PIPELINE(read_only)},
+    {"repeat_keys", SECTION_TABLE | SECTION_COMMAND, value_read_boolean, PIPELINE(repeat_keys)},
     {"params", SECTION_OWN_SQL, pipeline_read_params, WHOLE},
     {"many", SECTION_OWN_SQL, value_read_boolean, PIPELINE(many)},
     {"deduplicate", SECTION_PIPELINE, value_read_boolean, PIPELINE(settings.deduplicate),

@@ -301,6 +301,7 @@ static struct pipeline_config *append_pipeline(struct config *config, const stru
         .line = node->line,
         .key_line = line_of(&map, "key"),
         .partition_by_line = line_of(&map, "partition_by"),
+        .has_repeat_keys = node_find(node, "repeat_keys") != NULL,
         .returns_line = line_of(&map, "returns"),
         .returns_bare = returns != NULL && returns->kind == NODE_TEXT,
     };

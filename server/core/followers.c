@@ -14,7 +14,7 @@ static bool may_take_followers(const struct batch *batch)
 {
     const struct lane *lane = batch->lane;
     const struct pipeline *pipeline = lane->pipeline;
-    return pipeline->handler->takes_followers && pipeline->schema->exact_key && !batch->aside &&
+    return pipeline->schema->repeats_keys && pipeline->schema->exact_key && !batch->aside &&
            !batch->is_piece && batch->attempts == 0 &&
            pipeline->core->now_us >= lane->no_followers_until_us;
 }

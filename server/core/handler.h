@@ -7,11 +7,12 @@
 
 enum batch_kind {
     BATCH_READ,
-    BATCH_WRITE,    /* all or nothing; no two items of one wave have equal keys */
+    BATCH_WRITE,    /* all or nothing, wave after wave; no two items of one wave have equal keys */
     BATCH_IDENTIFY, /* set each entry's `key_hash`, equal for equal keys; only if not `exact_key` */
     BATCH_VERIFY,   /* no items: see whether the schema has changed */
 };
 
+/* A handler that finds it cannot run a batch's waves together calls that a FAULT. */
 enum verdict {
     VERDICT_DONE,      /* committed, and each entry has its status */
     VERDICT_FAULT,     /* not applied, because of some item; `failure` is for one that is alone */
@@ -80,11 +81,8 @@ struct handler {
     /* Only after `has_room`. Borrows the batch until batch_finish, which may come at once. */
     void (*start)(struct handler *handler, struct batch *batch);
     struct leeway (*leeway)(const struct handler *handler); /* NULL: it has none */
-    /* It runs a write batch wave after wave. It may instead call any batch with several a FAULT,
-     * with no `failure`. */
-    bool takes_followers;
-    struct desk *desk;         /* NULL unless the pipeline runs jobs */
-    struct pipeline *pipeline; /* core's own */
+    struct desk *desk;                                      /* NULL unless the pipeline runs jobs */
+    struct pipeline *pipeline;                              /* core's own */
 };
 
 /* The entry of a read batch whose key is `cells`, or NULL. Only with `deduplicate`. */

@@ -56,8 +56,9 @@ struct schema {
     const struct field *fields; /* the key's first, in its order */
     uint16_t field_count;
     uint16_t key_count;
-    uint16_t version; /* a field's number, or NO_FIELD */
-    bool exact_key;   /* equal keys have equal cells; if not, only the handler can tell */
+    uint16_t version;  /* a field's number, or NO_FIELD */
+    bool exact_key;    /* equal keys have equal cells; if not, only the handler can tell */
+    bool repeats_keys; /* a write batch may have several waves */
     bool readable;
     bool writable;
     bool bare;

@@ -11,8 +11,11 @@ CREATE TABLE rows (
     id bigint PRIMARY KEY,
     version bigint,
     n int CHECK (n >= 0),
+    at timestamptz,
     parent bigint REFERENCES parents DEFERRABLE INITIALLY DEFERRED
 );
+CREATE TABLE plain (LIKE rows INCLUDING ALL, FOREIGN KEY (parent) REFERENCES parents);
+CREATE TABLE gains_trigger (LIKE rows INCLUDING ALL);
 CREATE TABLE history (place serial, id bigint, n int, tx bigint DEFAULT txid_current());
 CREATE FUNCTION remember() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
     INSERT INTO history (id, n) VALUES (NEW.id, NEW.n);
@@ -23,10 +26,19 @@ CREATE TRIGGER remember AFTER INSERT OR UPDATE ON rows FOR EACH ROW EXECUTE FUNC
 """
 CONFIG = """
 pipelines:
-  rows: {table: rows}
-  versioned: {table: rows, version: version}
-  small: {table: rows, batch_size: 4}
+  rows: {table: rows, repeat_keys: true}
+  versioned: {table: rows, repeat_keys: true, version: version}
+  small: {table: rows, repeat_keys: true, batch_size: 4}
+  with_trigger: {table: rows, touch: at}
+  plain: {table: plain, touch: at}
+  plain_apart: {table: plain, touch: at, repeat_keys: false}
+  gains_trigger: {table: gains_trigger, touch: at}
+  command:
+    params: {id: bigint}
+    key: [id]
+    command: SELECT b.n, now() AS at FROM batch b
   add:
+    repeat_keys: true
     params: {id: bigint, amount: integer, parent: bigint}
     key: [id]
     command: >
@@ -48,6 +60,26 @@ def history(db, key):
         " GROUP BY tx ORDER BY min(place)"
     )
     return [values for (values,) in db.sql(query, key)]
+
+
+def transactions_for_three(door, pipeline, key):
+    results = door.update(pipeline, [Write({"id": key})] * 3, returning=True)
+    return len({result.rows[0]["at"] for result in results})
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "count"), [("plain", 1), ("plain_apart", 3), ("with_trigger", 3), ("command", 3)]
+)
+def test_by_default_only_a_table_without_triggers_repeats_keys(door, new_id, pipeline, count):
+    assert transactions_for_three(door, pipeline, new_id()) == count
+
+
+def test_a_new_trigger_never_sees_a_key_twice_in_a_transaction(door, db, new_id):
+    assert transactions_for_three(door, "gains_trigger", new_id()) == 1
+    db.sql(
+        "CREATE TRIGGER t AFTER UPDATE ON gains_trigger FOR EACH ROW EXECUTE FUNCTION remember()"
+    )
+    assert transactions_for_three(door, "gains_trigger", new_id()) == 3
 
 
 def test_writes_to_a_key_share_a_transaction_in_order(door, db, new_id):

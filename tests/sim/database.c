@@ -221,6 +221,7 @@ static void board(struct table *table, struct batch *batch, struct entry *entry)
         struct key_state *key = key_of(table, item);
         REQUIRE(sim, key->writer == NULL || key->writer == batch);
         REQUIRE(sim, entry->wave == key->next_wave++);
+        REQUIRE(sim, entry->wave == 0 || table->schema.repeats_keys);
         REQUIRE(sim, entry == batch->entries || entry->wave >= entry[-1].wave);
         key->writer = batch;
     } else if (batch->kind == BATCH_READ) {
@@ -264,7 +265,7 @@ void database_init(struct table *table)
         .has_room = has_room,
         .start = start,
         .leeway = leeway,
-        .takes_followers = sim_chance(table->sim, 80),
+
     };
     for (size_t i = 0; i < COUNT_OF(table->keys); i++) {
         buffer_append(&table->keys[i].states, &(struct row){0}, sizeof(struct row));

@@ -72,6 +72,7 @@ static void add_table(struct sim *sim, struct table *table, char *name)
         .key_count = COLUMN_VERSION,
         .version = COLUMN_VERSION,
         .exact_key = sim_chance(sim, 70),
+        .repeats_keys = sim_chance(sim, 80),
         .readable = true,
         .writable = true,
     };

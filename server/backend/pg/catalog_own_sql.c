@@ -234,6 +234,7 @@ bool catalog_load_own_sql(struct catalog *catalog)
     const bool is_query = config->query.text != NULL;
     const struct setting *own = is_query ? &config->query : &config->command;
     source->schema.kind = is_query ? SCHEMA_QUERY : SCHEMA_COMMAND;
+    source->schema.repeats_keys = config->repeat_keys;
     source->schema.readable = is_query;
     source->schema.writable = !is_query;
     source->schema.many = config->many;

@@ -12,13 +12,14 @@ static const char relation_query[] =
     "FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace "
     "WHERE c.oid = COALESCE(to_regclass($1), to_regclass(quote_ident($1)))";
 
-/* Its own triggers and its partitions' that are FOR EACH ROW (1) BEFORE (2) DELETE (8) or UPDATE
- * (16). */
+/* Its own triggers and its partitions'. Those that may skip a write are FOR EACH ROW (1) BEFORE (2)
+ * DELETE (8) or UPDATE (16). */
 static const char trigger_query[] =
     "WITH RECURSIVE family(id) AS ("
     "  SELECT $1::oid UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = id) "
-    "SELECT FROM family JOIN pg_trigger ON tgrelid = id "
-    "WHERE tgtype & 3 = 3 AND tgtype & 24 <> 0 LIMIT 1";
+    "SELECT count(*) > 0 AS has_any,"
+    "  count(*) FILTER (WHERE tgtype & 3 = 3 AND tgtype & 24 <> 0) > 0 AS may_skip "
+    "FROM family JOIN pg_trigger ON tgrelid = id WHERE NOT tgisinternal";
 
 static const char column_query[] =
     "SELECT attname AS name, quote_ident(attname) AS quoted, atttypid AS type,"
@@ -93,7 +94,11 @@ static bool query_catalog(struct table *table)
     source->fingerprint = source_keep(source, PQgetvalue(fingerprint, 0, 0));
     source->row_security = catalog_flag(table->relation, 0, "row_security");
     source->may_lock = catalog_flag(table->relation, 0, "may_lock");
-    source->may_skip = PQntuples(triggers) > 0;
+    source->may_skip = catalog_flag(triggers, 0, "may_skip");
+    /* A trigger that keeps a row's history may count on one write to it in each transaction. */
+    source->schema.repeats_keys = table->config->has_repeat_keys
+                                      ? table->config->repeat_keys
+                                      : !catalog_flag(triggers, 0, "has_any");
     source->schema.source = source->table;
     source->schema.readable = true;
     source->schema.writable =

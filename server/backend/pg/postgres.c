@@ -90,7 +90,6 @@ static char *add_route(struct postgres *postgres, PGconn *session,
     struct catalog_error error;
     struct route *route = new_route(postgres, config, catalog_load(session, config, &error));
     route->handler.leeway = leeway;
-    route->handler.takes_followers = true;
     if (route->source != NULL) {
         error.message = core_add_pipeline(engine_core(postgres->backend.engine), &config->settings,
                                           &route->source->schema, &route->handler);
