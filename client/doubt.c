@@ -1,5 +1,6 @@
 #include "client/doubt.h"
 
+#include "proto/blame.h"
 #include "proto/record.h"
 #include "proto/text.h"
 
@@ -8,8 +9,7 @@
 /* The other failures are the database's verdicts, given once the ledger has been consulted. */
 static bool says_nothing_of_earlier_sends(enum carpool_status status)
 {
-    return status == CARPOOL_OVERLOADED || status == CARPOOL_UNAVAILABLE ||
-           status == CARPOOL_TIMEOUT || status == CARPOOL_DENIED;
+    return blame_for(status) == BLAME_MOMENT || status == CARPOOL_DENIED;
 }
 
 /* The outcome then borrows from `message`. */

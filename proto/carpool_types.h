@@ -23,22 +23,24 @@ enum {
 /* Sequence numbers run from 0 to this. */
 #define CARPOOL_MAX_SEQUENCE (INT64_MAX - 2)
 
-/* Name, HTTP status, meaning. The position is the number on the wire, so only append. */
-#define CARPOOL_STATUSES(X)                                                  \
-    X(OK, 200, "done")                                                       \
-    X(STALE, 204, "an equal or higher version won")                          \
-    X(DUPLICATE, 204, "this producer's sequence number already took effect") \
-    X(NOT_FOUND, 404, "no such row")                                         \
-    X(ALREADY_EXISTS, 409, "a unique key is taken")                          \
-    X(CONFLICT, 412, "the expected version is not the stored one")           \
-    X(INVALID, 400, "a bad request or value")                                \
-    X(DENIED, 403, "no credential, or no right")                             \
-    X(TOO_LARGE, 413, "past a limit")                                        \
-    X(OVERLOADED, 429, "the queue is full; not applied, safe to resend")     \
-    X(UNAVAILABLE, 503, "out of service; not applied, safe to resend")       \
-    X(TIMEOUT, 504, "the deadline passed; not applied, safe to resend")      \
-    X(UNKNOWN, 502, "the write may have been committed")                     \
-    X(INTERNAL, 500, "a fault in Carpool or in the pipeline's handler")
+/* Name, HTTP status, gRPC code, who is to blame, meaning. The position is the number on the wire,
+ * so only append. */
+#define CARPOOL_STATUSES(X)                                                                        \
+    X(OK, 200, OK, NOBODY, "done")                                                                 \
+    X(STALE, 204, OK, NOBODY, "an equal or higher version won")                                    \
+    X(DUPLICATE, 204, OK, NOBODY, "this producer's sequence number already took effect")           \
+    X(NOT_FOUND, 404, NOT_FOUND, CALLER, "no such row")                                            \
+    X(ALREADY_EXISTS, 409, ALREADY_EXISTS, CALLER, "a unique key is taken")                        \
+    X(CONFLICT, 412, ABORTED, CALLER, "the expected version is not the stored one")                \
+    X(INVALID, 400, INVALID_ARGUMENT, CALLER, "a bad request or value")                            \
+    X(DENIED, 403, PERMISSION_DENIED, CALLER, "no credential, or no right")                        \
+    X(TOO_LARGE, 413, RESOURCE_EXHAUSTED, CALLER, "past a limit")                                  \
+    X(OVERLOADED, 429, RESOURCE_EXHAUSTED, MOMENT,                                                 \
+      "the queue is full; not applied, safe to resend")                                            \
+    X(UNAVAILABLE, 503, UNAVAILABLE, MOMENT, "out of service; not applied, safe to resend")        \
+    X(TIMEOUT, 504, DEADLINE_EXCEEDED, MOMENT, "the deadline passed; not applied, safe to resend") \
+    X(UNKNOWN, 502, UNKNOWN, SERVER, "the write may have been committed")                          \
+    X(INTERNAL, 500, INTERNAL, SERVER, "a fault in Carpool or in the pipeline's handler")
 
 #define CARPOOL_ENUMERATOR(name, ...) CARPOOL_##name,
 

@@ -1,10 +1,12 @@
+#include "proto/blame.h"
 #include "proto/carpool_types.h"
 #include "proto/text.h"
 
-#define STATUS_ROW(name, http, meaning) {#name, meaning},
+#define STATUS_ROW(name, http, grpc, blame, meaning) {#name, meaning, BLAME_##blame},
 static const struct {
     const char *name;
     const char *meaning;
+    enum blame blame;
 } statuses[] = {CARPOOL_STATUSES(STATUS_ROW)};
 
 #define OP_NAME(name, spelling, ...) spelling,
@@ -20,9 +22,14 @@ const char *carpool_status_meaning(enum carpool_status status)
     return status < CARPOOL_STATUS_COUNT ? statuses[status].meaning : "?";
 }
 
+enum blame blame_for(enum carpool_status status)
+{
+    return status < CARPOOL_STATUS_COUNT ? statuses[status].blame : BLAME_SERVER;
+}
+
 bool carpool_status_succeeded(enum carpool_status status)
 {
-    return status == CARPOOL_OK || status == CARPOOL_STALE || status == CARPOOL_DUPLICATE;
+    return blame_for(status) == BLAME_NOBODY;
 }
 
 const char *carpool_op_name(enum carpool_op op)

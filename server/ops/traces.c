@@ -4,6 +4,7 @@
 #include <sodium/randombytes.h>
 #include <stdlib.h>
 
+#include "proto/blame.h"
 #include "proto/kinds.h"
 #include "proto/text.h"
 #include "server/core/memory.h"
@@ -102,8 +103,7 @@ static void call_arrived(struct observer *observer, struct call *call)
 /* As with HTTP's 4xx, a caller's own mistake does not mark a server's span as failed. */
 static bool is_server_fault(enum carpool_status status)
 {
-    return status == CARPOOL_OVERLOADED || status == CARPOOL_UNAVAILABLE ||
-           status == CARPOOL_TIMEOUT || status == CARPOOL_UNKNOWN || status == CARPOOL_INTERNAL;
+    return blame_for(status) == BLAME_MOMENT || blame_for(status) == BLAME_SERVER;
 }
 
 /* Any other refusal of a whole call may leave a name that is not ours, and so may be anything. */
