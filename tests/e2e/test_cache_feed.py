@@ -170,18 +170,6 @@ def test_a_table_that_leaves_the_publication_is_read_from_the_database(server, o
     warm(one_door, "users", user)
 
 
-def test_a_change_to_more_rows_than_are_listed_one_by_one_shows(one_door, db):
-    db.sql("INSERT INTO users (id, name) SELECT -i, 'old' FROM generate_series(1, 70000) i")
-    db.sql("UPDATE users SET name = 'old' WHERE id = -1")
-    keys = [-1, -35_000, -70_000]
-    for key in keys:
-        warm(one_door, "users", key)
-    db.sql("UPDATE users SET name = 'new' WHERE id BETWEEN -70000 AND -1")
-    for key in keys:
-        wait_for_name(one_door, "users", key, "new")
-    db.sql("TRUNCATE users")
-
-
 def test_changes_show_after_the_table_has_got_another_key(db, start_server, connect):
     db.sql(
         "CREATE TABLE rekeyed (id int PRIMARY KEY, code int NOT NULL, name text);"
@@ -271,8 +259,12 @@ def test_a_silent_feed_is_not_trusted(one_door, db, user):
     assert state(one_door)["cache_entries"] == 0
 
 
-def test_a_change_that_is_decoded_before_it_is_visible(one_door, db, user, background):
-    update = "UPDATE users SET name = name || '!' WHERE id = %s"
+@pytest.mark.parametrize("count", [1, 70_000], ids=["one row", "more than are evicted by key"])
+def test_a_change_that_is_decoded_before_it_is_visible(one_door, db, count, background):
+    db.sql("TRUNCATE users")
+    db.sql("INSERT INTO users (id, name) SELECT generate_series(1, %s), 'old'", count)
+    user = count  # the last to change
+    update = "UPDATE users SET name = name || '!' WHERE id <= %s"
     waits = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
     sent = "SELECT 1 FROM pg_replication_slots WHERE confirmed_flush_lsn >= %s"
     with contextlib.closing(db.connect()) as writer:

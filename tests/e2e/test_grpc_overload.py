@@ -162,7 +162,6 @@ def test_calls_that_wait_fill_the_budget_and_spare_other_pipelines(start_server,
         assert db.sql("SELECT id FROM notes WHERE id IN (4, 5)") == [(4,)]
         for one in calls:
             one.cancel()
-        server.kill()
 
 
 def test_a_huge_message_costs_only_its_own_connection(start_server, connect, cleanup, new_id):

@@ -158,6 +158,25 @@ def test_a_commit_tagged_rollback_is_not_acknowledged(
     assert door.put("rows", {"id": key}).status == "OK"
 
 
+def test_a_commit_that_was_answered_is_ok_though_the_connection_then_ends(
+    db, relay, start_server, connect, new_id, monkeypatch
+):
+    sync, flush, terminate = (kind + (4).to_bytes(4, "big") for kind in (b"S", b"H", b"X"))
+
+    def end_before_the_sync(link, trap, data):
+        assert data.endswith(sync)
+        trap.sprung.set()
+        link.server.sendall(data.removesuffix(sync) + flush + terminate)
+
+    monkeypatch.setattr(Link, "_spring", end_before_the_sync)
+    door = connect(start_server(CONFIG, relay.conninfo))
+    key = new_id()
+    trap = relay.trap(b"COMMIT", Fault.CUT_AFTER)
+    assert door.put("rows", {"id": key}, "insert").status == "OK"
+    assert trap.sprung.is_set()
+    assert db.sql("SELECT id FROM rows WHERE id = %s", key) == [(key,)]
+
+
 @pytest.mark.parametrize("op", ["upsert", "merge", "delete"])
 def test_a_trigger_that_takes_a_write_over_runs_once(db, start_server, connect, op):
     db.sql(f"CREATE TABLE kept_{op} (id int PRIMARY KEY, day date); TRUNCATE diverted")

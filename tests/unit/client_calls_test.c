@@ -181,6 +181,22 @@ START_TEST(opening_checks_the_addresses)
     ck_assert_int_eq(errno, EPROTONOSUPPORT);
 }
 
+static const struct {
+    struct carpool_options options;
+    const char *problem;
+} wrong_options[] = {
+    {{.grpc = "b", .cert_file = "c"}, "a client's certificate and its key go together"},
+    {{.shm = "a", .producer = ""}, "a producer's name is 1 to 200 bytes"},
+};
+
+START_TEST(wrong_options_open_nothing_and_are_explained)
+{
+    ck_assert_ptr_null(carpool_open(&wrong_options[_i].options));
+    ck_assert_int_eq(errno, EINVAL);
+    ck_assert_str_eq(carpool_options_problem(&wrong_options[_i].options),
+                     wrong_options[_i].problem);
+}
+
 /* Fails the first allocation, then the second, until a run has none fail. */
 START_TEST(a_failed_allocation_is_an_error_and_the_next_call_works)
 {
@@ -224,6 +240,8 @@ Suite *test_suite(void)
                         COUNT_OF(requests));
     tcase_add_test(cases, a_full_transport_delays_calls_and_keeps_their_order);
     tcase_add_test(cases, opening_checks_the_addresses);
+    tcase_add_loop_test(cases, wrong_options_open_nothing_and_are_explained, 0,
+                        COUNT_OF(wrong_options));
     tcase_add_test(cases, a_failed_allocation_is_an_error_and_the_next_call_works);
     Suite *suite = suite_create("client_calls");
     suite_add_tcase(suite, cases);
