@@ -1,12 +1,17 @@
 """The benchmark's own judgement: which runs are void, and which goals are met."""
 
 import json
+from xml.etree import ElementTree
 
 import pytest
+from benchmark import saved
 from benchmark.audit import flaws_of
+from benchmark.groups import GROUPS
 from benchmark.load_report import sample_from
-from benchmark.model import Contender, Result, Sample, Target, Work
-from benchmark.report import contenders_table, targets_table
+from benchmark.model import Contender, Outcome, Result, Sample, Target, Work
+from benchmark.plot import plot
+from benchmark.report import ENGINE_ROWS, judged, report
+from benchmark.verdicts import verdicts
 
 FAILED = "operations failed"
 UNREAL = "too few writes changed a row"
@@ -30,27 +35,73 @@ RUNS = {
 
 @pytest.mark.parametrize(("work", "statuses", "written", "flaws"), RUNS.values(), ids=RUNS)
 def test_flaws(work, statuses, written, flaws):
-    report = {"statuses": statuses, "operations": sum(statuses.values())}
-    sample = sample_from(json.dumps(report | {"seconds": 1, "p50_us": 1, "p99_us": 2}))
+    counts = {"statuses": statuses, "operations": sum(statuses.values())}
+    sample = sample_from(json.dumps(counts | {"seconds": 1, "p50_us": 1, "p99_us": 2}))
     assert list(flaws_of(sample, work, written, rows=1_000_000)) == flaws
 
 
 OURS, THEIRS = Contender("ours", {}), Contender("theirs", {})
 
 GOALS = {
-    "a rate is a least value": ("rate", 8, (), "| 9.00× | ≥ 8× | met |"),
-    "a rate falls short": ("rate", 10, (), "| 9.00× | ≥ 10× | **missed** |"),
-    "a latency is a greatest value": ("p50_us", 1.5, (), "| 2.00× | ≤ 1.5× | **missed** |"),
-    "a void yardstick gives no ratio": ("rate", 8, (FAILED,), "|  | ≥ 8× | **void** |"),
+    "a rate is a least value": ("rate", 8, (), ["9.00×", "≥ 8×", "met"]),
+    "a rate falls short": ("rate", 10, (), ["9.00×", "≥ 10×", "**missed**"]),
+    "a latency is a greatest value": ("p50_us", 1.5, (), ["2.00×", "≤ 1.5×", "**missed**"]),
+    "a void yardstick gives no ratio": ("rate", 8, (FAILED,), ["", "≥ 8×", "**void**"]),
 }
 
 
-@pytest.mark.parametrize(("figure", "goal", "flaws", "ending"), GOALS.values(), ids=GOALS)
-def test_goals_are_judged_on_medians(figure, goal, flaws, ending):
+@pytest.mark.parametrize(("figure", "goal", "flaws", "cells"), GOALS.values(), ids=GOALS)
+def test_goals_are_judged_on_medians(figure, goal, flaws, cells):
     results = {
-        OURS: Result("", [Sample(rate, p50_us=20) for rate in (100, 5000, 900)]),
-        THEIRS: Result("", [Sample(100, p50_us=10), Sample(100, p50_us=10, flaws=flaws)]),
+        "ours": Result("", [Sample(rate, p50_us=20) for rate in (100, 5000, 900)]),
+        "theirs": Result("", [Sample(100, p50_us=10), Sample(100, p50_us=10, flaws=flaws)]),
     }
-    table = targets_table({"group": results}, {"group": [Target(OURS, THEIRS, goal, figure)]})
-    assert table.endswith(ending)
-    assert ("VOID" in contenders_table({"group": results})) == bool(flaws)
+    [verdict] = verdicts([Target(OURS, THEIRS, goal, figure)], Outcome("", results))
+    assert judged(verdict) == cells
+
+
+def outcome_of(**rates):
+    return Outcome("", {name: Result("", [Sample(rate)]) for name, rate in rates.items()})
+
+
+def test_a_loss_that_the_ceiling_shares_does_not_count():
+    target = Target(OURS, THEIRS, None, peers=(Contender("large", {}), Contender("small", {})))
+    [verdict] = verdicts([target], outcome_of(ours=10, theirs=40, large=50, small=100))
+    assert verdict.value == 0.5
+
+
+def test_a_mix_is_held_against_the_time_that_its_parts_take():
+    mix = Contender("mix", {}, Work.WRITE, write_share=0.2)
+    target = Target(mix, Contender("writes", {}), None, reads_yardstick=Contender("reads", {}))
+    # 20 writes take 0.2 s and 80 reads 0.2 s, so the ceilings would do 250 a second.
+    [verdict] = verdicts([target], outcome_of(mix=125, writes=100, reads=400))
+    assert verdict.value == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("group", GROUPS.values(), ids=GROUPS)
+def test_names_tell_contenders_apart_and_every_target_can_be_judged(group):
+    outcome = outcome_of(**{each.name: 1 for each in group.contenders})
+    assert len(outcome.results) == len(group.contenders)
+    assert len(verdicts(group.targets, outcome)) == len(group.targets)
+
+
+def made_up(group, flaws=()):
+    sample = Sample(1000, p50_us=5, engine_ns=250, postgres_ns=1000, flaws=flaws)
+    return Outcome("here", {each.name: Result("", [sample]) for each in GROUPS[group].contenders})
+
+
+def test_the_plot_and_the_engine_table_name_real_contenders():
+    outcomes = {group: made_up(group) for group in GROUPS}
+    assert "no result" not in "".join(ElementTree.fromstring(plot(outcomes)).itertext())
+    assert report(outcomes).count("| 250 | 1,000 | 4,000,000 | 4.00 |") == len(ENGINE_ROWS)
+
+
+def test_a_group_that_runs_again_replaces_only_itself(tmp_path):
+    path = tmp_path / "results.json"
+    saved.update(path, "reads", made_up("reads"))
+    saved.update(path, "writes", made_up("writes"))
+    saved.update(path, "reads", made_up("reads", [FAILED]))
+    outcomes = saved.load(path)
+    assert report({"writes": outcomes["writes"]}) == report({"writes": made_up("writes")})
+    assert report(outcomes).count(f"VOID: {FAILED}") == len(GROUPS["reads"].contenders)
+    assert plot(outcomes).count("no result") == len(GROUPS["reads"].contenders)

@@ -10,19 +10,20 @@ import tempfile
 import time
 from pathlib import Path
 
+from . import saved
 from .build import build
-from .features import FEATURES
-from .headline import HEADLINE
-from .model import Contender, Timing
+from .groups import GROUPS, WITH_LONG_RUNS
+from .model import Contender, Outcome, Timing
+from .plot import plot
 from .postgres import start_postgres
 from .process import CORES, ROOT, Failure, say
-from .report import Results, contenders_table, targets_table
+from .report import Outcomes, report
 from .rig import Rig
 from .schedule import run_group
-from .sweeps import SWEEPS
 from .tables import LEAST_ROWS
 
-GROUPS = {**HEADLINE, **SWEEPS, **FEATURES}
+PAGE = ROOT / "docs/benchmarks.md"
+PAGE_RESULTS = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- end of results -->)", re.DOTALL)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -37,7 +38,7 @@ def _parser() -> argparse.ArgumentParser:
         "--seconds",
         type=float,
         default=2,
-        help="of a headline run; 4 times a sweep's (default: %(default)s)",
+        help="of a long run (default: %(default)s)",
     )
     add("--rounds", type=int, default=3, help="runs of each contender (default: %(default)s)")
     add("--rows", type=int, default=1_000_000, help="in each table (default: %(default)s)")
@@ -46,6 +47,10 @@ def _parser() -> argparse.ArgumentParser:
     add("--build-dir", type=Path, default=ROOT / "build-bench", metavar="DIR", help="build here")
     add("--no-build", action="store_true", help="install and build nothing")
     add("--attach", metavar="COMMAND", help="run this while carpoold is timed; {pid} is its id")
+    add("--results", type=Path, metavar="FILE", help="default: results.json in the build folder")
+    add("--saved", action="store_true", help="measure nothing, and report the saved results")
+    add("--plot", type=Path, metavar="FILE", help="default: benchmark.svg beside the results")
+    add("--publish", action="store_true", help="put all saved results and their plot in docs/")
     return parser
 
 
@@ -66,6 +71,9 @@ def _parse_options() -> argparse.Namespace:
         parser.error(f"use at least 0.4 seconds, 1 round and {LEAST_ROWS} rows")
     if not _chosen(options):
         parser.error(f"no contender has '{options.only}' in its name")
+    options.results = options.results or options.build_dir / "results.json"
+    plot_folder = PAGE.parent if options.publish else options.results.parent
+    options.plot = options.plot or plot_folder / "benchmark.svg"
     return options
 
 
@@ -74,28 +82,27 @@ def _conditions(rig: Rig, options: argparse.Namespace) -> str:
     return (
         f"{CORES} cores of {model[1] if model else os.uname().machine},"
         f" PostgreSQL {rig.postgres.sql('SHOW server_version').split()[0]}, {rig.rows:,} rows;"
-        f" medians of {options.rounds} × {options.seconds} s."
+        f" medians of {options.rounds} × {options.seconds:g} s"
+        f" ({options.seconds / 4:g} s in sweeps)."
     )
 
 
-def _run_and_report(rig: Rig, options: argparse.Namespace) -> bool:
-    """False if a run is void."""
+def _run_groups(rig: Rig, options: argparse.Namespace) -> Outcomes:
     long = Timing(options.seconds / 4, options.seconds)
     short = Timing(options.seconds / 10, options.seconds / 4)
-    groups: dict[str, Results] = {}
+    outcomes = {}
     for name, contenders in _chosen(options).items():
         say(name)
-        started = time.monotonic()
-        groups[name] = run_group(
-            rig, contenders, long if name in HEADLINE else short, short, options.rounds
-        )
+        started, timing = time.monotonic(), long if name in WITH_LONG_RUNS else short
+        results = run_group(rig, contenders, timing, short, options.rounds)
+        outcomes[name] = Outcome(_conditions(rig, options), results)
+        if not options.only:
+            saved.update(options.results, name, outcomes[name])
         say(f"{name} took {time.monotonic() - started:.0f} s")
-    targets = targets_table(groups, {name: group.targets for name, group in GROUPS.items()})
-    print(_conditions(rig, options), targets, contenders_table(groups), sep="\n\n")
-    return not any(result.flaws for results in groups.values() for result in results.values())
+    return outcomes
 
 
-def _benchmark(options: argparse.Namespace) -> bool:
+def _measure(options: argparse.Namespace) -> Outcomes:
     build_dir = options.build_dir.resolve()
     if not options.no_build:
         build(build_dir)
@@ -106,7 +113,22 @@ def _benchmark(options: argparse.Namespace) -> bool:
         start_postgres((options.data_dir or Path(data)).resolve()) as postgres,
     ):
         rig = Rig(build_dir / "bin", Path(scratch), postgres, options.rows, options.attach)
-        return _run_and_report(rig, options)
+        return _run_groups(rig, options)
+
+
+def _benchmark(options: argparse.Namespace) -> bool:
+    """False if a run is void."""
+    earlier = saved.load(options.results)
+    shown = earlier if options.saved else _measure(options)
+    everything = saved.load(options.results)
+    if not shown or (options.publish and not everything):
+        raise Failure(f"no results are saved in {options.results}")
+    print(report(shown))
+    if drawing := plot(everything):
+        options.plot.write_text(drawing)
+    if options.publish:
+        PAGE.write_text(PAGE_RESULTS.sub(lambda _: report(everything) + "\n", PAGE.read_text()))
+    return not any(result.flaws for each in shown.values() for result in each.results.values())
 
 
 def main() -> int:

@@ -121,7 +121,7 @@ def _producers() -> Group:
 
 
 def _hits(name: str, load: Load) -> Contender:
-    return Contender(name, served(cache.carpoold_warm, cache.hitting(load)))
+    return Contender(f"{name} hits", served(cache.carpoold_warm, cache.hitting(load)))
 
 
 def _cached_reads() -> Group:
@@ -195,10 +195,12 @@ HEADLINE = {
     "wide-text": _wide("text"),
     "wide-uuid": _wide("uuid"),
     "bad-rows": _bad_rows(),
-    "observed": _observed(),
     "producers": _producers(),
     "cached": _cached_reads(),
     "cached-one-caller": _cached_one_caller(),
+}
+SERVICES = {
+    "observed": _observed(),
     "cache-bounds": _cache_bounds(),
     "jobs": _jobs(),
     "tls": _tls(),

@@ -1,5 +1,6 @@
 """What is measured, and what comes of it."""
 
+import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -115,3 +116,23 @@ class Result:
     @property
     def flaws(self) -> list[str]:
         return list(dict.fromkeys(flaw for sample in self.samples for flaw in sample.flaws))
+
+    def values(self, figure: Figure) -> list[float]:
+        values = [getattr(sample, figure) for sample in self.samples]
+        return [value for value in values if value is not None]
+
+    def median(self, figure: Figure) -> float | None:
+        return statistics.median(values) if (values := self.values(figure)) else None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Of one run of a group."""
+
+    conditions: str
+    results: Mapping[str, Result]  # by the contender's name
+
+    def figure(self, name: str, figure: Figure) -> float | None:
+        """The median, unless the contender did not run or is void."""
+        result = self.results.get(name)
+        return None if result is None or result.flaws else result.median(figure)

@@ -65,6 +65,11 @@ class Postgres:
         return self.psql("-c", statement)
 
 
+def ns_each(cpu_seconds: float, operations: int) -> float | None:
+    """None if the time is too short for a clock that ticks each 10 ms."""
+    return 1e9 * cpu_seconds / operations if cpu_seconds >= 0.2 else None
+
+
 def _as_owner(*folders: Path) -> dict[str, Any]:
     """PostgreSQL refuses to run as root, so root lends the folders to its account."""
     if os.geteuid() != 0:

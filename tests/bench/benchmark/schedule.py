@@ -5,8 +5,11 @@ from collections.abc import Mapping, Sequence
 from . import tables
 from .audit import flaws_of
 from .model import Contender, Measure, Result, Sample, Timing, Work
+from .postgres import ns_each
 from .process import Failure, say
 from .rig import Rig
+
+LEAST_SETUPS_FOR_A_FINAL = 6  # among so many, one may well win by luck
 
 
 def _audited(rig: Rig, contender: Contender, measure: Measure, timing: Timing) -> Sample:
@@ -19,8 +22,8 @@ def _audited(rig: Rig, contender: Contender, measure: Measure, timing: Timing) -
     written = tables.rows_written(rig, contender.table) - before
     if sample.rate:
         sample.unit_ns = 1e9 / sample.rate / contender.units
-        if sample.postgres_ns is None:  # with no server in between, the warm-up cannot be left out
-            sample.postgres_ns = 1e9 * cpu_seconds / sample.successes
+        if sample.cpu_percent is None:  # with no server in between, the warm-up cannot be left out
+            sample.postgres_ns = ns_each(cpu_seconds, sample.successes)
         if contender.work is not Work.READ:
             sample.written_percent = 100 * written / (sample.successes * contender.write_share)
     sample.flaws = tuple(flaws_of(sample, contender.work, written, rig.rows, contender.write_share))
@@ -44,17 +47,21 @@ def _best_setup(rig: Rig, contender: Contender, trial: Timing) -> tuple[str, Mea
         return "", contender.measure
     setups = contender.measure
 
-    def trial_rate(name: str) -> float:
+    def rate_of(name: str) -> float:
         return _run(rig, contender, setups[name], trial, f"trial with {name}").rate or 0
 
     if contender not in rig.winners:
-        rig.winners[contender] = max(setups, key=trial_rate)
+        rates = {name: rate_of(name) for name in setups}
+        finalists = sorted(rates, key=rates.__getitem__, reverse=True)[:2]
+        if len(setups) >= LEAST_SETUPS_FOR_A_FINAL:
+            rates = {name: rates[name] + rate_of(name) for name in finalists}
+        rig.winners[contender] = max(finalists, key=rates.__getitem__)
     return rig.winners[contender], setups[rig.winners[contender]]
 
 
 def run_group(
     rig: Rig, contenders: Sequence[Contender], timing: Timing, trial: Timing, rounds: int
-) -> dict[Contender, Result]:
+) -> dict[str, Result]:
     lasting = [each for each in contenders if not each.fresh_table]
     tables.prepare(
         rig,
@@ -62,10 +69,10 @@ def run_group(
         written={each.table for each in lasting if each.work is not Work.READ},
     )
     setups = {each: _best_setup(rig, each, trial) for each in contenders}
-    results = {each: Result(name, []) for each, (name, _) in setups.items()}
+    results = {each.name: Result(name, []) for each, (name, _) in setups.items()}
     for number in range(rounds):
         # Every other round runs backwards, so that a drift in the machine favours nobody.
         for each in reversed(contenders) if number % 2 else contenders:
             sample = _run(rig, each, setups[each][1], timing, f"round {number + 1}")
-            results[each].samples.append(sample)
+            results[each.name].samples.append(sample)
     return results

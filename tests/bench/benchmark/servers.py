@@ -10,7 +10,7 @@ from pathlib import Path
 
 from .model import Door, Measure, Sample, Timing
 from .pipelines import PRICES, Pipeline
-from .postgres import BATCH_PLANNING
+from .postgres import BATCH_PLANNING, ns_each
 from .process import Command, Daemon, attached, daemon
 from .rig import Rig
 
@@ -111,7 +111,7 @@ def _timed(rig: Rig, server: Server, load: Load, seconds: float) -> Sample:
     sample.cpu_percent = 100 * cpu / wall
     if sample.rate:
         sample.engine_ns = 1e9 * engine / sample.successes if is_ours else None
-        sample.postgres_ns = 1e9 * postgres / sample.successes
+        sample.postgres_ns = ns_each(postgres, sample.successes)
     sample.resident_mib = server.daemon.peak_resident_mib()
     return sample
 

@@ -142,9 +142,9 @@ def _lists(kind: Kind) -> Group:
             load = wrk(kind, min(calls, HTTP_CONNECTIONS), length=length)
         else:
             load = workload(f"distinct_{kind}", door, in_flight=calls, length=length)
-        return on_prices(f"{DOORS[door]}, {length:,} {kind}s a list", load, WORK[kind]), CEILING[
-            kind
-        ]
+        return on_prices(
+            f"{DOORS[door]}, {kind}s in lists of {length:,}", load, WORK[kind]
+        ), CEILING[kind]
 
     return joined(*(_growing([step(door, length) for length in LIST_LENGTHS]) for door in DOORS))
 
