@@ -24,6 +24,7 @@ CONFIG = """
 pipelines:
   notes: {table: notes, returns: body}
   delayed: {table: notes, max_delay: 10m, timeout: 20m}
+  held: {table: notes, max_delay: 10m, timeout: 20m}
 """
 MIB = 1 << 20
 
@@ -153,6 +154,13 @@ def test_a_client_that_leaves_has_its_call_cancelled(start_server, connect, dial
     wait_for_delayed_writes(door, 0)
     server.stop()
     assert db.sql("SELECT 1 FROM notes WHERE id = 6") == []
+
+
+def test_a_client_that_closes_its_sending_half_has_its_call_cancelled(server, dial, db):
+    client = dial(server, message("PUT /held/10", "{}"))
+    client.shutdown(socket.SHUT_WR)
+    assert read_reply(client)[0] == 504
+    assert db.sql("SELECT 1 FROM notes WHERE id = 10") == []
 
 
 def test_clients_that_vanish_at_any_point_leave_nothing_behind(start_server, dial):

@@ -1,7 +1,10 @@
 """TLS and mutual TLS on the HTTP door: bad certificates, bad files and rotation."""
 
+import signal
 import socket
 import ssl
+import subprocess
+import time
 
 import pytest
 from doors import CallError, Tls
@@ -74,6 +77,37 @@ def test_small_and_large_calls_pass_and_plain_http_does_not(
     assert oversized.problem["code"] == "TOO_LARGE"
     with pytest.raises(CallError):
         connect(server, "http").get("notes", key)
+
+
+def test_pipelined_requests_and_long_answers_pass_whole(start_server, files, certificates, db):
+    db.sql("INSERT INTO notes VALUES (1, repeat('x', 8 << 20))")
+    server = start_server(files.config)
+    request = "GET %s HTTP/1.1\r\nHost: localhost\r\n%s\r\n"
+    requests = request % ("/healthz", "") * 2000 + request % ("/notes/1", "Connection: close\r\n")
+    context = tls_context(Tls(certificates.ca))
+    options = {"server_hostname": "localhost", "suppress_ragged_eofs": False}
+    with context.wrap_socket(dial(server), **options) as client:
+        client.sendall(requests.encode())
+        received = client.makefile("rb").read()
+    assert received.count(b"HTTP/1.1 200 ") == 2001
+    assert received.endswith(b'"' + b"x" * (8 << 20) + b'"')
+
+
+def test_a_request_right_behind_a_change_of_keys_is_answered(start_server, files):
+    server = start_server(files.config)
+    command = ["openssl", "s_client", "-tls1_3", "-connect", server.http]
+    pipes = dict.fromkeys(["stdin", "stdout"], subprocess.PIPE) | {"stderr": subprocess.STDOUT}
+    with subprocess.Popen(["timeout", str(PATIENCE_S), *command], bufsize=0, **pipes) as client:
+        assert any(b"Verify return code" in line for line in client.stdout)
+        server.process.send_signal(signal.SIGSTOP)  # so that one event brings both records
+        try:
+            client.stdin.write(b"k\n")
+            assert any(b"KEYUPDATE" in line for line in client.stdout)
+            client.stdin.write(b"GET /healthz HTTP/1.0\r\n\r\n")
+            time.sleep(0.1)
+        finally:
+            server.process.send_signal(signal.SIGCONT)
+        assert any(b"HTTP/1.1 200 " in line for line in client.stdout)
 
 
 def test_any_host_is_served_but_only_its_https_origin(start_server, files, enter):

@@ -30,9 +30,9 @@ foreach(path ${page_paths} ${DYGRAPHS_JS})
 endforeach()
 configure_file(page.c.in page.c @ONLY)
 
-add_library(front_http STATIC code.c door.c exchange.c guard.c head.c listener.c openapi.c output.c
-                              parser.c peer.c peers.c reply.c route.c stream.c tls.c
-                              ${CMAKE_CURRENT_BINARY_DIR}/page.c)
+add_library(front_http STATIC built_in.c code.c door.c exchange.c guard.c head.c listener.c
+                              openapi.c output.c parser.c peer.c peers.c reply.c route.c routing.c
+                              stream.c tls.c ${CMAKE_CURRENT_BINARY_DIR}/page.c)
 target_link_libraries(front_http PUBLIC llhttp
                                  PRIVATE front_certificates proto_json server_engine server_ops
                                          PkgConfig::GNUTLS Threads::Threads)

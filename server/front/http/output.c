@@ -6,7 +6,7 @@
 
 enum {
     /* To copy this much costs less than a second system call. */
-    COPIED_BYTES = 32 << 10,
+    COPIED_BYTES = 16 << 10,
 };
 
 static void put_header(struct buffer *out, const char *name, const char *value)

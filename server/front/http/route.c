@@ -2,31 +2,10 @@
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <stdlib.h>
 
-#include "proto/json_read.h"
 #include "proto/text.h"
 #include "server/core/memory.h"
-
-/* A request on its way to becoming a record. The functions that return a bool are false once they
- * have put a refusal in `reply`. */
-struct routing {
-    const struct config *config;
-    const struct head *head;
-    struct carpool_text body;
-    const char *rest; /* of the path: empty, or a slash and further segments */
-    struct request request;
-    struct buffer *record;
-    enum view view;
-    struct reply *reply;
-    char pipeline[UINT8_MAX];
-};
-
-static bool refuse(struct routing *routing, const char *detail)
-{
-    reply_fail(routing->reply, CARPOOL_INVALID, "%s", detail);
-    return false;
-}
+#include "server/front/http/built_in.h"
 
 static bool is_well_encoded(const char *path)
 {
@@ -38,46 +17,14 @@ static bool is_well_encoded(const char *path)
     return true;
 }
 
-/* Decodes the next segment into `scratch`. A path is split first, so %2F stays in its segment. */
-static struct carpool_text take_segment(struct routing *routing, char scratch[MAX_HEAD_BYTES])
-{
-    const char *next = routing->rest + 1;
-    size_t size = 0;
-    while (*next != '\0' && *next != '/') {
-        if (*next == '%') {
-            scratch[size++] = (char)strtoul((char[]){next[1], next[2], '\0'}, NULL, 16);
-            next += 3;
-        } else {
-            scratch[size++] = *next++;
-        }
-    }
-    routing->rest = next;
-    return (struct carpool_text){scratch, size};
-}
-
-static void take_pipeline(struct routing *routing)
-{
-    char scratch[MAX_HEAD_BYTES];
-    const struct carpool_text name = take_segment(routing, scratch);
-    const size_t size = name.size < sizeof routing->pipeline ? name.size : sizeof routing->pipeline;
-    memcpy(routing->pipeline, name.data, size);
-    routing->request.pipeline = (struct carpool_text){routing->pipeline, size};
-}
-
 static void put_key_parts(struct routing *routing, struct buffer *out)
 {
     char scratch[MAX_HEAD_BYTES];
     while (*routing->rest != '\0') {
-        const struct carpool_value part = {CARPOOL_TEXT, .text = take_segment(routing, scratch)};
+        const struct carpool_value part = {CARPOOL_TEXT,
+                                           .text = routing_take_segment(routing, scratch)};
         row_put_field(out, text_of(""), &part);
     }
-}
-
-static void begin_record(struct routing *routing, enum carpool_kind kind, enum view view)
-{
-    routing->request.kind = kind;
-    routing->view = view;
-    request_put_header(routing->record, &routing->request);
 }
 
 static void put_item_from_path(struct routing *routing, const struct request_item *item)
@@ -89,25 +36,12 @@ static void put_item_from_path(struct routing *routing, const struct request_ite
     request_set_item_count(routing->record, 0, 1);
 }
 
-static bool put_items_from_body(struct routing *routing, struct json_reading *reading)
-{
-    if (routing->body.size == 0) {
-        return refuse(routing, "the body is empty; send JSON");
-    }
-    if (!json_read_items(reading, routing->body, routing->record)) {
-        reply_fail(routing->reply, reading->status, "%s", reading->message);
-        return false;
-    }
-    request_set_item_count(routing->record, 0, reading->item_count);
-    return true;
-}
-
 static bool take_timeout(struct routing *routing)
 {
     uint64_t timeout_ms = 0;
     if (head_has(routing->head, HEADER_TIMEOUT_MS) &&
         (!head_number(routing->head, HEADER_TIMEOUT_MS, &timeout_ms) || timeout_ms == 0)) {
-        return refuse(routing, "Carpool-Timeout-Ms must be a whole number above 0");
+        return routing_refuse(routing, "Carpool-Timeout-Ms must be a whole number above 0");
     }
     routing->request.timeout_ms = timeout_ms < UINT32_MAX ? (uint32_t)timeout_ms : UINT32_MAX;
     return true;
@@ -120,7 +54,7 @@ static bool take_expected_version(struct routing *routing, struct request_item *
         tag = (struct carpool_text){tag.data + 1, tag.size - 2};
     }
     if (tag.size == 0 || memchr(tag.data, '"', tag.size) != NULL || text_is(tag, "*")) {
-        return refuse(routing, "If-Match takes one version, such as \"3\"");
+        return routing_refuse(routing, "If-Match takes one version, such as \"3\"");
     }
     item->has_expected = true;
     item->expected = (struct carpool_value){CARPOOL_TEXT, .text = tag};
@@ -135,7 +69,8 @@ static bool take_producer(struct routing *routing, struct request_item *item)
         return true;
     }
     if (head->headers[HEADER_PRODUCER].size == 0 || !head_has(head, HEADER_SEQUENCE)) {
-        return refuse(routing, "send both Carpool-Producer and Carpool-Sequence, or neither");
+        return routing_refuse(routing,
+                              "send both Carpool-Producer and Carpool-Sequence, or neither");
     }
     if (!head_number(head, HEADER_SEQUENCE, &sequence) || sequence > CARPOOL_MAX_SEQUENCE) {
         reply_fail(routing->reply, CARPOOL_INVALID,
@@ -161,14 +96,15 @@ static bool take_write_options(struct routing *routing, struct request_item *ite
         return false;
     }
     if (head->op != NULL && head->method != METHOD_POST) {
-        return refuse(routing, "op goes only with POST /{pipeline}");
+        return routing_refuse(routing, "op goes only with POST /{pipeline}");
     }
     if (head->op != NULL && !carpool_op_parse(text_of(head->op), &item->op)) {
 #define OP_IN_LIST(name, spelling, ...) " " spelling
-        return refuse(routing, "unknown op; choose one of:" CARPOOL_OPS(OP_IN_LIST));
+        return routing_refuse(routing, "unknown op; choose one of:" CARPOOL_OPS(OP_IN_LIST));
     }
     if (head_has(head, HEADER_IF_NONE_MATCH)) {
-        return refuse(routing, "If-None-Match is not supported; to create only, use ?op=insert");
+        return routing_refuse(routing,
+                              "If-None-Match is not supported; to create only, use ?op=insert");
     }
     return take_producer(routing, item) &&
            (!head_has(head, HEADER_IF_MATCH) || take_expected_version(routing, item));
@@ -179,19 +115,19 @@ static bool begin_write(struct routing *routing, struct request_item *item)
     if (!take_write_options(routing, item)) {
         return false;
     }
-    begin_record(routing, CARPOOL_UPDATE, VIEW_WRITE);
+    routing_begin_record(routing, CARPOOL_UPDATE, VIEW_WRITE);
     return true;
 }
 
 static bool route_writes(struct routing *routing)
 {
     struct json_reading reading = {.shape = JSON_WRITES, .item.op = CARPOOL_UPSERT};
-    if (!begin_write(routing, &reading.item) || !put_items_from_body(routing, &reading)) {
+    if (!begin_write(routing, &reading.item) || !routing_put_body(routing, &reading)) {
         return false;
     }
     routing->view = reading.is_list ? VIEW_WRITES : VIEW_WRITE;
     return !reading.is_list || !reading.item.has_expected ||
-           refuse(routing, "If-Match goes with one write, not with a list");
+           routing_refuse(routing, "If-Match goes with one write, not with a list");
 }
 
 static bool route_keyed_write(struct routing *routing, enum carpool_op op)
@@ -208,7 +144,7 @@ static bool route_keyed_write(struct routing *routing, enum carpool_op op)
     put_key_parts(routing, &key);
     memory_require(!key.failed);
     reading.leading = (struct carpool_row){key.data, key.size};
-    const bool read = put_items_from_body(routing, &reading);
+    const bool read = routing_put_body(routing, &reading);
     buffer_free(&key);
     return read;
 }
@@ -217,7 +153,7 @@ static bool route_keyed_write(struct routing *routing, enum carpool_op op)
 static bool route_wrong_method(struct routing *routing, const char *allow)
 {
     routing->reply->allow = allow;
-    begin_record(routing, CARPOOL_DESCRIBE, VIEW_WRONG_METHOD);
+    routing_begin_record(routing, CARPOOL_DESCRIBE, VIEW_WRONG_METHOD);
     return true;
 }
 
@@ -228,13 +164,13 @@ static bool route_key(struct routing *routing)
     const bool is_eviction = strcmp(routing->rest, "/evict") == 0;
     const enum method method = routing->head->method;
     if (method == METHOD_POST && (is_query || is_eviction)) {
-        begin_record(routing, is_query ? CARPOOL_QUERY : CARPOOL_EVICT,
-                     is_query ? VIEW_ROWS : VIEW_EVICTION);
-        return put_items_from_body(routing, &(struct json_reading){.shape = JSON_KEYS});
+        routing_begin_record(routing, is_query ? CARPOOL_QUERY : CARPOOL_EVICT,
+                             is_query ? VIEW_ROWS : VIEW_EVICTION);
+        return routing_put_body(routing, &(struct json_reading){.shape = JSON_KEYS});
     }
     switch (method) {
     case METHOD_GET:
-        begin_record(routing, CARPOOL_QUERY, VIEW_ROW);
+        routing_begin_record(routing, CARPOOL_QUERY, VIEW_ROW);
         put_item_from_path(routing, &(struct request_item){0});
         return true;
     case METHOD_PUT:
@@ -263,55 +199,45 @@ static bool runs_jobs(const struct routing *routing)
 
 static bool route_submit(struct routing *routing)
 {
-    begin_record(routing, CARPOOL_SUBMIT_JOB, VIEW_SUBMITTED);
-    return put_items_from_body(routing, &(struct json_reading){.shape = JSON_WRITE});
+    routing_begin_record(routing, CARPOOL_SUBMIT_JOB, VIEW_SUBMITTED);
+    return routing_put_body(routing, &(struct json_reading){.shape = JSON_WRITE});
 }
 
 static bool route_look(struct routing *routing)
 {
     const char *watch = routing->head->watch;
     if (watch != NULL && *watch != '\0' && strcmp(watch, "true") != 0) {
-        return refuse(routing, "write ?watch or ?watch=true, or leave it out");
+        return routing_refuse(routing, "write ?watch or ?watch=true, or leave it out");
     }
-    begin_record(routing, watch != NULL ? CARPOOL_WATCH_JOB : CARPOOL_LOOK_AT_JOB, VIEW_RECORD);
+    routing_begin_record(routing, watch != NULL ? CARPOOL_WATCH_JOB : CARPOOL_LOOK_AT_JOB,
+                         VIEW_RECORD);
     return true;
 }
 
 static bool route_job(struct routing *routing)
 {
     char id[MAX_HEAD_BYTES];
-    routing->request.job = take_segment(routing, id);
+    routing->request.job = routing_take_segment(routing, id);
     switch (routing->head->method) {
     case METHOD_PUT:
         return route_submit(routing);
     case METHOD_GET:
         return route_look(routing);
     case METHOD_DELETE:
-        begin_record(routing, CARPOOL_CANCEL_JOB, VIEW_RECORD);
+        routing_begin_record(routing, CARPOOL_CANCEL_JOB, VIEW_RECORD);
         return true;
     default:
         return route_wrong_method(routing, "GET, HEAD, PUT, DELETE");
     }
 }
 
-static bool is_one_segment(const char *rest)
-{
-    return *rest == '/' && strchr(rest + 1, '/') == NULL;
-}
-
-static bool refuse_path(struct routing *routing)
-{
-    reply_fail(routing->reply, CARPOOL_NOT_FOUND, "no such path; /openapi.json lists them");
-    return false;
-}
-
 static bool route_pipeline(struct routing *routing)
 {
-    take_pipeline(routing);
+    routing_take_pipeline(routing);
     if (routing->request.pipeline.size == 0 || text_is(routing->request.pipeline, "_")) {
-        return refuse_path(routing);
+        return routing_refuse_path(routing);
     }
-    if (runs_jobs(routing) && is_one_segment(routing->rest)) {
+    if (runs_jobs(routing) && path_is_one_segment(routing->rest)) {
         return route_job(routing);
     }
     if (*routing->rest != '\0') {
@@ -321,119 +247,14 @@ static bool route_pipeline(struct routing *routing)
                                                 : route_wrong_method(routing, "POST");
 }
 
-static enum destination to_page(struct routing *routing)
-{
-    const bool is_root = strcmp(routing->head->path, "/") == 0;
-    routing->reply->file =
-        page_find(is_root ? "index.html" : strrchr(routing->head->path, '/') + 1);
-    if (routing->reply->file != NULL) {
-        reply_succeed(routing->reply, routing->reply->file->content_type);
-    } else {
-        refuse_path(routing);
-    }
-    return DESTINATION_REPLY;
-}
-
-static enum destination to_liveness(struct routing *routing)
-{
-    reply_succeed(routing->reply, TEXT_CONTENT_TYPE);
-    buffer_append_string(&routing->reply->body, "ok\n");
-    return DESTINATION_REPLY;
-}
-
-static enum destination to_readiness([[maybe_unused]] struct routing *routing)
-{
-    return DESTINATION_READINESS;
-}
-
-static enum destination to_metrics([[maybe_unused]] struct routing *routing)
-{
-    return DESTINATION_METRICS;
-}
-
-static enum destination to_openapi(struct routing *routing)
-{
-    begin_record(routing, CARPOOL_DESCRIBE, VIEW_OPENAPI);
-    return DESTINATION_ENGINE;
-}
-
-static enum destination to_description(struct routing *routing)
-{
-    const bool is_one = routing->request.pipeline.size > 0;
-    begin_record(routing, CARPOOL_DESCRIBE, is_one ? VIEW_DESCRIPTION : VIEW_DESCRIPTIONS);
-    return DESTINATION_ENGINE;
-}
-
-static enum destination to_delay(struct routing *routing)
-{
-    begin_record(routing, CARPOOL_SET_MAX_DELAY, VIEW_WRITE);
-    const bool read = put_items_from_body(routing, &(struct json_reading){.shape = JSON_WRITE});
-    return read ? DESTINATION_ENGINE : DESTINATION_REPLY;
-}
-
-static enum destination to_reservation(struct routing *routing)
-{
-    routing->request.producer = routing->head->headers[HEADER_PRODUCER];
-    if (routing->request.producer.size == 0) {
-        refuse(routing, "name the producer in the Carpool-Producer header");
-        return DESTINATION_REPLY;
-    }
-    begin_record(routing, CARPOOL_RESERVE_SEQUENCES, VIEW_RECORD);
-    const bool read = put_items_from_body(routing, &(struct json_reading){.shape = JSON_WRITE});
-    return read ? DESTINATION_ENGINE : DESTINATION_REPLY;
-}
-
-static const struct built_in {
-    const char *path;
-    bool takes_name; /* of a pipeline or a file, as one more segment */
-    enum method method;
-    enum destination (*route)(struct routing *routing);
-} built_ins[] = {
-    {"/", false, METHOD_GET, to_page},
-    {"/_/page", true, METHOD_GET, to_page},
-    {"/healthz", false, METHOD_GET, to_liveness},
-    {"/readyz", false, METHOD_GET, to_readiness},
-    {"/metrics", false, METHOD_GET, to_metrics},
-    {"/openapi.json", false, METHOD_GET, to_openapi},
-    {"/_/describe", false, METHOD_GET, to_description},
-    {"/_/describe", true, METHOD_GET, to_description},
-    {"/_/delay", true, METHOD_PUT, to_delay},
-    {"/_/reserve", false, METHOD_POST, to_reservation},
-};
-
-static bool matches(const struct built_in *built_in, const char *path)
-{
-    const size_t size = strlen(built_in->path);
-    if (strncmp(path, built_in->path, size) != 0) {
-        return false;
-    }
-    const char *rest = path + size;
-    return built_in->takes_name ? is_one_segment(rest) : *rest == '\0';
-}
-
-static enum destination route_built_in(struct routing *routing, const struct built_in *built_in)
-{
-    static const char *const allowed[] = {
-        [METHOD_GET] = "GET, HEAD", [METHOD_POST] = "POST", [METHOD_PUT] = "PUT"};
-    if (routing->head->method != built_in->method) {
-        routing->reply->allow = allowed[built_in->method];
-        reply_refuse_method(routing->reply);
-        return DESTINATION_REPLY;
-    }
-    if (built_in->takes_name) {
-        routing->rest += strlen(built_in->path);
-        take_pipeline(routing);
-    }
-    return built_in->route(routing);
-}
-
 static bool check_path(struct routing *routing)
 {
     if (routing->rest[0] != '/') {
-        return refuse_path(routing);
+        return routing_refuse_path(routing);
     }
     return is_well_encoded(routing->rest) ||
-           refuse(routing, "a % in the path lacks its two hex digits; write a percent sign as %25");
+           routing_refuse(routing,
+                          "a % in the path lacks its two hex digits; write a percent sign as %25");
 }
 
 /* What is malformed depends on the kind of pipeline, which only a caller with a right may learn. */
@@ -444,7 +265,7 @@ static enum destination route_refusal(struct routing *routing)
     }
     buffer_clear(routing->record);
     routing->request = (struct request){.pipeline = routing->request.pipeline};
-    begin_record(routing, CARPOOL_DESCRIBE, VIEW_REFUSAL);
+    routing_begin_record(routing, CARPOOL_DESCRIBE, VIEW_REFUSAL);
     return DESTINATION_ENGINE;
 }
 
@@ -453,10 +274,9 @@ static enum destination route(struct routing *routing)
     if (!check_path(routing) || !take_timeout(routing)) {
         return DESTINATION_REPLY;
     }
-    for (size_t i = 0; i < COUNT_OF(built_ins); i++) {
-        if (matches(&built_ins[i], routing->rest)) {
-            return route_built_in(routing, &built_ins[i]);
-        }
+    const struct built_in *built_in = built_in_find(routing->rest);
+    if (built_in != NULL) {
+        return built_in_route(built_in, routing);
     }
     return route_pipeline(routing) ? DESTINATION_ENGINE : route_refusal(routing);
 }
