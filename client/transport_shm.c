@@ -79,10 +79,6 @@ static bool shm_send(struct transport *transport, struct carpool_text record)
         transport->state = TRANSPORT_DRAINING;
         return false;
     }
-    /* The server refuses an oversized request by its size and tag, so the rest need not travel. */
-    if (record.size > CARPOOL_MAX_REQUEST_BYTES) {
-        record.size = CARPOOL_MAX_REQUEST_BYTES + 1;
-    }
     shm->wants_room = !ring_write(&shm->channel.outgoing, record);
     if (shm->wants_room) {
         channel_flush(&shm->channel);
