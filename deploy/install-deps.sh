@@ -14,8 +14,8 @@ llhttp_package=libllhttp-dev
 build_packages=(
     cmake curl dpkg-dev file gcc libc6-dev libcurl4-openssl-dev libevent-dev libgnutls28-dev
     libgrpc-dev libhiredis-dev libjs-dygraphs liblapacke-dev libpq-dev libprotobuf-c-dev
-    libsodium-dev libunistring-dev libxxhash-dev libyajl-dev libyaml-dev make pkgconf postgresql
-    protobuf-c-compiler protobuf-compiler uthash-dev zlib1g-dev "$llhttp_package"
+    libsodium-dev libunistring-dev libxxhash-dev libyajl-dev libyaml-dev make nettle-dev pkgconf
+    postgresql protobuf-c-compiler protobuf-compiler uthash-dev zlib1g-dev "$llhttp_package"
 )
 go_packages=(golang-github-jackc-pgx-v4-dev golang-go golang-google-grpc-dev)
 test_packages=(

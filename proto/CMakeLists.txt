@@ -2,7 +2,7 @@
 add_library(proto_record STATIC buffer.c file.c kinds.c measure.c record.c row.c types.c)
 
 # The JSON form, shared by the HTTP door and the CLI.
-pkg_check_modules(JSON_FORM REQUIRED IMPORTED_TARGET yajl libsodium)
+pkg_check_modules(JSON_FORM REQUIRED IMPORTED_TARGET yajl nettle)
 add_library(proto_json STATIC json_read.c json_write.c)
 target_link_libraries(proto_json PUBLIC proto_record PRIVATE PkgConfig::JSON_FORM unistring)
 

@@ -1,11 +1,15 @@
 #include "proto/json_write.h"
 
 #include <ctype.h>
-#include <sodium/utils.h>
+#include <nettle/base64.h>
 #include <unistr.h>
 
 #include "proto/text.h"
 #include "proto/wire.h"
+
+enum {
+    BLOCK_BYTES = 16,
+};
 
 static void put_escape(struct buffer *out, uint8_t byte)
 {
@@ -20,17 +24,43 @@ static void put_escape(struct buffer *out, uint8_t byte)
     }
 }
 
+static bool needs_escape(uint8_t byte)
+{
+    return (byte < ' ') | (byte == '"') | (byte == '\\');
+}
+
+/* With no early way out, the compiler makes a few vector instructions of it. */
+static bool block_needs_escape(const uint8_t block[BLOCK_BYTES])
+{
+    uint8_t found = 0;
+    for (size_t i = 0; i < BLOCK_BYTES; i++) {
+        found |= needs_escape(block[i]);
+    }
+    return found != 0;
+}
+
+static size_t count_unescaped(const uint8_t *bytes, size_t size)
+{
+    size_t count = 0;
+    while (size - count >= BLOCK_BYTES && !block_needs_escape(bytes + count)) {
+        count += BLOCK_BYTES;
+    }
+    while (count < size && !needs_escape(bytes[count])) {
+        count++;
+    }
+    return count;
+}
+
 static void put_escaped(struct buffer *out, const uint8_t *bytes, size_t size)
 {
-    size_t start = 0;
-    for (size_t i = 0; i < size; i++) {
-        if (bytes[i] < ' ' || bytes[i] == '"' || bytes[i] == '\\') {
-            buffer_append(out, bytes + start, i - start);
-            put_escape(out, bytes[i]);
-            start = i + 1;
+    for (size_t done = 0; done < size;) {
+        const size_t count = count_unescaped(bytes + done, size - done);
+        buffer_append(out, bytes + done, count);
+        done += count;
+        if (done < size) {
+            put_escape(out, bytes[done++]);
         }
     }
-    buffer_append(out, bytes + start, size - start);
 }
 
 void json_put_string(struct buffer *out, struct carpool_text text)
@@ -101,19 +131,27 @@ static void put_decimal(struct buffer *out, struct carpool_text number)
 
 static void put_base64(struct buffer *out, struct carpool_text bytes)
 {
-    const size_t size = sodium_base64_encoded_len(bytes.size, sodium_base64_VARIANT_ORIGINAL);
     wire_put_byte(out, '"');
-    char *place = buffer_extend(out, size);
-    if (place != NULL) {
-        sodium_bin2base64(place, size, (const unsigned char *)bytes.data, bytes.size,
-                          sodium_base64_VARIANT_ORIGINAL);
-        place[size - 1] = '"'; /* in place of the NUL */
+    char *place = buffer_extend(out, BASE64_ENCODE_RAW_LENGTH(bytes.size));
+    if (place != NULL && bytes.size > 0) {
+        base64_encode_raw(place, bytes.size, (const uint8_t *)bytes.data);
     }
+    wire_put_byte(out, '"');
+}
+
+static bool has_line_break(struct carpool_text text)
+{
+    return text.size > 0 && (memchr(text.data, '\n', text.size) != NULL ||
+                             memchr(text.data, '\r', text.size) != NULL);
 }
 
 /* A line break in a JSON document can only be between tokens, so it and the indent after it go. */
 static void put_on_one_line(struct buffer *out, struct carpool_text json)
 {
+    if (!has_line_break(json)) {
+        buffer_append(out, json.data, json.size);
+        return;
+    }
     char *const start = buffer_extend(out, json.size);
     if (start == NULL) {
         return;

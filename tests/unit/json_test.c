@@ -1,3 +1,5 @@
+#include <stdio.h>
+
 #include "proto/json_read.h"
 #include "proto/json_write.h"
 #include "proto/text.h"
@@ -176,6 +178,19 @@ START_TEST(any_value_is_written_as_one_line_of_json)
     ck_assert_str_eq(buffer_string(&out), values[_i].json);
 }
 
+START_TEST(an_escape_is_found_anywhere_in_a_long_string)
+{
+    static const char *const escapes[][2] = {{"\"", "\\\""}, {"\\", "\\\\"}, {"\x1F", "\\u001f"}};
+    const int before = _i / (int)COUNT_OF(escapes);
+    const char *const *escape = escapes[_i % COUNT_OF(escapes)];
+    char text[128];
+    char json[128];
+    (void)snprintf(text, sizeof text, "%*s%s%*sé", before, "", escape[0], 40 - before, "");
+    (void)snprintf(json, sizeof json, "\"%*s%s%*sé\"", before, "", escape[1], 40 - before, "");
+    json_put_string(&out, text_of(text));
+    ck_assert_str_eq(buffer_string(&out), json);
+}
+
 static struct carpool_rows make_rows(int count)
 {
     for (int i = 1; i <= count; i++) {
@@ -234,6 +249,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(cases, a_list_may_be_as_long_as_the_limit, 0, 2);
     tcase_add_test(cases, leading_fields_start_every_item);
     tcase_add_loop_test(cases, any_value_is_written_as_one_line_of_json, 0, COUNT_OF(values));
+    tcase_add_loop_test(cases, an_escape_is_found_anywhere_in_a_long_string, 0, 3 * 40);
     tcase_add_loop_test(cases, rows_take_the_shape_of_their_pipeline, 0, COUNT_OF(shapes));
     tcase_add_test(cases, a_result_shows_only_what_it_has);
     tcase_add_test(cases, a_description_nests_its_fields);
