@@ -35,4 +35,4 @@ add_library(front_http STATIC built_in.c code.c door.c exchange.c guard.c head.c
                               stream.c tls.c ${CMAKE_CURRENT_BINARY_DIR}/page.c)
 target_link_libraries(front_http PUBLIC llhttp
                                  PRIVATE front_certificates proto_json server_engine server_ops
-                                         PkgConfig::GNUTLS Threads::Threads)
+                                         shm PkgConfig::GNUTLS Threads::Threads)

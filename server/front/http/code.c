@@ -1,8 +1,5 @@
 #include "server/front/http/code.h"
 
-#include <assert.h>
-#include <stddef.h>
-
 #define SPELLING(name, number, reason) [number] = {reason, "HTTP/1.1 " #number " " reason "\r\n"},
 
 static const struct {
@@ -12,12 +9,10 @@ static const struct {
 
 const char *code_reason(enum code code)
 {
-    assert(spellings[code].reason != NULL);
     return spellings[code].reason;
 }
 
 const char *code_line(enum code code)
 {
-    assert(spellings[code].line != NULL);
     return spellings[code].line;
 }

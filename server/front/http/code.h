@@ -23,7 +23,8 @@
     X(GATEWAY_TIMEOUT, 504, "Gateway Timeout")                \
     X(WRONG_VERSION, 505, "HTTP Version Not Supported")
 
-#define CODE_ENUMERATOR(name, number, reason) CODE_##name = (number),
+/* Each also goes by its number, so a status whose code is missing above does not compile. */
+#define CODE_ENUMERATOR(name, number, reason) CODE_##name = (number), CODE_##number = (number),
 
 enum code {
     CODE_NONE,

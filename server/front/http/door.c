@@ -14,6 +14,7 @@
 #include "server/front/http/tls.h"
 #include "server/ops/clock.h"
 #include "server/ops/log.h"
+#include "shm/spin.h"
 
 enum {
     EVENTS_PER_TURN = 256,
@@ -29,6 +30,9 @@ struct http_door {
     struct peers peers;
     int epoll_fd;
     int wake_fd;
+    struct epoll_event events[EVENTS_PER_TURN];
+    int event_count;
+    struct spin spin;
     int64_t accept_again_ms; /* 0 unless accepting is paused */
     bool has_warned;         /* that accepting fails, and it has not worked since */
     bool is_stopping;
@@ -100,20 +104,44 @@ static void begin_stopping(struct http_door *door, int64_t now_ms)
     listener_stop(&door->listener);
 }
 
+static bool take_events(struct http_door *door, int sleep_ms)
+{
+    door->event_count = epoll_wait(door->epoll_fd, door->events, EVENTS_PER_TURN, sleep_ms);
+    return door->event_count > 0;
+}
+
+static bool take_waiting_events(void *door)
+{
+    return take_events(door, 0);
+}
+
+/* A lone call that the cache answers is back sooner than this thread could be woken. */
+static void wait_for_events(struct http_door *door, int sleep_ms)
+{
+    const bool is_lone = door->service.call_count == 1 && sleep_ms != 0;
+    if (!is_lone || !spin_wait(&door->spin, take_waiting_events, door)) {
+        take_events(door, sleep_ms);
+    }
+}
+
+static void notice(struct http_door *door, const struct epoll_event *event)
+{
+    if (event->data.ptr == &door->listener) {
+        accept_connections(door, door->service.now_ms);
+    } else if (event->data.ptr != NULL) {
+        peers_notice(&door->peers, event->data.ptr, event->events);
+    }
+}
+
 /* Gives the longest that the next turn may sleep. */
 static int turn(struct http_door *door, int sleep_ms)
 {
-    struct epoll_event events[EVENTS_PER_TURN];
-    const int count = epoll_wait(door->epoll_fd, events, EVENTS_PER_TURN, sleep_ms);
+    wait_for_events(door, sleep_ms);
     const int64_t now_ms = clock_now_ms();
     door->service.now_ms = now_ms;
     door->service.is_leaving = engine_is_leaving(door->service.engine);
-    for (int i = 0; i < count; i++) {
-        if (events[i].data.ptr == &door->listener) {
-            accept_connections(door, now_ms);
-        } else if (events[i].data.ptr != NULL) {
-            peers_notice(&door->peers, events[i].data.ptr, events[i].events);
-        }
+    for (int i = 0; i < door->event_count; i++) {
+        notice(door, &door->events[i]);
     }
     if (door->must_stop && !door->is_stopping) {
         begin_stopping(door, now_ms);

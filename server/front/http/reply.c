@@ -8,7 +8,7 @@
 #include "server/front/bearer.h"
 #include "server/front/http/openapi.h"
 
-#define HTTP_CODE(name, code, ...) code,
+#define HTTP_CODE(name, code, ...) CODE_##code,
 static const enum code http_codes[] = {CARPOOL_STATUSES(HTTP_CODE)};
 
 enum {
