@@ -381,6 +381,15 @@ def test_shutdown_is_announced_and_waits_for_a_slow_reader(start_server, attach)
     server.wait_for_exit()
 
 
+def test_a_request_that_crosses_the_news_of_shutdown_is_refused_in_words(start_server, attach):
+    server = start_server(CONFIG)
+    client = attach(server)
+    server.process.send_signal(signal.SIGTERM)
+    wait_until(lambda: client.load(ring.DRAINING), "the news")
+    assert client.call(read(1, SMALL)) == ring.Answer(1, "UNAVAILABLE", [])
+    server.wait_for_exit()
+
+
 def test_a_client_that_has_not_greeted_does_not_hold_up_shutdown(start_server):
     server = start_server(CONFIG)
     with ring.dial(server.shm) as silent:

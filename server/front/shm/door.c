@@ -1,5 +1,6 @@
 #include "server/front/shm/door.h"
 
+#include <event2/event.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -17,11 +18,16 @@ enum {
     STALL_CHECK_GAP_US = 1000 * 1000,
 };
 
+/* At shutdown, how long clients have to hang up. One may have looked at `draining` just before it
+ * was set, and its write must be refused in words and not left in doubt. */
+static const struct timeval LAST_CALL = {.tv_usec = 500000};
+
 struct shm_door {
     struct door door;
     struct shm_listener *listener; /* NULL once shutdown has begun */
     struct shm_clients clients;
     int64_t stall_check_us; /* when it is next due */
+    bool last_call_is_over;
 };
 
 static struct shm_door *shm_of(struct door *door)
@@ -91,9 +97,16 @@ static bool may_sleep(struct door *door)
     return true;
 }
 
+static void on_last_call_over([[maybe_unused]] int none, [[maybe_unused]] short what, void *door)
+{
+    shm_of(door)->last_call_is_over = true;
+}
+
 static void stop(struct door *door)
 {
     struct shm_door *shm = shm_of(door);
+    memory_require(event_base_once(engine_events(shm->clients.engine), -1, EV_TIMEOUT,
+                                   on_last_call_over, door, &LAST_CALL) == 0);
     shm_listener_close(shm->listener);
     shm->listener = NULL;
     LIST_EACH (link, &shm->clients.all) {
@@ -104,7 +117,7 @@ static void stop(struct door *door)
 static bool is_done(struct door *door)
 {
     LIST_EACH (link, &shm_of(door)->clients.all) {
-        if (!shm_connection_is_done(any_connection(link))) {
+        if (!shm_of(door)->last_call_is_over || !shm_connection_is_done(any_connection(link))) {
             return false;
         }
     }
