@@ -35,12 +35,14 @@ elseif(NOT CMAKE_BUILD_TYPE STREQUAL Debug AND NOT DEFINED CMAKE_INTERPROCEDURAL
   include(CheckIPOSupported)
   check_ipo_supported(RESULT can_optimise_links)
   set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ${can_optimise_links} CACHE BOOL "Optimise at link time")
-  # Left alone, gcc inlines few of those steps, clears each request's structs with an instruction
-  # that is slow to start, and reads back two fields at once while their stores are still under way.
-  if(CMAKE_C_COMPILER_ID STREQUAL GNU)
-    add_compile_options(--param=max-inline-insns-auto=80 --param=inline-unit-growth=100
-                        -fno-semantic-interposition -fno-tree-slp-vectorize
-                        $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>:-mmemset-strategy=libcall:-1:noalign>)
+endif()
+# Left alone, gcc inlines few of a request's steps, clears its structs with an instruction that is
+# slow to start, and reads back two fields at once while their stores are still under way.
+if(CMAKE_INTERPROCEDURAL_OPTIMIZATION AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+  add_compile_options(--param=max-inline-insns-auto=80 --param=inline-unit-growth=100
+                      -fno-semantic-interposition -fno-tree-slp-vectorize)
+  if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    add_compile_options(-mmemset-strategy=libcall:-1:noalign)
   endif()
 endif()
 
