@@ -1,6 +1,6 @@
 pkg_check_modules(GRPC_DOOR REQUIRED IMPORTED_TARGET libevent_core libsodium zlib)
 
-add_library(front_grpc STATIC budget.c door.c duplex.c health.c message.c reflection.c security.c
+add_library(front_grpc STATIC budget.c corks.c door.c duplex.c health.c message.c reflection.c security.c
                               sockets.c stream.c unary.c)
 target_protobuf(front_grpc health)
 target_protobuf(front_grpc reflection)

@@ -106,6 +106,7 @@ static void take_answers(struct loop *loop)
         struct asker *asker = call->context;
         asker->answered(asker, call);
     }
+    corks_release(&loop->corks);
 }
 
 static void begin_stopping(struct grpc_door *door)
@@ -258,6 +259,7 @@ static void free_door(struct grpc_door *door)
     grpc_server_destroy(loop->server);
     link_free_queue(loop->queue);
     protobuf_arena_free(&loop->arena);
+    corks_free(&loop->corks);
     buffer_free(&loop->joined);
     buffer_free(&loop->inflated);
     buffer_free(&loop->requests);

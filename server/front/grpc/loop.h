@@ -8,6 +8,7 @@
 #include "proto/protobuf_read.h"
 #include "server/engine/handover.h"
 #include "server/front/grpc/budget.h"
+#include "server/front/grpc/corks.h"
 
 enum {
     PIPELINE_BUCKET_COUNT = 64,
@@ -32,6 +33,7 @@ struct loop {
     struct list touched;   /* duplexes to advance this turn */
     struct list timed;     /* duplexes to advance every so often */
 
+    struct corks corks;
     struct budget budget;
     size_t unary_bytes[PIPELINE_BUCKET_COUNT]; /* unary calls' part, by a hash of the pipeline */
 

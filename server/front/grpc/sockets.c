@@ -44,6 +44,7 @@ static struct {
     int spare;            /* given up for a moment, to accept and close a connection */
     int descriptor_count; /* above the highest accepted */
     struct connection connections[MAX_DESCRIPTORS];
+    atomic_int descriptors[UINT16_MAX + 1]; /* by account; read without the lock */
 
     /* The door's thread's own. */
     uint64_t credit_bytes[UINT16_MAX + 1]; /* by account, since the last audit */
@@ -104,6 +105,7 @@ static void remember(int descriptor)
         .cookie = cookie_of(descriptor),
         .account = port_of(descriptor, getpeername),
     };
+    sockets.descriptors[sockets.connections[descriptor].account] = descriptor;
     if (descriptor >= sockets.descriptor_count) {
         sockets.descriptor_count = descriptor + 1;
     }
@@ -188,6 +190,11 @@ uint16_t sockets_account_of(grpc_call *rpc)
     const uint16_t port = colon != NULL ? (uint16_t)strtoul(colon + 1, NULL, 10) : 0;
     gpr_free(peer);
     return port;
+}
+
+int sockets_descriptor_of(uint16_t account)
+{
+    return sockets.descriptors[account];
 }
 
 void sockets_credit(uint16_t account, grpc_byte_buffer *payload, const grpc_metadata_array *headers)

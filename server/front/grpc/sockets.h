@@ -23,6 +23,9 @@ void sockets_close(void);
 /* What tells a call's connection from nearly every other: the caller's port. */
 uint16_t sockets_account_of(grpc_call *rpc);
 
+/* The socket last accepted for an account, which may have been closed since. */
+int sockets_descriptor_of(uint16_t account);
+
 /* A message has arrived whole. `payload` and `headers` may be NULL. */
 void sockets_credit(uint16_t account, grpc_byte_buffer *payload,
                     const grpc_metadata_array *headers);

@@ -39,6 +39,7 @@ struct unary {
     int cancelled;
 
     grpc_call *rpc;
+    uint16_t account;
     gpr_timespec deadline;
     grpc_metadata_array headers;
     grpc_byte_buffer *payload; /* the request, and later the reply */
@@ -162,6 +163,7 @@ static void on_answered(struct asker *asker, struct call *call)
     unary->call = NULL;
     hold(unary, BUDGET_CALL_BYTES);
     list_remove(&unary->unwatched_link);
+    corks_note_reply(&loop->corks, unary->account);
     reply(unary, answer.outcome.status == CARPOOL_OK ? encode(unary, call->request.tag, &answer)
                                                      : answer.outcome);
     buffer_clear(&loop->record);
@@ -221,7 +223,8 @@ static void on_arrived(struct step *step, bool ok)
     if (!loop->stopping) {
         await_call(loop, unary->kind, unary->method);
     }
-    sockets_credit(sockets_account_of(unary->rpc), unary->payload, &unary->headers);
+    unary->account = sockets_account_of(unary->rpc);
+    sockets_credit(unary->account, unary->payload, &unary->headers);
     const struct carpool_outcome outcome = translate(unary);
     if (outcome.status == CARPOOL_OK) {
         submit(unary, call_new(buffer_text(&loop->record)));
