@@ -12,7 +12,6 @@ enum batch_kind {
     BATCH_VERIFY,   /* no items: see whether the schema has changed */
 };
 
-/* A handler that finds it cannot run a batch's waves together calls that a FAULT. */
 enum verdict {
     VERDICT_DONE,      /* committed, and each entry has its status */
     VERDICT_FAULT,     /* not applied, because of some item; `failure` is for one that is alone */

@@ -118,11 +118,6 @@ static enum verdict choose_verdict(struct table *table, struct batch *batch)
     if (meets_lock(table, batch)) {
         return VERDICT_LOCKED;
     }
-    if (batch->count > 0 && batch->entries[batch->count - 1].wave > 0 &&
-        sim_chance(sim, sim->trouble_percent)) {
-        batch->failure.status = CARPOOL_INTERNAL; /* which no caller may see */
-        return VERDICT_FAULT;
-    }
     if (holds_poison(batch)) {
         batch->failure.status = CARPOOL_INVALID;
         return VERDICT_FAULT;

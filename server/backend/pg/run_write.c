@@ -13,10 +13,11 @@
  * An insert starts at PROBE, or at INSERT if it has no key to look for. A write that a trigger may
  * skip starts at PROBE too, or that trigger would run in CHANGE and again in CHANGE_LOCKED.
  *
- * Once the first write to every key is done, the followers go, all their waves in one round. That
- * is right only if each of them changes its row, so if one is MISSED the batch is rolled back.
+ * Two short cuts are guesses. If either MISSES, the batch is rolled back and run without it.
  *
- *   FOLLOW ---returned---> done; or MISSED
+ *   INSERT_NEW   after a long run of new keys, the next are taken for new too, and not looked for
+ *   FOLLOW       once the first write to each key is done, all later waves go in one round, which
+ *                is right if each of their writes changes its row
  */
 #include <stdlib.h>
 
@@ -25,8 +26,15 @@
 #include "server/core/key_sort.h"
 #include "server/core/memory.h"
 
+enum {
+    /* A run of new keys must be this long, and this many times the batch, to guess by it. */
+    SHORTEST_NEW_RUN = 32,
+    NEW_RUN_PER_ITEM = 4,
+};
+
 enum [[gnu::packed]] step{
-    STEP_CHANGE, STEP_PROBE, STEP_CHANGE_LOCKED, STEP_INSERT, STEP_FOLLOW, STEP_MISSED, STEP_DONE,
+    STEP_CHANGE,     STEP_PROBE,  STEP_CHANGE_LOCKED, STEP_INSERT,
+    STEP_INSERT_NEW, STEP_FOLLOW, STEP_MISSED,        STEP_DONE,
 };
 
 /* Sending a statement moves its riders on as if it returned none of them; a row corrects that. */
@@ -130,6 +138,12 @@ static void read_inserted(struct listener *listener, uint32_t position, const PG
     }
 }
 
+static void read_guessed(struct listener *listener, uint32_t position, const PGresult *result)
+{
+    trip_of(listener)->unconfirmed_count -= strtoul(PQcmdTuples((PGresult *)result), NULL, 10);
+    read_inserted(listener, position, result);
+}
+
 static void read_was_stale(struct listener *listener, uint32_t position, const PGresult *result)
 {
     if (PQntuples(result) > 0) {
@@ -198,7 +212,7 @@ static void send_probe(struct trip *trip, struct riders riders)
 /* If a key is taken after all, by a race or a trigger, the batch fails and is split; an upsert
  * that ends up alone then goes through ON CONFLICT. RETURNING cannot say which item a new row came
  * from, so an item that wants its row gets a statement to itself. */
-static void send_insert(struct trip *trip, struct riders riders)
+static void send_insert(struct trip *trip, struct riders riders, bool is_guess)
 {
     const struct source *source = trip->source;
     const struct item *item = riders.entries[0]->item;
@@ -208,8 +222,11 @@ static void send_insert(struct trip *trip, struct riders riders)
         settle(trip, riders.entries[i], STEP_DONE, CARPOOL_OK);
     }
     struct buffer *sql = trip_new_sql(trip);
-    sql_put_insert(sql, source, item, or_update);
-    struct statement insert = {.sql = buffer_string(sql), .read = read_inserted};
+    sql_put_insert(sql, source, item, (struct insert_terms){is_guess, or_update});
+    struct statement insert = {.sql = buffer_string(sql),
+                               .read = is_guess ? read_guessed : read_inserted};
+    trip->inserted_count += riders.count;
+    trip->unconfirmed_count += is_guess ? riders.count : 0;
     const uint32_t stride = item->return_row ? 1 : riders.count;
     for (uint32_t i = 0; i < riders.count; i += stride) {
         insert.subject = (uint32_t)(riders.entries[i] - trip->batch->entries);
@@ -236,7 +253,8 @@ static void send_step(struct trip *trip, enum step step, struct riders riders)
         send_change(trip, riders, STEP_DONE);
         break;
     case STEP_INSERT:
-        send_insert(trip, riders);
+    case STEP_INSERT_NEW:
+        send_insert(trip, riders, step == STEP_INSERT_NEW);
         break;
     default:
         send_change(trip, riders, STEP_MISSED);
@@ -270,7 +288,7 @@ static bool send_runs(struct trip *trip, enum step step)
 static bool send_steps(struct trip *trip)
 {
     bool sent = false;
-    for (int step = STEP_INSERT; step >= STEP_CHANGE; step--) {
+    for (int step = STEP_INSERT_NEW; step >= STEP_CHANGE; step--) {
         sent |= send_runs(trip, step);
     }
     return sent;
@@ -286,30 +304,59 @@ static bool any_is_at(const struct trip *trip, enum step step)
     return false;
 }
 
-static void disown_followers(struct trip *trip)
+static void run_again(struct trip *trip)
 {
-    trip_finish(trip, VERDICT_FAULT, true);
+    trip->batch->failure = outcome_of(CARPOOL_UNAVAILABLE, "the batch must run again; not applied");
+    trip_finish(trip, VERDICT_RETRYABLE, true);
+}
+
+static void note_new_keys(const struct trip *trip)
+{
+    uint32_t could_insert = 0;
+    for (uint32_t i = 0; i < trip->count; i++) {
+        could_insert += op_inserts(trip->entries[i]->item->op);
+    }
+    uint64_t *run = &trip->route->new_key_run;
+    *run = trip->inserted_count == could_insert ? *run + could_insert : 0;
 }
 
 static void next_round(struct trip *trip)
 {
-    if (send_steps(trip)) {
+    if (trip->unconfirmed_count > 0 || any_is_at(trip, STEP_MISSED)) {
+        trip->route->new_key_run = 0;
+        trip_send_rollback(trip);
+        trip_end_round(trip, run_again);
+    } else if (send_steps(trip)) {
         trip_end_round(trip, next_round);
     } else if (any_is_at(trip, STEP_FOLLOW)) {
         trip_send_deferred_checks(trip);
         send_runs(trip, STEP_FOLLOW);
         trip_end_round(trip, next_round);
-    } else if (any_is_at(trip, STEP_MISSED)) {
-        trip_send_rollback(trip);
-        trip_end_round(trip, disown_followers);
     } else {
+        note_new_keys(trip);
         trip_commit(trip);
     }
 }
 
-/* The probe's lock goes by the privilege and the policies for UPDATE, which a delete may lack. */
-static enum step first_step(const struct source *source, const struct item *item)
+static bool is_likely_new(const struct trip *trip, const struct item *item)
 {
+    return trip->route->new_key_run >=
+               SHORTEST_NEW_RUN + (uint64_t)NEW_RUN_PER_ITEM * trip->count &&
+           trip->batch->attempts == 1 && op_inserts(item->op) && item->expected == NULL &&
+           key_is_insertable(trip->source, item);
+}
+
+/* The probe's lock goes by the privilege and the policies for UPDATE, which a delete may lack. */
+static enum step first_step(const struct trip *trip, const struct entry *entry)
+{
+    const struct source *source = trip->source;
+    const struct item *item = entry->item;
+    if (entry->wave > 0) {
+        return STEP_FOLLOW;
+    }
+    if (is_likely_new(trip, item)) {
+        return STEP_INSERT_NEW;
+    }
     const bool can_lock = source->may_lock && !(item->op == CARPOOL_DELETE && source->row_security);
     return item->op == CARPOOL_INSERT || (source->may_skip && can_lock) ? STEP_PROBE : STEP_CHANGE;
 }
@@ -320,12 +367,10 @@ void run_write(struct trip *trip)
     sort_entries(trip);
     for (uint32_t i = 0; i < trip->count; i++) {
         struct entry *entry = trip->entries[i];
-        if (entry->wave > 0) {
-            settle(trip, entry, STEP_FOLLOW, CARPOOL_OK);
-        } else if (entry->item->key_count == 0) {
+        if (entry->item->key_count == 0) {
             settle_as_absent(trip, entry);
         } else {
-            settle(trip, entry, first_step(trip->source, entry->item), CARPOOL_OK);
+            settle(trip, entry, first_step(trip, entry), CARPOOL_OK);
         }
     }
     trip_send_begin(trip);

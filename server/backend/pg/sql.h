@@ -78,10 +78,14 @@ void sql_put_change(struct buffer *sql, const struct source *source, const struc
 void sql_put_probe(struct buffer *sql, const struct source *source, const struct item *item);
 struct shape sql_probe_shape(const struct source *source, const struct item *item);
 
-/* Returns the row, with 0 for a number, if the item asks for it. `or_update` makes it an upsert;
- * SQL_WAS_STALE then returns a row if the stored version won. */
+struct insert_terms {
+    bool if_absent; /* leaves out the items whose rows it can see */
+    bool or_update; /* an upsert; SQL_WAS_STALE then returns a row if the stored version won */
+};
+
+/* Returns the row, with 0 for a number, if the item asks for it. */
 void sql_put_insert(struct buffer *sql, const struct source *source, const struct item *item,
-                    bool or_update);
+                    struct insert_terms terms);
 
 /* Returns the keys whose rows another transaction has locked. */
 void sql_put_find_locked(struct buffer *sql, const struct source *source);

@@ -198,7 +198,7 @@ static void put_on_conflict(struct buffer *sql, const struct source *source,
 }
 
 void sql_put_insert(struct buffer *sql, const struct source *source, const struct item *item,
-                    bool or_update)
+                    struct insert_terms terms)
 {
     struct buffer names = {0};
     struct buffer values = {0};
@@ -222,7 +222,12 @@ void sql_put_insert(struct buffer *sql, const struct source *source, const struc
     }
     buffer_append_string(sql, " FROM ");
     sql_put_batch(sql, source, shape_of_item(item));
-    if (or_update) {
+    if (terms.if_absent) {
+        buffer_printf(sql, " WHERE NOT EXISTS (SELECT FROM %s AS l WHERE ", source->table);
+        put_key_match(sql, "l", source);
+        buffer_append_string(sql, ")");
+    }
+    if (terms.or_update) {
         put_on_conflict(sql, source, item);
     }
     if (item->return_row) {

@@ -18,6 +18,7 @@ struct route {
     struct source *source;
     void (*run)(struct trip *trip); /* the first step of its reads or writes; NULL: as its kind */
     int64_t verified_us;            /* when its source last proved current */
+    uint64_t new_key_run; /* how many writes in a row, of those that could, have inserted */
 };
 
 /* What all routes share. */
@@ -44,7 +45,11 @@ struct trip {
     struct arena arena;     /* lasts as long as the trip */
     struct entry **entries; /* those of the batch's that are to run; a step may sort them */
     uint32_t count;
-    void *steps; /* run_write.c's own */
+
+    /* run_write.c's own. */
+    void *steps;
+    uint32_t inserted_count;
+    uint32_t unconfirmed_count; /* of the rows guessed to be new */
 
     /* ledger.c's own. */
     struct entry **numbered; /* the entries that have a producer, by producer and number */

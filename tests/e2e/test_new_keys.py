@@ -1,0 +1,80 @@
+"""After a run of new keys, writes insert without looking first. No answer may show it."""
+
+import pytest
+from doors import Write, statuses
+
+SCHEMA = """
+CREATE TABLE rows (id bigint PRIMARY KEY, version bigint, n int, name text NOT NULL);
+CREATE TABLE heirs () INHERITS (rows);
+CREATE SEQUENCE update_statements;
+CREATE FUNCTION count_statement() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    PERFORM nextval('update_statements');
+    RETURN NULL;
+END $$;
+CREATE TRIGGER counted BEFORE UPDATE ON rows EXECUTE FUNCTION count_statement();
+"""
+CONFIG = "pipelines: {rows: {table: rows, version: version}}"
+UPDATE_STATEMENTS = "SELECT last_value FROM update_statements"
+
+
+@pytest.fixture
+def new_rows(new_id):
+    return lambda count: [
+        Write({"id": new_id(), "version": 1, "name": "new"}) for _ in range(count)
+    ]
+
+
+@pytest.fixture
+def door(one_door, db, new_rows):
+    """One whose pipeline expects new keys."""
+    assert set(statuses(one_door.update("rows", new_rows(100)))) == {"OK"}
+    before = db.value(UPDATE_STATEMENTS)
+    results = one_door.update("rows", new_rows(3), returning=True)
+    assert [result.rows[0]["name"] for result in results] == ["new"] * 3
+    assert db.value(UPDATE_STATEMENTS) == before
+    return one_door
+
+
+# The table that holds the row already, the write, its status, and the row afterwards.
+CASES = {
+    "an upsert": ("rows", "upsert", {"version": 6, "name": "b"}, "OK", (6, 1, "b")),
+    "a partial upsert": ("rows", "upsert", {"version": 6, "n": 2}, "OK", (6, 2, "a")),
+    "a replacing upsert": (
+        "rows",
+        "upsert_replace",
+        {"version": 6, "name": "b"},
+        "OK",
+        (6, None, "b"),
+    ),
+    "a stale upsert": ("rows", "upsert", {"version": 5, "name": "b"}, "STALE", (5, 1, "a")),
+    "an insert": ("rows", "insert", {"version": 6, "name": "b"}, "ALREADY_EXISTS", (5, 1, "a")),
+    "a row that the index lacks": (
+        "heirs",
+        "upsert",
+        {"version": 6, "name": "b"},
+        "OK",
+        (6, 1, "b"),
+    ),
+}
+
+
+@pytest.mark.parametrize("company", [0, 4])
+@pytest.mark.parametrize("case", CASES)
+def test_a_key_that_is_not_new(door, db, new_id, new_rows, case, company):
+    table, op, fields, status, row = CASES[case]
+    key, others = new_id(), new_rows(company)
+    db.sql(f"INSERT INTO {table} VALUES (%s, 5, 1, 'a')", key)
+    results = door.update("rows", [Write({"id": key, **fields}, op), *others])
+    assert statuses(results) == [status] + ["OK"] * company
+    assert db.sql("SELECT version, n, name FROM rows WHERE id = %s", key) == [row]
+    assert db.value("SELECT count(*) FROM rows WHERE id > %s", key) == company
+
+
+def test_a_key_that_another_transaction_is_inserting(door, db, background, new_id):
+    key = new_id()
+    with db.holding("INSERT INTO rows VALUES (%s, 5, 1, 'a')", key) as other:
+        call = background(door.update, "rows", [Write({"id": key, "version": 6, "name": "b"})])
+        db.wait_for_backend("Lock")
+        other.execute("COMMIT; BEGIN")
+    assert statuses(call.result()) == ["OK"]
+    assert db.sql("SELECT version, n, name FROM rows WHERE id = %s", key) == [(6, 1, "b")]
