@@ -1,6 +1,7 @@
 """The benchmark's own judgement: which runs are void, and which goals are met."""
 
 import json
+from typing import get_args
 from xml.etree import ElementTree
 
 import pytest
@@ -8,9 +9,10 @@ from benchmark import saved
 from benchmark.audit import flaws_of
 from benchmark.groups import GROUPS
 from benchmark.load_report import sample_from
-from benchmark.model import Contender, Outcome, Result, Sample, Target, Work
+from benchmark.model import Contender, Figure, Outcome, Result, Sample, Target, Work
 from benchmark.plot import plot
 from benchmark.report import ENGINE_ROWS, judged, report
+from benchmark.schedule import fastest
 from benchmark.verdicts import verdicts
 
 FAILED = "operations failed"
@@ -86,7 +88,8 @@ def test_names_tell_contenders_apart_and_every_target_can_be_judged(group):
 
 
 def made_up(group, flaws=()):
-    sample = Sample(1000, p50_us=5, engine_ns=250, postgres_ns=1000, flaws=flaws)
+    figures = dict.fromkeys(get_args(Figure), 1000) | {"engine_ns": 250}
+    sample = Sample(**figures, flaws=flaws)
     return Outcome("here", {each.name: Result("", [sample]) for each in GROUPS[group].contenders})
 
 
@@ -96,6 +99,31 @@ def test_the_plot_and_the_engine_table_name_real_contenders():
     assert report(outcomes).count("| 250 | 1,000 | 4,000,000 | 4.00 |") == len(ENGINE_ROWS)
 
 
+def test_the_whole_report_is_short_and_has_no_gaps():
+    text = report({group: made_up(group) for group in GROUPS})
+    assert "void" not in text
+    assert len(text.splitlines()) < 200
+
+
+def test_no_two_contenders_share_a_cell():
+    targets = [each for group in GROUPS.values() for each in group.targets if each.cell]
+    assert len({each.cell for each in targets}) == len(targets)
+
+
+def test_a_sweep_is_judged_by_its_worst_step_relative_to_the_ceiling():
+    outcome = made_up("value-reads")
+    for name, unit_ns in (("HTTP reads of 4 MiB", 4000), ("ceiling reads of 4 MiB", 2000)):
+        outcome.results[name] = Result("", [Sample(1000, unit_ns=unit_ns)])
+    row = "| 8 of 9 | to HTTP reads of 4 MiB | 4.00× | 2.00× | ≤ 1.5× | **missed** |"
+    assert row in report({"value-reads": outcome})
+
+
+def test_one_lucky_trial_does_not_win():
+    trials = {name: iter([100] * 3) for name in "abcdef"}
+    trials |= {"lucky": iter([130, 90, 90]), "best": iter([110] * 3)}
+    assert fastest(trials, lambda name: next(trials[name])) == "best"
+
+
 def test_a_group_that_runs_again_replaces_only_itself(tmp_path):
     path = tmp_path / "results.json"
     saved.update(path, "reads", made_up("reads"))
@@ -103,5 +131,5 @@ def test_a_group_that_runs_again_replaces_only_itself(tmp_path):
     saved.update(path, "reads", made_up("reads", [FAILED]))
     outcomes = saved.load(path)
     assert report({"writes": outcomes["writes"]}) == report({"writes": made_up("writes")})
-    assert report(outcomes).count(f"VOID: {FAILED}") == len(GROUPS["reads"].contenders)
+    assert report(outcomes).count(FAILED) == len(GROUPS["reads"].contenders)
     assert plot(outcomes).count("no result") == len(GROUPS["reads"].contenders)

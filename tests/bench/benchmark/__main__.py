@@ -12,12 +12,13 @@ from pathlib import Path
 
 from . import saved
 from .build import build
+from .details import details
 from .groups import GROUPS, WITH_LONG_RUNS
-from .model import Contender, Outcome, Timing
+from .model import Contender, Outcome, Outcomes, Timing
 from .plot import plot
 from .postgres import start_postgres
 from .process import CORES, ROOT, Failure, say
-from .report import Outcomes, report
+from .report import report
 from .rig import Rig
 from .schedule import run_group
 from .tables import LEAST_ROWS
@@ -37,16 +38,32 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--seconds",
         type=float,
-        default=2,
+        default=1.6,
         help="of a long run (default: %(default)s)",
     )
     add("--rounds", type=int, default=3, help="runs of each contender (default: %(default)s)")
     add("--rows", type=int, default=1_000_000, help="in each table (default: %(default)s)")
-    add("--only", default="", metavar="TEXT", help="run only contenders with this in their name")
-    add("--data-dir", type=Path, metavar="DIR", help="keep the loaded database here, for reuse")
-    add("--build-dir", type=Path, default=ROOT / "build-bench", metavar="DIR", help="build here")
+    add("--only", default="", metavar="TEXT", help="only contenders so named; saves nothing")
+    add("--details", action="store_true", help="print each contender's figures too, as --only does")
+    add(
+        "--data-dir",
+        type=Path,
+        metavar="DIR",
+        help="keep the database here, for reuse; as root, the postgres account must reach it",
+    )
+    add(
+        "--build-dir",
+        type=Path,
+        default=ROOT / "build-bench",
+        metavar="DIR",
+        help="build here (default: build-bench); a debug or sanitizer build is refused",
+    )
     add("--no-build", action="store_true", help="install and build nothing")
-    add("--attach", metavar="COMMAND", help="run this while carpoold is timed; {pid} is its id")
+    add(
+        "--attach",
+        metavar="COMMAND",
+        help="run this while carpoold is timed; {pid} is its id, and SIGINT ends it",
+    )
     add("--results", type=Path, metavar="FILE", help="default: results.json in the build folder")
     add("--saved", action="store_true", help="measure nothing, and report the saved results")
     add("--plot", type=Path, metavar="FILE", help="default: benchmark.svg beside the results")
@@ -124,6 +141,8 @@ def _benchmark(options: argparse.Namespace) -> bool:
     if not shown or (options.publish and not everything):
         raise Failure(f"no results are saved in {options.results}")
     print(report(shown))
+    if options.details or options.only:
+        print(f"\n{details(shown)}")
     if drawing := plot(everything):
         options.plot.write_text(drawing)
     if options.publish:

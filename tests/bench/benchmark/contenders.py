@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from . import ceiling, pgbench
-from .model import Contender, Group, Kind, Target, Work
+from .model import Cell, Contender, Figure, Group, Kind, Target, Work
 from .pipelines import Pipeline
 from .servers import Load, carpoold, served
 
@@ -32,6 +32,25 @@ def custom(name: str, pipeline: Pipeline, load: Load, work: Work) -> Contender:
 
 def beside(yardstick: Contender, *others: Contender, goal: float | None = None) -> Group:
     return Group([yardstick, *others], [Target(other, yardstick, goal) for other in others])
+
+
+def matrix_row(
+    matrix: str,
+    row: str,
+    columns: Mapping[str, Contender],
+    figure: Figure = "rate",
+    goal: float | None = None,
+) -> Group:
+    """The first column is the yardstick of the others."""
+    (head, yardstick), *others = columns.items()
+    targets = [
+        Target(yardstick, None, None, figure, cell=Cell(matrix, row, head)),
+        *(
+            Target(each, yardstick, goal, figure, cell=Cell(matrix, row, column))
+            for column, each in others
+        ),
+    ]
+    return Group(list(columns.values()), targets)
 
 
 def joined(*groups: Group) -> Group:

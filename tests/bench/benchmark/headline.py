@@ -1,8 +1,8 @@
 """The groups that hold Carpool to its main goals. They have long runs."""
 
-from . import cache, ceiling, h2load, jobs, pgbench, pipelines, redis
+from . import cache, ceiling, h2load, jobs, lone, pipelines, redis
 from .clients import carpoold_with_idle_clients, cli, nothing, workload
-from .contenders import CEILING, DIRECT, KINDS, WORK, beside, custom, joined, on_prices
+from .contenders import CEILING, DIRECT, KINDS, WORK, beside, custom, joined, matrix_row, on_prices
 from .model import Contender, Group, Kind, Measure, Target, Work
 from .observers import carpoold_scraped, carpoold_traced
 from .secured import carpoold_secured
@@ -10,6 +10,7 @@ from .servers import Load, empty_grpc, go_batcher, served
 from .wrk import wrk
 
 RESIDENT_MIB = 48
+BY_DOOR = "One caller, and the cache"
 
 
 def _go_setups(load: Load, *flags: str) -> dict[str, Measure]:
@@ -59,15 +60,26 @@ def _http() -> Group:
 
 
 def _one_caller() -> Group:
-    direct = Contender("direct", pgbench.direct("read", 1))
-    shm = on_prices("shared memory", cli("shm", "read", 1))
-    others = [
-        on_prices("gRPC stream", cli("grpc", "read", 1)),
-        on_prices("HTTP", wrk("read", 1)),
-        Contender("Go batcher", served(go_batcher(), wrk("read", 1))),
+    load = cli("shm", "read", 1)
+    direct = Contender("direct", lone.direct("read"))
+    shm = Contender("shared memory", lone.carpool(load))
+    close = [
+        Contender("shared memory on its backend's core", lone.carpool(load, shares_core=True)),
+        Contender("direct on its backend's core", lone.direct("read", shares_core=True)),
     ]
-    comparisons = [Target(other, direct, None, "p50_us") for other in others]
-    return Group([direct, shm, *others], [Target(shm, direct, 1.5, "p50_us"), *comparisons])
+    columns = {
+        "direct or Redis": direct,
+        "shared memory": shm,
+        "gRPC stream": on_prices("gRPC stream", cli("grpc", "read", 1)),
+        "HTTP": on_prices("HTTP", wrk("read", 1)),
+        "Go batcher": Contender("Go batcher", served(go_batcher(), wrk("read", 1))),
+    }
+    return joined(
+        matrix_row(BY_DOOR, "one caller's read, p50 µs", columns, "p50_us"),
+        Group(
+            close, [Target(ours, theirs, 1.5, "p50_us") for ours, theirs in ((shm, direct), close)]
+        ),
+    )
 
 
 def _idle() -> Group:
@@ -127,24 +139,31 @@ def _hits(name: str, load: Load) -> Contender:
 def _cached_reads() -> Group:
     pipelined = Contender("Redis pipelined", redis.pipelined())
     shm = _hits("shared memory", cli("shm", "read", keys=cache.KEYS))
-    others = [
-        _hits("gRPC stream", cli("grpc", "read", keys=cache.KEYS)),
-        _hits("gRPC unary", h2load.unary(h2load.CARPOOL_QUERY)),
-        _hits("HTTP", wrk("read", keys=cache.KEYS)),
-    ]
-    comparisons = [Target(other, pipelined, None) for other in others]
-    return Group([pipelined, shm, *others], [Target(shm, pipelined, 4), *comparisons])
+    columns = {
+        "direct or Redis": pipelined,
+        "shared memory": shm,
+        "gRPC stream": _hits("gRPC stream", cli("grpc", "read", keys=cache.KEYS)),
+        "gRPC unary": _hits("gRPC unary", h2load.unary(h2load.CARPOOL_QUERY)),
+        "HTTP": _hits("HTTP", wrk("read", keys=cache.KEYS)),
+    }
+    return joined(
+        matrix_row(BY_DOOR, "cached reads a second", columns), beside(pipelined, shm, goal=4)
+    )
 
 
 def _cached_one_caller() -> Group:
     alone = Contender("Redis", redis.gets(1, 1))
     shm = _hits("shared memory", cli("shm", "read", 1, cache.KEYS))
-    others = [
-        _hits("gRPC stream", cli("grpc", "read", 1, cache.KEYS)),
-        _hits("HTTP", wrk("read", 1, cache.KEYS)),
-    ]
-    comparisons = [Target(other, alone, None, "p50_us") for other in others]
-    return Group([alone, shm, *others], [Target(shm, alone, 1 / 25, "p50_us"), *comparisons])
+    columns = {
+        "direct or Redis": alone,
+        "shared memory": shm,
+        "gRPC stream": _hits("gRPC stream", cli("grpc", "read", 1, cache.KEYS)),
+        "HTTP": _hits("HTTP", wrk("read", 1, cache.KEYS)),
+    }
+    return joined(
+        matrix_row(BY_DOOR, "one caller's cached read, p50 µs", columns, "p50_us"),
+        Group([], [Target(shm, alone, 1 / 25, "p50_us")]),
+    )
 
 
 def _cache_bounds() -> Group:
@@ -156,7 +175,7 @@ def _cache_bounds() -> Group:
 
 
 def _jobs() -> Group:
-    lone = Contender("lone look, 10,000 queued", served(jobs.queued(10_000), jobs.looks(10_000)))
+    single = Contender("lone look, 10,000 queued", served(jobs.queued(10_000), jobs.looks(10_000)))
     deep = Contender("lone look, 100,000 queued", served(jobs.queued(100_000), jobs.looks(100_000)))
     crowd = Contender("1,000 waiting", served(jobs.queued(10_000), jobs.waiting(1000)))
     handover = Contender("from one job to the next", served(jobs.carpoold_sleeping, jobs.handovers))
@@ -165,13 +184,13 @@ def _jobs() -> Group:
         "prices beside a determinant", served(jobs.carpoold_computing, cli("shm", "read", 1))
     )
     targets = [
-        Target(crowd, lone, 5, "p99_us", yardstick_figure="p50_us"),
-        Target(crowd, lone, None, "p99_us"),
-        Target(deep, lone, 1.5, "p50_us"),
+        Target(crowd, single, 5, "p99_us", yardstick_figure="p50_us"),
+        Target(crowd, single, None, "p99_us"),
+        Target(deep, single, 1.5, "p50_us"),
         Target(handover, None, 10_000, "p99_us"),
         Target(busy, quiet, None, "p99_us"),
     ]
-    return Group([lone, deep, crowd, handover, quiet, busy], targets)
+    return Group([single, deep, crowd, handover, quiet, busy], targets)
 
 
 def _tls() -> Group:

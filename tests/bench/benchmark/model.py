@@ -88,6 +88,15 @@ class Contender:
 
 
 @dataclass(frozen=True)
+class Cell:
+    """A place in one of the report's matrices. Groups may share a matrix."""
+
+    matrix: str  # its title
+    row: str
+    column: str
+
+
+@dataclass(frozen=True)
 class Target:
     """A goal for a contender's figure, or for its ratio to the same figure of a yardstick."""
 
@@ -98,6 +107,7 @@ class Target:
     yardstick_figure: Figure | None = None  # if it is not the same
     peers: tuple[Contender, Contender] | None = None  # whose own ratio divides this one
     reads_yardstick: Contender | None = None  # for a mix, which is held against both in turn
+    cell: Cell | None = None  # without one, it has a row in a table of goals
 
 
 @dataclass(frozen=True)
@@ -112,6 +122,12 @@ class Group:
 class Result:
     setup: str  # the one that won the trial, or empty
     samples: list[Sample]
+
+    @property
+    def spread(self) -> float | None:
+        """The fastest round less the slowest, as a share of the median."""
+        rates, median = self.values("rate"), self.median("rate")
+        return (max(rates) - min(rates)) / median if median and len(rates) > 1 else None
 
     @property
     def flaws(self) -> list[str]:
@@ -136,3 +152,6 @@ class Outcome:
         """The median, unless the contender did not run or is void."""
         result = self.results.get(name)
         return None if result is None or result.flaws else result.median(figure)
+
+
+Outcomes = Mapping[str, Outcome]  # by the group's name

@@ -7,11 +7,12 @@ from functools import partial
 from . import pgbench
 from .clients import workload
 from .contenders import KINDS, WORK, joined
-from .model import Contender, Door, Group, Kind, Measure, Sample, Target, Timing
+from .model import Cell, Contender, Door, Group, Kind, Measure, Sample, Target, Timing
 from .process import CORES, Failure
 from .rig import Rig
 from .servers import carpoold, served
 
+MATRIX = "Latency at a share of each one's peak: calls a second, then p50 / p99 / p99.9 in µs"
 SHARES = (0.1, 0.5, 0.9)
 DIRECT_CLIENTS = {"read": 4 * CORES, "write": min(32 * CORES, pgbench.MAX_CLIENTS)}
 
@@ -57,9 +58,16 @@ def _latency(kind: Kind) -> Group:
         f"direct {kind}s at shared memory's 10%", shm.paces(at_rate, SHARES[0]), WORK[kind]
     )
     contenders = [each for one in (direct, shm, stream) for each in (one.peak, *one.shares)]
-    pairs = [pair for one in (shm, stream) for pair in zip(one.shares, direct.shares, strict=True)]
+    columns = {
+        "direct": direct.shares,
+        "shared memory": shm.shares,
+        "gRPC stream": stream.shares,
+        "direct, at shared memory's rate": [same],
+    }
     targets = [
-        Target(ours, theirs, None, "p99_us") for ours, theirs in [*pairs, (shm.shares[0], same)]
+        Target(each, None, None, "offered", cell=Cell(MATRIX, f"{kind}s, {share:.0%}", column))
+        for column, runs in columns.items()
+        for share, each in zip(SHARES, runs, strict=False)
     ]
     return Group([*contenders, same], targets)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .latency import percentiles
 from .model import Kind, Measure, Sample, Timing
-from .process import CORES, number_in, output_of
+from .process import CORES, Command, number_in, output_of
 from .rig import Rig
 
 MAX_CLIENTS = 256
@@ -36,7 +36,7 @@ def _latencies_us(logs: Iterable[Path], since: float) -> Iterator[int]:
                 yield int(latency_us)
 
 
-def direct(kind: Kind, clients: int, rate: float | None = None) -> Measure:
+def direct(kind: Kind, clients: int, rate: float | None = None, launcher: Command = ()) -> Measure:
     """pgbench counts in whole seconds, and its first one is the warm-up. With a `rate`, it times
     each statement from when it was due."""
     pace = ["--sampling-rate=0.1"] if rate is None else [f"--rate={rate}"]
@@ -47,6 +47,7 @@ def direct(kind: Kind, clients: int, rate: float | None = None) -> Measure:
         with tempfile.TemporaryDirectory(dir=rig.scratch) as folder:
             Path(folder, "script.sql").write_text(_READ if kind == "read" else _WRITE)
             command = [
+                *launcher,
                 *(rig.postgres.binaries / "pgbench", "--no-vacuum", "--protocol=prepared"),
                 *(f"--client={clients}", f"--jobs={min(clients, CORES)}", "--file=script.sql"),
                 *(f"--time={1 + seconds}", "--progress=1", "--log", *pace),

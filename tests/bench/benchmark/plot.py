@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from html import escape
 
-from .model import Figure
-from .report import Outcomes, number
+from .markdown import short
+from .model import Figure, Outcomes
 
 
 @dataclass(frozen=True)
@@ -98,13 +98,6 @@ MARGIN, PANEL_WIDTH, PANEL_HEIGHT = 20, 440, 148
 LABEL_WIDTH, LONGEST_BAR, BAR_PITCH, LINE_PITCH = 172, 195, 24, 18
 
 
-def _short(value: float) -> str:
-    for size, suffix in ((1e6, "M"), (1e3, "k")):
-        if value >= size:
-            return number(value / size) + suffix
-    return number(value)
-
-
 def _panel(panel: Panel, outcomes: Outcomes) -> Iterator[str]:
     values = [outcomes[panel.group].figure(name, panel.figure) for name in panel.bars.values()]
     longest = max((value for value in values if value), default=1)
@@ -115,7 +108,7 @@ def _panel(panel: Panel, outcomes: Outcomes) -> Iterator[str]:
         colour = "ours" if label.startswith("Carpool") else "peer"
         yield f'<text x="{LABEL_WIDTH - 8}" y="{y + 13}" text-anchor="end">{label}</text>'
         yield f'<rect class="{colour}" x="{LABEL_WIDTH}" y="{y}" width="{width:.1f}" height="17"/>'
-        text = _short(value) if value else "no result"
+        text = short(value) if value else "no result"
         yield f'<text x="{LABEL_WIDTH + width + 6:.1f}" y="{y + 13}">{text}</text>'
 
 

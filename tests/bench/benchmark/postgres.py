@@ -19,7 +19,7 @@ SETTINGS = {
     "shared_buffers": "1GB",
     "max_connections": "300",
     "wal_level": "logical",  # for the cache; all contenders pay for it alike
-    # Checkpoints and vacuums happen between groups, never within one contender's run.
+    # Checkpoints and vacuums never happen within a run.
     "max_wal_size": "64GB",
     "min_wal_size": "2GB",
     "checkpoint_timeout": "1d",
@@ -34,6 +34,22 @@ BATCH_PLANNING = {
 
 
 @dataclass(frozen=True)
+class _Ticks:
+    parent: int = 0
+    own: int = 0
+    reaped: int = 0  # of the children that have ended
+
+
+def _ticks(pid: int) -> _Ticks:
+    with suppress(OSError):
+        state, parent, *fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+        user, system, reaped_user, reaped_system = map(int, fields[9:13])
+        if state != b"X":  # its parent is taking its time over
+            return _Ticks(int(parent), user + system, reaped_user + reaped_system)
+    return _Ticks()
+
+
+@dataclass(frozen=True)
 class Postgres:
     binaries: Path
     sockets: Path  # the folder
@@ -44,14 +60,24 @@ class Postgres:
         return f"host={self.sockets} user=bench dbname=postgres"
 
     def cpu_seconds(self) -> float:
-        """Of all its processes, those that have ended included."""
-        ticks = 0
-        for stat in Path("/proc").glob("[0-9]*/stat"):
-            with suppress(OSError):
-                _state, parent, *fields = stat.read_bytes().rpartition(b")")[2].split()
-                if self.pid in (int(parent), int(stat.parent.name)):
-                    ticks += sum(map(int, fields[9:13]))  # utime, stime, cutime and cstime
-        return ticks / os.sysconf("SC_CLK_TCK")
+        """Of all its processes. One that ends meanwhile moves its time to the postmaster's account,
+        and would be missed or counted twice, so then the count starts again."""
+        while True:
+            before = _ticks(self.pid)
+            children = [_ticks(int(each.name)) for each in Path("/proc").glob("[0-9]*")]
+            living = sum(each.own for each in children if each.parent == self.pid)
+            if _ticks(self.pid).reaped == before.reaped:
+                return (before.own + before.reaped + living) / os.sysconf("SC_CLK_TCK")
+
+    @contextmanager
+    def forking_on(self, core: int) -> Iterator[None]:
+        """Meanwhile each new connection's backend keeps to that core."""
+        usual = os.sched_getaffinity(self.pid)
+        os.sched_setaffinity(self.pid, {core})
+        try:
+            yield
+        finally:
+            os.sched_setaffinity(self.pid, usual)
 
     @property
     def psql_command(self) -> Command:

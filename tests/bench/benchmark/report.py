@@ -1,29 +1,19 @@
-"""The results as Markdown: the goals first, then each group in full."""
+"""The results as Markdown: the goals first, then a matrix for each sweep."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
+from .details import COLUMNS
 from .groups import GROUPS
 from .headline import HEADLINE
-from .model import Figure, Outcome, Result, Target
+from .markdown import number, short, table
+from .model import Figure, Outcome, Outcomes, Target
 from .verdicts import Verdict, verdicts
 
-Outcomes = Mapping[str, Outcome]
-
-COLUMNS: Mapping[Figure, str] = {
-    "offered": "offered",
-    "rate": "per second",
-    "p50_us": "p50 µs",
-    "p99_us": "p99 µs",
-    "p999_us": "p99.9 µs",
-    "engine_ns": "engine ns",
-    "postgres_ns": "PostgreSQL ns",
-    "relay_ns": "relay ns",
-    "resident_mib": "resident MiB",
-    "cpu_percent": "CPU %",
-    "written_percent": "rows written %",
-}
-NAMES: Mapping[Figure, str] = {**COLUMNS, "unit_ns": "cost per unit", "growth": "growth ÷ max_size"}
+PERCENTILES: tuple[Figure, ...] = ("p50_us", "p99_us", "p999_us")
+KEPT_UP = 0.9  # of the offered rate; the wait for the last answers takes some
 
 ENGINE_ROWS = (
     ("reads", "shared memory reads"),
@@ -36,27 +26,12 @@ ENGINE_ROWS = (
 )
 
 
-def number(value: float | None) -> str:
-    if value is None:
-        return ""
-    return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}".rstrip(".")
-
-
-def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """Without the columns that are empty."""
-    columns = [column for column in zip(heads, *rows, strict=True) if any(column[1:])]
-    lines = zip(*([head, "---", *cells] for head, *cells in columns), strict=True)
-    return "\n".join("| " + " | ".join(line) + " |" for line in lines)
-
-
-def _against(target: Target) -> str:
-    """What follows the contender's name in the name of the target."""
+def _name(target: Target) -> str:
     parts = [
+        target.contender.name,
         f" ÷ {target.yardstick.name}" if target.yardstick else "",
-        " and reads in turn" if target.reads_yardstick else "",
-        f", {NAMES[target.figure]}" if target.figure != "rate" else "",
-        f" ÷ {NAMES[target.yardstick_figure]}" if target.yardstick_figure else "",
-        " relative to the ceiling's" if target.peers else "",
+        f", {COLUMNS[target.figure]}" if target.figure != "rate" else "",
+        f" ÷ {COLUMNS[target.yardstick_figure]}" if target.yardstick_figure else "",
     ]
     return "".join(parts)
 
@@ -73,19 +48,90 @@ def judged(verdict: Verdict) -> list[str]:
     return [number(verdict.value) + unit, goal, goal and word]
 
 
-def _goal_rows(group: str, outcome: Outcome) -> Iterator[list[str]]:
-    """All of a headline group's goals, and the worst of any other's."""
-    goals = verdicts([each for each in GROUPS[group].targets if each.goal is not None], outcome)
-    if group not in HEADLINE and len(goals) > 1:
-        group += f": worst of {len(goals)}, {sum(each.margin >= 1 for each in goals)} met"
-        goals = [min(goals, key=lambda each: each.margin)]
-    for each in goals:
-        yield [group, each.target.contender.name + _against(each.target), *judged(each)]
+def _sides(target: Target, outcome: Outcome) -> str:
+    if target.yardstick is None:
+        return ""
+    ours = outcome.figure(target.contender.name, target.figure)
+    theirs = outcome.figure(target.yardstick.name, target.yardstick_figure or target.figure)
+    return f"{short(ours)} ÷ {short(theirs)}" if ours and theirs else ""
 
 
 def _goals_table(outcomes: Outcomes, groups: Iterable[str]) -> str:
-    rows = [row for group in groups for row in _goal_rows(group, outcomes[group])]
-    return _table(["group", "target", "measured", "goal", "verdict"], rows)
+    rows = [
+        [group, _name(each.target), _sides(each.target, outcomes[group]), *judged(each)]
+        for group in groups
+        for each in verdicts(GROUPS[group].targets, outcomes[group])
+        if each.target.cell is None and each.target.peers is None
+    ]
+    return table(["group", "target", "figures", "measured", "goal", "verdict"], rows)
+
+
+def _tenfold_rows(outcomes: Outcomes) -> Iterator[list[str]]:
+    for group, outcome in outcomes.items():
+        if steps := verdicts([each for each in GROUPS[group].targets if each.peers], outcome):
+            worst = min(steps, key=lambda each: each.margin)
+            [plain] = verdicts([replace(worst.target, peers=None)], outcome)
+            met = f"{sum(each.margin >= 1 for each in steps)} of {len(steps)}"
+            yield [
+                group,
+                met,
+                f"to {worst.target.contender.name}",
+                judged(plain)[0],
+                *judged(worst),
+            ]
+
+
+def _tenfold_table(outcomes: Outcomes) -> str:
+    heads = [
+        "group",
+        "steps met",
+        "worst step",
+        "plain",
+        "relative to the ceiling",
+        "goal",
+        "verdict",
+    ]
+    return table(heads, _tenfold_rows(outcomes))
+
+
+def _paced_text(name: str, outcome: Outcome) -> str:
+    offered, rate = outcome.figure(name, "offered") or 0, outcome.figure(name, "rate") or 0
+    waits = " / ".join(number(outcome.figure(name, each)) for each in PERCENTILES)
+    behind = "" if rate >= KEPT_UP * offered else f", **served {short(rate)}**"
+    return f"{short(offered)}: {waits}{behind}"
+
+
+def _cell_text(verdict: Verdict, outcome: Outcome) -> str:
+    target = verdict.target
+    if verdict.value is None:
+        return "**void**"
+    if target.figure == "offered":
+        return _paced_text(target.contender.name, outcome)
+    spell = short if target.figure == "rate" else number
+    text = spell(outcome.figure(target.contender.name, target.figure))
+    if target.yardstick is None:
+        return text
+    missed = f", **under {target.goal:g}×**" if target.goal and verdict.margin < 1 else ""
+    return f"{text} ({verdict.value:.2f}×{missed})"
+
+
+def _matrix(cells: dict[tuple[str, str], str]) -> str:
+    """Of the cells by row and column. Writes stand right of reads."""
+    rows = dict.fromkeys(row for row, _ in cells)
+    columns = sorted(
+        dict.fromkeys(column for _, column in cells), key=lambda each: each.endswith("writes")
+    )
+    lines = [[row, *(cells.get((row, column), "") for column in columns)] for row in rows]
+    return table(["", *columns], lines)
+
+
+def _matrices(outcomes: Outcomes) -> dict[str, str]:
+    matrices: dict[str, dict[tuple[str, str], str]] = defaultdict(dict)
+    for group, outcome in outcomes.items():
+        for each in verdicts(GROUPS[group].targets, outcome):
+            if cell := each.target.cell:
+                matrices[cell.matrix][cell.row, cell.column] = _cell_text(each, outcome)
+    return {title: _matrix(cells) for title, cells in matrices.items()}
 
 
 def _engine_rows(outcomes: Outcomes) -> Iterator[list[str]]:
@@ -104,56 +150,42 @@ def _engine_table(outcomes: Outcomes) -> str:
         "engine's limit a second",
         "PostgreSQL's cores then",
     ]
-    return _table(heads, _engine_rows(outcomes))
+    return table(heads, _engine_rows(outcomes))
 
 
-def _spread(result: Result) -> str:
-    rates, median = result.values("rate"), result.median("rate")
-    return f"{(max(rates) - min(rates)) / median:.0%}" if median and len(rates) > 1 else ""
+def _conditions(outcomes: Outcomes) -> Iterator[str]:
+    [(usual, _)] = Counter(each.conditions for each in outcomes.values()).most_common(1)
+    yield usual
+    yield from (
+        f"For {group}: {each.conditions}"
+        for group, each in outcomes.items()
+        if each.conditions != usual
+    )
+    results = [result for each in outcomes.values() for result in each.results.values()]
+    if spreads := [result.spread for result in results if result.spread is not None]:
+        spread = statistics.median(spreads)
+        yield f"A contender's fastest and slowest rounds typically differ by {spread:.0%}."
 
 
-def _comparison(verdict: Verdict) -> str:
-    measured, goal, word = judged(verdict)
-    text = f"{_against(verdict.target).lstrip(', ')}: {measured or word}"
-    return f"{text} ({goal}: {word})" if goal and measured else text
-
-
-def _group_table(group: str, outcome: Outcome) -> str:
-    judgements = verdicts(GROUPS[group].targets, outcome)
-    is_paced = any(result.values("offered") for result in outcome.results.values())
-    figures = [figure for figure in COLUMNS if figure != "p999_us" or is_paced]
-
-    def row(name: str, result: Result) -> list[str]:
-        setup = result.setup and f" ({result.setup})"
-        void = f" **VOID: {'; '.join(result.flaws)}**" if result.flaws else ""
-        own = [each for each in judgements if each.target.contender.name == name]
-        errors = sum(sample.errors for sample in result.samples)
-        return [
-            *(name + setup + void, "<br>".join(map(_comparison, own))),
-            *(number(result.median(figure)) for figure in figures),
-            *(_spread(result), f"{errors:,}" if errors else ""),
-        ]
-
-    heads = ["contender", "compared", *(COLUMNS[figure] for figure in figures), "spread", "errors"]
-    return _table(heads, [row(name, result) for name, result in outcome.results.items()])
+def _void_table(outcomes: Outcomes) -> str:
+    rows = [
+        [group, name, "; ".join(result.flaws)]
+        for group, outcome in outcomes.items()
+        for name, result in outcome.results.items()
+        if result.flaws
+    ]
+    return table(["group", "contender", "why"], rows)
 
 
 def report(outcomes: Outcomes) -> str:
-    groups = [group for group in GROUPS if group in outcomes]
-    [(usual, _)] = Counter(each.conditions for each in outcomes.values()).most_common(1)
-
-    def folded(group: str) -> str:
-        conditions = outcomes[group].conditions
-        title = group if conditions == usual else f"{group}: {conditions}"
-        table = _group_table(group, outcomes[group])
-        return f"<details><summary>{title}</summary>\n\n{table}\n\n</details>"
-
+    ordered = {group: outcomes[group] for group in GROUPS if group in outcomes}
     sections = {
-        "Main goals": _goals_table(outcomes, [group for group in groups if group in HEADLINE]),
-        "Other goals": _goals_table(outcomes, [group for group in groups if group not in HEADLINE]),
-        "CPU time for each item": _engine_table(outcomes),
-        "Every figure": "\n".join(map(folded, groups)),
+        "Void runs": _void_table(ordered),
+        "Main goals": _goals_table(ordered, [group for group in ordered if group in HEADLINE]),
+        "Other goals": _goals_table(ordered, [group for group in ordered if group not in HEADLINE]),
+        "Growth in cost for each unit, at ten times the size": _tenfold_table(ordered),
+        **_matrices(ordered),
+        "CPU time for each item": _engine_table(ordered),
     }
-    return "\n\n".join(
-        [usual, *(f"### {head}\n\n{text}" for head, text in sections.items() if text)]
-    )
+    tables = (f"### {head}\n\n{text}" for head, text in sections.items() if text)
+    return "\n\n".join(["\n".join(_conditions(outcomes)), *tables])

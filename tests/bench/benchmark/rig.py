@@ -13,4 +13,5 @@ class Rig:
     postgres: Postgres
     rows: int
     attach: str | None  # a command to run beside carpoold while it is timed
+    may_checkpoint: bool = False  # between runs: no table that lasts would pay in full-page writes
     winners: dict[object, str] = field(default_factory=dict)  # of the trials held so far

@@ -1,6 +1,7 @@
 """Runs a group: trials for each yardstick's best set-up, then rounds in which all take turns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 
 from . import tables
 from .audit import flaws_of
@@ -14,7 +15,7 @@ LEAST_SETUPS_FOR_A_FINAL = 6  # among so many, one may well win by luck
 
 def _audited(rig: Rig, contender: Contender, measure: Measure, timing: Timing) -> Sample:
     if contender.fresh_table:
-        tables.load(rig, contender.table)
+        tables.renew(rig, contender.table, may_checkpoint=rig.may_checkpoint)
     rig = tables.sized_for(rig, contender.table)
     before, cpu_before = tables.rows_written(rig, contender.table), rig.postgres.cpu_seconds()
     sample = measure(rig, timing)
@@ -42,6 +43,16 @@ def _run(rig: Rig, contender: Contender, measure: Measure, timing: Timing, label
     return sample
 
 
+def fastest(names: Collection[str], rate_of: Callable[[str], float]) -> str:
+    """Among many, the better half is tried again until one is left. All its trials count."""
+    totals = dict.fromkeys(names, 0.0)
+    while len(totals) > 1:
+        totals = {name: total + rate_of(name) for name, total in totals.items()}
+        kept = len(totals) // 2 if len(names) >= LEAST_SETUPS_FOR_A_FINAL else 1
+        totals = dict(sorted(totals.items(), key=lambda each: -each[1])[:kept])
+    return next(iter(totals))
+
+
 def _best_setup(rig: Rig, contender: Contender, trial: Timing) -> tuple[str, Measure]:
     if not isinstance(contender.measure, Mapping):
         return "", contender.measure
@@ -51,11 +62,7 @@ def _best_setup(rig: Rig, contender: Contender, trial: Timing) -> tuple[str, Mea
         return _run(rig, contender, setups[name], trial, f"trial with {name}").rate or 0
 
     if contender not in rig.winners:
-        rates = {name: rate_of(name) for name in setups}
-        finalists = sorted(rates, key=rates.__getitem__, reverse=True)[:2]
-        if len(setups) >= LEAST_SETUPS_FOR_A_FINAL:
-            rates = {name: rates[name] + rate_of(name) for name in finalists}
-        rig.winners[contender] = max(finalists, key=rates.__getitem__)
+        rig.winners[contender] = fastest(setups, rate_of)
     return rig.winners[contender], setups[rig.winners[contender]]
 
 
@@ -63,11 +70,9 @@ def run_group(
     rig: Rig, contenders: Sequence[Contender], timing: Timing, trial: Timing, rounds: int
 ) -> dict[str, Result]:
     lasting = [each for each in contenders if not each.fresh_table]
-    tables.prepare(
-        rig,
-        used={each.table for each in lasting},
-        written={each.table for each in lasting if each.work is not Work.READ},
-    )
+    written = {each.table for each in lasting if each.work is not Work.READ}
+    tables.prepare(rig, {each.table for each in lasting}, written)
+    rig = replace(rig, may_checkpoint=not written)
     setups = {each: _best_setup(rig, each, trial) for each in contenders}
     results = {each.name: Result(name, []) for each, (name, _) in setups.items()}
     for number in range(rounds):

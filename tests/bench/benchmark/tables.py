@@ -50,6 +50,15 @@ def load(rig: Rig, table: str) -> None:
     rig.postgres.sql(f"VACUUM ANALYZE {table}")
 
 
+def renew(rig: Rig, table: str, *, may_checkpoint: bool) -> None:
+    """Gives back what the last run took: its buffers and files, and at a checkpoint its WAL, for
+    reuse. Otherwise each run would write to memory never touched before, and be slower for it."""
+    rig.postgres.sql(f"DROP TABLE IF EXISTS {table}")
+    if may_checkpoint:
+        rig.postgres.sql("CHECKPOINT")
+    load(rig, table)
+
+
 def _is_loaded(rig: Rig, table: str) -> bool:
     comment = rig.postgres.sql(f"SELECT obj_description(to_regclass('{table}'), 'pg_class')")
     return comment == str(rig.rows)
