@@ -9,6 +9,7 @@ import select
 import signal
 import socket
 import struct
+import subprocess
 import time
 
 import pytest
@@ -231,6 +232,26 @@ def test_thousands_of_connections_get_their_own_answers(start_server, dial, clea
     server = start_server(CONFIG)
     clients = [dial(server, message(f"GET /notes/{1 + n % 2}")) for n in range(2000)]
     assert [read_reply(client)[1] for client in clients] == [b'"one"', b'"two"'] * 1000
+
+
+def test_a_connection_past_the_limit_is_closed_until_another_leaves(
+    start_server, dial, monkeypatch
+):
+    launch = subprocess.Popen
+
+    def launch_with_400_descriptors(command, **options):
+        return launch(["prlimit", "--nofile=400", *command], **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(subprocess, "Popen", launch_with_400_descriptors)
+        server = start_server(CONFIG)
+    probe = message("GET /healthz", Connection="close")
+    admitted = [dial(server, message("GET /healthz")) for _ in range(300)]
+    assert [read_reply(client)[0] for client in admitted] == [200] * 300
+    assert read_to_end(dial(server)) == b""
+    wait_until(lambda: "it has 300, its limit" in server.log, "the warning")
+    admitted[0].close()
+    wait_until(lambda: read_to_end(dial(server, probe)), "room for another")
 
 
 def test_the_door_sleeps_while_clients_idle_and_calls_wait(start_server, dial):
