@@ -41,6 +41,10 @@ MISTAKES = {
     "fields without the key": ("table: items\nfields: {name: {}}", ["leaves out `id`"]),
     "key that is touched": ("touch: at\ntable: stamped", ["`at` is part of the key"]),
     "missing column": ("table: items\nfields:\n  id: {}\n  cost: {column: prise}", ["prise"]),
+    "array with a comment after its semicolon": (
+        QUERY + "SELECT n, ARRAY[x] AS v FROM batch; -- why",
+        ["returns an array", "before a comment"],
+    ),
     "missing version": ("table: items\nversion: revision", ["revision"]),
     "version with no order": ("table: items\nversion: data", ["data"]),
     "version in the key": ("table: items\nversion: id", ["outside the key"]),

@@ -132,12 +132,11 @@ static void put_wrapped_statement(struct buffer *sql, const struct source *sourc
     buffer_append_string(sql, " FROM t");
 }
 
-static const PGresult *prepare(struct catalog *catalog, struct buffer *sql)
+static const PGresult *prepare(struct catalog *catalog, struct buffer *sql, const char *what)
 {
     struct source *source = catalog->source;
     source->statement = source_keep(source, buffer_string(sql));
     buffer_free(sql);
-    static const char what[] = "this SQL does not prepare";
     if (catalog_check(catalog, PQprepare(catalog->connection, "", source->statement, 0, NULL),
                       what) == NULL) {
         return NULL;
@@ -245,7 +244,7 @@ bool catalog_load_own_sql(struct catalog *catalog)
     catalog->line = own->line;
     struct buffer sql = {0};
     put_statement(&sql, source, own->text);
-    const PGresult *description = prepare(catalog, &sql);
+    const PGresult *description = prepare(catalog, &sql, "this SQL does not prepare");
     if (description == NULL || !add_outputs(catalog, description)) {
         return false;
     }
@@ -256,7 +255,9 @@ bool catalog_load_own_sql(struct catalog *catalog)
     if (returns_arrays(source)) {
         put_wrapped_statement(&sql, source, own->text);
         source->number_column = 0;
-        if (prepare(catalog, &sql) == NULL) {
+        if (prepare(catalog, &sql,
+                    "SQL that returns an array runs inside a WITH, so it can hold "
+                    "neither a `;` before a comment nor a WITH that writes") == NULL) {
             return false;
         }
     }
