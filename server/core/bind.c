@@ -47,9 +47,11 @@ static bool find_field(struct binding *binding, struct carpool_text name, uint16
     return true;
 }
 
-static bool keep_cell(struct binding *binding, const struct cell *cell)
+/* Keeps the cell that was made after the others, where it nearly always belongs. */
+static bool keep_cell(struct binding *binding)
 {
     struct cell *cells = binding->cells;
+    const struct cell *cell = &cells[binding->cell_count];
     uint16_t place = binding->cell_count;
     while (place > 0 && cells[place - 1].field > cell->field) {
         place--;
@@ -63,31 +65,32 @@ static bool keep_cell(struct binding *binding, const struct cell *cell)
                checker_refuse(&binding->checker, name, "", "differs from the key given");
     }
     for (uint16_t i = binding->cell_count++; i > place; i--) {
+        const struct cell moved = cells[i];
         cells[i] = cells[i - 1];
+        cells[i - 1] = moved;
     }
-    cells[place] = *cell;
     return true;
 }
 
 static bool bind_field(struct binding *binding, const struct carpool_field *given)
 {
     const struct schema *schema = binding->schema;
-    struct cell cell = {0};
-    if (!find_field(binding, given->name, &cell.field)) {
+    struct cell *cell = &binding->cells[binding->cell_count];
+    if (!find_field(binding, given->name, &cell->field)) {
         return false;
     }
-    binding->next_hint = cell.field + 1;
-    if (binding->request.op == CARPOOL_DELETE && cell.field >= schema->key_count &&
-        cell.field != schema->version) {
+    binding->next_hint = cell->field + 1;
+    if (binding->request.op == CARPOOL_DELETE && cell->field >= schema->key_count &&
+        cell->field != schema->version) {
         return true;
     }
-    const struct field *field = &schema->fields[cell.field];
+    const struct field *field = &schema->fields[cell->field];
     if (!field->input) {
         return checker_refuse(&binding->checker, field->name, SQLSTATE_GENERATED,
                               "is set by the database; leave it out");
     }
-    return convert_value(&binding->checker, field, &given->value, &cell) &&
-           convert_check_rules(&binding->checker, field, &cell) && keep_cell(binding, &cell);
+    return convert_value(&binding->checker, field, &given->value, cell) &&
+           convert_check_rules(&binding->checker, field, cell) && keep_cell(binding);
 }
 
 static bool bind_fields(struct binding *binding)

@@ -11,7 +11,7 @@
 
 enum {
     /* Reads wait for their look-up in a short line, while their memory is fetched. */
-    LINED_UP_READS = 6,
+    LINED_UP_READS = 8,
 };
 
 struct cache {

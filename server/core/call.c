@@ -43,7 +43,8 @@ static struct carpool_outcome check_header(struct carpool_text record, struct re
 
 static bool find_items(struct call *call)
 {
-    struct carpool_text rest = call->request.items;
+    /* Member by member: one wide load would wait for the two stores just made. */
+    struct carpool_text rest = {call->request.items.data, call->request.items.size};
     for (uint32_t i = 0; i < call->item_count; i++) {
         const char *source = rest.data;
         struct request_item skipped;

@@ -313,7 +313,7 @@ static bool parse_small(const char *bound, int64_t *integer)
         MOST_DIGITS = 18
     };
     int count = 0;
-    for (*integer = 0; count < MOST_DIGITS && isdigit((unsigned char)bound[count]); count++) {
+    for (*integer = 0; count < MOST_DIGITS && bound[count] >= '0' && bound[count] <= '9'; count++) {
         *integer = *integer * 10 + (bound[count] - '0');
     }
     return bound[count] == '\0';

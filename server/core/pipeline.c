@@ -30,7 +30,8 @@ static void lane_init(struct lane *lane, struct pipeline *pipeline, enum batch_k
 static void use_schema(struct pipeline *pipeline, const struct schema *schema)
 {
     pipeline->schema = schema;
-    pipeline->scratch = memory_resize(pipeline->scratch, schema->field_count * sizeof(struct cell));
+    pipeline->scratch =
+        memory_resize(pipeline->scratch, (schema->field_count + 1) * sizeof(struct cell));
 }
 
 struct pipeline *pipeline_new(struct core *core, const struct pipeline_settings *settings,
