@@ -251,6 +251,22 @@ def test_names_stay_apart_in_a_batch_with_two_tokens_of_one_identity(
     assert first.effects() == second.effects() == [1, 2]
 
 
+def test_a_batch_of_many_producers_records_each(db, start_server, connect, background, new_id):
+    config = "pipelines: {table: {table: accounts, batch_size: 40, max_delay: 20s}}"
+    door = connect(start_server(config))
+    keys = [new_id() for _ in range(40)]
+
+    def send(key):
+        write = Write({"id": key, "amount": 1}, sequence=1)
+        return statuses(door.update("table", [write], producer=f"many-{key}"))
+
+    for expected in ("OK", "DUPLICATE"):
+        calls = [background(send, key) for key in keys]
+        assert [call.result() for call in calls] == [[expected]] * len(keys)
+    query = "SELECT count(*), count(DISTINCT xmin::text) FROM effects WHERE id = ANY(%s)"
+    assert db.sql(query, keys) == [(len(keys), 1)]
+
+
 @pytest.mark.parametrize("pooler", [False, True], ids=["direct", "PgBouncer"])
 def test_racing_replicas_apply_each_number_once(
     db, start_server, connect, cleanup, producer, background, pooler

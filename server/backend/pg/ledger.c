@@ -12,6 +12,7 @@
 
 enum {
     WARY_US = 1000 * 1000,
+    MANY_PRODUCERS = 32,
     MIGRATION_PAUSE_US = 1000 * 1000,
     LONGEST_PRUNE_INTERVAL_US = 60 * 1000 * 1000,
 };
@@ -221,6 +222,20 @@ static uint32_t put_ranges(struct buffer *out, struct riders riders)
     return count;
 }
 
+/* An UPDATE that has had to wait works out afresh each row that was changed meanwhile, which for
+ * many producers is dear. So the waiting is done beforehand, at the first of their rows, and for as
+ * long as carpool.record would. */
+static void send_wait_for_turn(struct trip *trip, struct entry **first)
+{
+    const struct statement wait = {
+        .sql = "SELECT set_config('lock_timeout', '250ms', true),"
+               " carpool.lock_producer(($1::text[])[1], ($2::text[])[1]) IS NULL",
+        .params = trip_new_params(trip),
+    };
+    params_add_producers(wait.params, (struct riders){trip->batch, first, 1});
+    connection_send(trip->connection, &wait);
+}
+
 static void send_applied(struct trip *trip, struct entry **applied, uint32_t count)
 {
     struct buffer *ranges = trip_new_sql(trip);
@@ -234,6 +249,9 @@ static void send_applied(struct trip *trip, struct entry **applied, uint32_t cou
         done += taken;
     }
     memory_require(!ranges->failed);
+    if (producer_count >= MANY_PRODUCERS) {
+        send_wait_for_turn(trip, applied);
+    }
     const struct statement record = {
         .sql = "SELECT carpool.record($1, $2, $3::text[]::int8multirange[])",
         .params = trip_new_params(trip),
