@@ -16,6 +16,8 @@ CREATE TABLE rows (
 );
 CREATE TABLE plain (LIKE rows INCLUDING ALL, FOREIGN KEY (parent) REFERENCES parents);
 CREATE TABLE gains_trigger (LIKE rows INCLUDING ALL);
+CREATE TABLE gains_rule (LIKE rows INCLUDING ALL);
+CREATE TABLE altered (LIKE rows INCLUDING ALL);
 CREATE TABLE history (place serial, id bigint, n int, tx bigint DEFAULT txid_current());
 CREATE FUNCTION remember() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
     INSERT INTO history (id, n) VALUES (NEW.id, NEW.n);
@@ -33,6 +35,8 @@ pipelines:
   plain: {table: plain, touch: at}
   plain_apart: {table: plain, touch: at, repeat_keys: false}
   gains_trigger: {table: gains_trigger, touch: at}
+  gains_rule: {table: gains_rule, touch: at}
+  altered: {table: altered}
   command:
     params: {id: bigint}
     key: [id]
@@ -74,12 +78,35 @@ def test_by_default_only_a_table_without_triggers_repeats_keys(door, new_id, pip
     assert transactions_for_three(door, pipeline, new_id()) == count
 
 
-def test_a_new_trigger_never_sees_a_key_twice_in_a_transaction(door, db, new_id):
-    assert transactions_for_three(door, "gains_trigger", new_id()) == 1
-    db.sql(
-        "CREATE TRIGGER t AFTER UPDATE ON gains_trigger FOR EACH ROW EXECUTE FUNCTION remember()"
-    )
-    assert transactions_for_three(door, "gains_trigger", new_id()) == 3
+WATCHERS = {
+    "gains_trigger": "CREATE TRIGGER t AFTER UPDATE ON {} FOR EACH ROW EXECUTE FUNCTION remember()",
+    "gains_rule": "CREATE RULE r AS ON UPDATE TO {} DO ALSO NOTIFY changed",
+}
+
+
+@pytest.mark.parametrize("table", WATCHERS)
+def test_a_new_trigger_or_rule_never_sees_a_key_twice_in_a_transaction(door, db, new_id, table):
+    assert transactions_for_three(door, table, new_id()) == 1
+    db.sql(WATCHERS[table].format(table))
+    assert transactions_for_three(door, table, new_id()) == 3
+
+
+def test_writes_behind_a_duplicate_notice_a_change_that_they_waited_for(
+    door, db, background, new_id
+):
+    key = new_id()
+    writes = [Write({"id": key, "n": n}, sequence=n) for n in range(3)]
+
+    def send(count):
+        return statuses(door.update("altered", writes[:count], producer=f"p{key}"))
+
+    assert send(1) == ["OK"]
+    assert send(1) == ["DUPLICATE"]  # so the next is known for one before it runs
+    with db.holding(WATCHERS["gains_trigger"].format("altered")):
+        call = background(send, 3)
+        db.wait_for_backend("Lock")
+    assert call.result() == ["DUPLICATE", "OK", "OK"]
+    assert history(db, key) == [[1], [2]]
 
 
 def test_writes_to_a_key_share_a_transaction_in_order(door, db, new_id):

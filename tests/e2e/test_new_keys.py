@@ -78,3 +78,21 @@ def test_a_key_that_another_transaction_is_inserting(door, db, background, new_i
         other.execute("COMMIT; BEGIN")
     assert statuses(call.result()) == ["OK"]
     assert db.sql("SELECT version, n, name FROM rows WHERE id = %s", key) == [(6, 1, "b")]
+
+
+@pytest.mark.parametrize("when", ["before start-up", "during the run"])
+def test_a_rule_sees_every_new_row(db, start_server, connect, new_id, new_rows, when):
+    table = f"ruled_{new_id()}"
+    db.sql(f"CREATE TABLE {table} (LIKE rows INCLUDING ALL); CREATE TABLE {table}_log (id bigint)")
+    rule = f"CREATE RULE r AS ON INSERT TO {table} DO ALSO INSERT INTO {table}_log VALUES (NEW.id)"
+    if when == "before start-up":
+        db.sql(rule)
+    door = connect(start_server(f"pipelines: {{rows: {{table: {table}}}}}"))
+    assert set(statuses(door.update("rows", new_rows(100)))) == {"OK"}
+    if when == "during the run":
+        db.sql(rule)
+    for _ in range(2):
+        writes = new_rows(3)
+        assert statuses(door.update("rows", writes)) == ["OK"] * 3
+        logged = db.sql(f"SELECT id FROM {table}_log WHERE id >= %s", writes[0].fields["id"])
+        assert sorted(logged) == [(write.fields["id"],) for write in writes]

@@ -61,8 +61,8 @@ static bool choose_index(struct table *table)
         table->key_count = (int)strtol(catalog_text(table->indexes, row, "part_count"), NULL, 10);
         if (row + table->key_count <= PQntuples(table->indexes) &&
             index_is_key(table, row, table->key_count)) {
-            table->source->can_arbitrate = catalog_flag(table->indexes, row, "is_immediate") &&
-                                           !catalog_flag(table->relation, 0, "has_rules");
+            table->source->can_arbitrate =
+                catalog_flag(table->indexes, row, "is_immediate") && !table->source->has_rules;
             return true;
         }
     }

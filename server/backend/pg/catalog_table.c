@@ -95,10 +95,11 @@ static bool query_catalog(struct table *table)
     source->row_security = catalog_flag(table->relation, 0, "row_security");
     source->may_lock = catalog_flag(table->relation, 0, "may_lock");
     source->may_skip = catalog_flag(triggers, 0, "may_skip");
-    /* A trigger that keeps a row's history may count on one write to it in each transaction. */
-    source->schema.repeats_keys = table->config->has_repeat_keys
-                                      ? table->config->repeat_keys
-                                      : !catalog_flag(triggers, 0, "has_any");
+    source->has_rules = catalog_flag(table->relation, 0, "has_rules");
+    /* SQL that keeps a row's history may count on one write to it in each transaction. */
+    const bool is_watched = source->has_rules || catalog_flag(triggers, 0, "has_any");
+    source->schema.repeats_keys =
+        table->config->has_repeat_keys ? table->config->repeat_keys : !is_watched;
     source->schema.source = source->table;
     source->schema.readable = true;
     source->schema.writable =

@@ -256,8 +256,12 @@ static void send_step(struct trip *trip, enum step step, struct riders riders)
     case STEP_INSERT_NEW:
         send_insert(trip, riders, step == STEP_INSERT_NEW);
         break;
-    default:
+    case STEP_FOLLOW:
         send_change(trip, riders, STEP_MISSED);
+        break;
+    case STEP_MISSED:
+    case STEP_DONE:
+        break;
     }
 }
 
@@ -284,16 +288,6 @@ static bool send_runs(struct trip *trip, enum step step)
     return riders.count > 0;
 }
 
-/* Last step first, since sending moves an item on to a later one. False if all are done. */
-static bool send_steps(struct trip *trip)
-{
-    bool sent = false;
-    for (int step = STEP_INSERT_NEW; step >= STEP_CHANGE; step--) {
-        sent |= send_runs(trip, step);
-    }
-    return sent;
-}
-
 static bool any_is_at(const struct trip *trip, enum step step)
 {
     for (uint32_t i = 0; i < trip->count; i++) {
@@ -302,6 +296,26 @@ static bool any_is_at(const struct trip *trip, enum step step)
         }
     }
     return false;
+}
+
+static bool send_later_waves(struct trip *trip)
+{
+    if (!any_is_at(trip, STEP_FOLLOW)) {
+        return false;
+    }
+    trip_send_deferred_checks(trip);
+    return send_runs(trip, STEP_FOLLOW);
+}
+
+/* Last step first, since sending moves an item on to a later one. False if all are done. The ledger
+ * may have settled the whole first wave, so even the first round can be that of the later ones. */
+static bool send_steps(struct trip *trip)
+{
+    bool sent = false;
+    for (int step = STEP_INSERT_NEW; step >= STEP_CHANGE; step--) {
+        sent |= send_runs(trip, step);
+    }
+    return sent || send_later_waves(trip);
 }
 
 static void run_again(struct trip *trip)
@@ -328,21 +342,22 @@ static void next_round(struct trip *trip)
         trip_end_round(trip, run_again);
     } else if (send_steps(trip)) {
         trip_end_round(trip, next_round);
-    } else if (any_is_at(trip, STEP_FOLLOW)) {
-        trip_send_deferred_checks(trip);
-        send_runs(trip, STEP_FOLLOW);
-        trip_end_round(trip, next_round);
     } else {
         note_new_keys(trip);
         trip_commit(trip);
     }
 }
 
+static bool may_guess_new(const struct trip *trip)
+{
+    const uint64_t needed = SHORTEST_NEW_RUN + (uint64_t)NEW_RUN_PER_ITEM * trip->count;
+    return trip->route->new_key_run >= needed && trip->batch->attempts == 1 &&
+           !trip->source->has_rules;
+}
+
 static bool is_likely_new(const struct trip *trip, const struct item *item)
 {
-    return trip->route->new_key_run >=
-               SHORTEST_NEW_RUN + (uint64_t)NEW_RUN_PER_ITEM * trip->count &&
-           trip->batch->attempts == 1 && op_inserts(item->op) && item->expected == NULL &&
+    return may_guess_new(trip) && op_inserts(item->op) && item->expected == NULL &&
            key_is_insertable(trip->source, item);
 }
 

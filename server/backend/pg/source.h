@@ -61,6 +61,7 @@ struct source {
     bool can_arbitrate; /* ON CONFLICT works on its key */
     bool may_lock;      /* locking a row takes the UPDATE privilege, which deleting it does not */
     bool may_skip;      /* a trigger can skip the update or delete of a row */
+    bool has_rules;
     bool row_security;
 };
 

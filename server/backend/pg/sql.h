@@ -10,13 +10,15 @@
 #include "server/backend/pg/source.h"
 #include "server/core/item.h"
 
-/* Changes whenever a column, a unique index or a trigger of the table named by $1 does. */
+/* Changes whenever a column, a unique index, a rule or a trigger of the table in $1 does. */
 #define SQL_FINGERPRINT                                                    \
     "SELECT sum(xmin::text::int8 + id::int8) FROM ("                       \
     "  SELECT xmin, attrelid AS id FROM pg_attribute"                      \
     "  WHERE attrelid = $1::text::regclass AND attnum > 0"                 \
     "  UNION ALL SELECT xmin, indexrelid FROM pg_index"                    \
     "  WHERE indrelid = $1::text::regclass AND indisunique AND indisvalid" \
+    "  UNION ALL SELECT xmin, oid FROM pg_rewrite"                         \
+    "  WHERE ev_class = $1::text::regclass"                                \
     "  UNION ALL SELECT xmin, oid FROM pg_trigger"                         \
     "  WHERE tgrelid = $1::text::regclass AND NOT tgisinternal) AS parts"
 
@@ -79,7 +81,9 @@ void sql_put_probe(struct buffer *sql, const struct source *source, const struct
 struct shape sql_probe_shape(const struct source *source, const struct item *item);
 
 struct insert_terms {
-    bool if_absent; /* leaves out the items whose rows it can see */
+    /* Leaves out the items whose rows it can see. Not for a table with rules: their actions run
+     * after the insert and under its condition, which by then leaves out every item. */
+    bool if_absent;
     bool or_update; /* an upsert; SQL_WAS_STALE then returns a row if the stored version won */
 };
 
