@@ -21,7 +21,18 @@ from differential.values import PRELUDE
 from doors import DOORS
 from harness.server import Server
 
-SCHEMA = PRELUDE
+SCHEMA = f"""{PRELUDE}
+CREATE TABLE writes (name text, key jsonb, tx bigint, is_guess boolean);
+CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    INSERT INTO writes
+    SELECT TG_ARGV[0], jsonb_build_array(r->'k0', r->'k1', r->'k2'), txid_current(),
+           current_query() LIKE '%NOT EXISTS%'
+    FROM to_jsonb(NEW) AS r;
+    RETURN NULL;
+END $$;
+"""
+NOTED = """CREATE TRIGGER note AFTER INSERT OR UPDATE ON {0}
+           FOR EACH ROW EXECUTE FUNCTION note('{0}')"""
 SEED = int(os.environ.get("CARPOOL_SEED", "1"))
 OPERATIONS = int(os.environ.get("CARPOOL_OPERATIONS", "12000"))
 TABLES = max(12, OPERATIONS // 5000)
@@ -59,16 +70,25 @@ def is_folded(index, operations, results):
 
 
 class Caller:
+    """Any write to any of its keys. So many fail that Carpool takes no short cut for long."""
+
+    sizes = (1, 5, 40, 200)
+
     def __init__(self, table, number, door, connection):
         self.table, self.door, self.twin = table, door, Twin(table, connection)
         self.random = Random(f"{SEED} {table.name} {number}")
         self.keys = range(number, CALLERS * self.random.choice([3, 30, 150]), CALLERS)
         self.tally = Counter()
+        self.count = 0
+
+    def operation(self, moment):
+        key = self.random.choice(self.keys)
+        return self.table.operation(key, moment // len(self.keys), self.random)
 
     def run(self, count):
-        sent = 0
+        self.count, sent = count, 0
         while sent < count:
-            size = min(self.random.choice([1, 5, 40, 200]), count - sent)
+            size = min(self.random.choice(self.sizes), count - sent)
             self.write(range(sent, sent + size))
             self.read(self.random.choices(self.keys, k=3))
             sent += size
@@ -76,10 +96,7 @@ class Caller:
 
     def write(self, moments):
         table, random = self.table, self.random
-        operations = [
-            table.operation(random.choice(self.keys), moment // len(self.keys), random)
-            for moment in moments
-        ]
+        operations = [self.operation(moment) for moment in moments]
         returning = random.random() < 0.3
         results = self.door.update(table.name, [one.write() for one in operations], returning)
         for index, (operation, result) in enumerate(zip(operations, results, strict=True)):
@@ -101,17 +118,47 @@ class Caller:
         )
 
 
-def compare(db, table, count, open_door, sabotage="SELECT"):
+class HotKeysCaller(Caller):
+    """A failure keeps writes apart for a while, so any write is allowed only in the second half."""
+
+    sizes = (5, 40)
+
+    def operation(self, moment):
+        table, random = self.table, self.random
+        if moment < 3:
+            return table.sound_operation("upsert", self.keys[moment], moment, random)
+        key = random.choice(self.keys[:3])
+        if moment > self.count // 2 and random.random() < 0.02:
+            return table.operation(key, moment - 3, random)
+        op = random.choice(["upsert", "upsert_replace", "merge", "replace"])
+        return table.sound_operation(op, key, moment, random)
+
+
+class NewKeysCaller(Caller):
+    """Long runs of new keys, each ended by any write to an old one, or a risky one to a new one."""
+
+    sizes = (1, 2, 5)
+
+    def operation(self, moment):
+        table, random = self.table, self.random
+        key = self.keys.start + CALLERS * moment
+        if random.random() < 0.02:
+            return table.operation(key - CALLERS * random.randint(0, min(moment, 3)), 0, random)
+        op = random.choice(["upsert", "upsert_replace", "insert"])
+        return table.sound_operation(op, key, 1, random)
+
+
+def compare(db, table, count, open_door, extra_sql="SELECT", kind=Caller):
     """Runs `count` writes, and gives the number of each status."""
     print(f"seed {SEED}: {table.create(table.name)}\n{table.config()}")
-    db.sql(f"{table.create(table.name)}; {table.create(table.twin)}; {sabotage}")
+    db.sql(f"{table.create(table.name)}; {table.create(table.twin)}; {extra_sql}")
     with contextlib.ExitStack() as stack:
         server = stack.enter_context(Server(table.config(), db.conninfo))
         callers = []
         for number in range(CALLERS):
             door = stack.enter_context(contextlib.closing(open_door(server)))
             connection = stack.enter_context(contextlib.closing(db.connect()))
-            callers.append(Caller(table, number, door, connection))
+            callers.append(kind(table, number, door, connection))
         pool = stack.enter_context(ThreadPoolExecutor(CALLERS))
         tally = sum(pool.map(lambda caller: caller.run(count // CALLERS), callers), Counter())
     served, twin = (f"SELECT r::text FROM {name} r ORDER BY 1" for name in (table.name, table.twin))
@@ -128,6 +175,28 @@ def test_carpool_agrees_with_plain_statements(db):
         tally += compare(db, table, OPERATIONS // TABLES, DOORS[door])
     print(f"seed {SEED}: {tally.total()} writes to {TABLES} tables agree: {dict(tally)}")
     assert {"OK", "STALE", "NOT_FOUND", "ALREADY_EXISTS", "CONFLICT", "INVALID"} <= tally.keys()
+
+
+# The callers that lead to each, and how many writes took it.
+SHORT_CUTS = {
+    "hot_keys": (HotKeysCaller, "count(*) - count(DISTINCT (name, key, tx))"),
+    "new_keys": (NewKeysCaller, "count(*) FILTER (WHERE is_guess)"),
+}
+
+
+@pytest.mark.parametrize("short_cut", SHORT_CUTS)
+def test_a_short_cut_agrees_with_plain_statements(db, short_cut):
+    kind, taken = SHORT_CUTS[short_cut]
+    tally = Counter()
+    for number in range(TABLES // 2):
+        exact_keys = number % 3 < 2
+        table = Table(f"{short_cut}_{number}", Random(f"{SEED} {short_cut} {number}"), exact_keys)
+        table.settings["repeat_keys"] = True
+        door = DOORS[list(DOORS)[number % len(DOORS)]]
+        tally += compare(db, table, OPERATIONS // TABLES, door, NOTED.format(table.name), kind)
+    count = db.value(f"SELECT {taken} FROM writes WHERE starts_with(name, %s)", short_cut)
+    print(f"seed {SEED}: {tally.total()} writes agree, {count} by the short cut: {dict(tally)}")
+    assert count > tally.total() // 20
 
 
 class ReversingDoor(DOORS["unary"]):

@@ -13,6 +13,8 @@ from harness.support import wait_until
 
 SEED = int(os.environ.get("CARPOOL_SEED", "1"))
 FAULT_COUNT = int(os.environ.get("CARPOOL_FAULTS", len(FAULTS)))
+SHORT_CUTS = """
+SELECT count(*) - count(DISTINCT (id, tx)), count(*) FILTER (WHERE is_guess) FROM effects"""
 
 
 def report(faults, history, cache_hits):
@@ -45,6 +47,8 @@ def test_the_history_keeps_every_promise(postgres):
                 if dice.random() < 0.7:
                     crowd.wait_for_service()
             crowd.wait_for_service()
+            print("followers, and keys guessed to be new:", *cluster.db.sql(SHORT_CUTS))
+            wait_until(lambda: all(cluster.db.sql(SHORT_CUTS)[0]), "both short cuts to be taken")
             wait_until(shared.resends.empty, "the resends to be taken")
         history = crowd.conclude()
     cache_hits = sum((replica.cache_hits for replica in cluster.replicas), Counter())

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import queue
 import random
 import threading
@@ -21,6 +22,8 @@ from chaos.history import NO_ANSWER, Attempt, Change, History, Read
 KEYS = range(1, 41)
 VERSIONED_KEYS = range(101, 105)
 QUIET_KEYS = range(201, 281)  # seldom written, and only past Carpool, so a stale entry would last
+HOT_KEYS = range(301, 321)
+FIRST_NEW_KEY = 1000
 PRODUCERS = ("north", "south", "west")
 
 T = TypeVar("T")
@@ -47,6 +50,7 @@ class Shared:
     calls_per_visit: int  # on average
     history: History = field(default_factory=History)
     resends: queue.SimpleQueue[list[Change]] = field(default_factory=queue.SimpleQueue)
+    new_keys: Iterator[int] = field(default_factory=lambda: itertools.count(FIRST_NEW_KEY))
     done: threading.Event = field(default_factory=threading.Event)
 
     def goes_on(self) -> bool:
@@ -77,7 +81,7 @@ class Caller:
 
     def run(self) -> None:
         actions = {self._write: 3, self._produce: 3, self._resend: 5, self._read: 8}
-        actions |= {self._burst: 1, self._follow_job: 3}
+        actions |= {self._burst: 1, self._follow_job: 3, self._write_hot: 1, self._write_new: 2}
         while self._shared.goes_on():
             with contextlib.suppress(CallError), self._visit() as door:
                 while not self._must_leave and self._shared.goes_on():
@@ -134,13 +138,17 @@ class Caller:
             lambda: door.update(first.pipeline, writes, False, timeout_s, first.producer),
         )
 
+    def _changes_to(self, pipeline: str, keys: list[int], producer: str | None) -> list[Change]:
+        changes = self._shared.history.new_changes(pipeline, keys, producer)
+        for change in changes:
+            change.is_numbered |= self._in_producer_mode
+        return changes
+
     def _new_changes(self, pipeline: str, producer: str | None = None) -> list[Change]:
         """Few keys, so that a list often has one twice."""
         few = self._dice.sample(VERSIONED_KEYS if pipeline == "versioned" else KEYS, 3)
         keys = self._dice.choices(few, k=self._dice.randint(1, 6))
-        changes = self._shared.history.new_changes(pipeline, keys, producer)
-        for change in changes:
-            change.is_numbered |= self._in_producer_mode
+        changes = self._changes_to(pipeline, keys, producer)
         if pipeline != "versioned" and self._dice.random() < 0.05:
             self._dice.choice(changes).is_poison = True
         return changes
@@ -153,6 +161,22 @@ class Caller:
         self._send(door, changes)
         if self._dice.random() < 0.3 and not self._must_leave:
             self.read(door, self._dice.choice(CACHED), [change.key for change in changes])
+
+    def _write_hot(self, door: Door) -> None:
+        self._write_soundly(door, "hot", [self._dice.choice(HOT_KEYS)] * self._dice.randint(2, 6))
+
+    def _write_new(self, door: Door) -> None:
+        keys = [next(self._shared.new_keys) for _ in range(self._dice.randint(1, 6))]
+        if self._dice.random() < 0.02:
+            keys.append(self._dice.choice(HOT_KEYS))
+        self._write_soundly(door, "new", keys)
+
+    def _write_soundly(self, door: Door, pipeline: str, keys: list[int]) -> None:
+        """No poison and no racing resend, after which Carpool would take no short cut."""
+        producer = self._dice.choice([None, self._dice.choice(PRODUCERS)])
+        changes = self._changes_to(pipeline, keys, producer)
+        link(changes)
+        (self._send_until_settled if producer else self._send)(door, changes)
 
     def _burst(self, door: Door) -> None:
         """Several calls in flight on one ring or stream."""

@@ -21,7 +21,10 @@ TIMEOUT_S = 0.5
 # The trigger runs while the row is locked, so positions give the order of one key's writes.
 SCHEMA = """
 CREATE TABLE cells (id bigint PRIMARY KEY, stamp bigint NOT NULL, ok boolean NOT NULL CHECK (ok));
-CREATE TABLE effects (position bigserial, id bigint, stamp bigint);
+CREATE TABLE effects (
+    position bigserial, id bigint, stamp bigint, tx bigint DEFAULT txid_current(),
+    is_guess boolean DEFAULT (current_query() LIKE '%NOT EXISTS%')
+);
 CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
     INSERT INTO effects (id, stamp) VALUES (NEW.id, NEW.stamp);
     RETURN NULL;
@@ -35,7 +38,10 @@ listen: {{grpc: '{self.grpc}', http: '{self.http}', shm: '{self.shm}'}}
 pipelines:
   table: {{table: cells, timeout: {timeout}}}
   versioned: {{table: cells, version: stamp, timeout: {timeout}}}
+  hot: {{table: cells, repeat_keys: true, timeout: {timeout}}}
+  new: {{table: cells, timeout: {timeout}}}
   command:
+    repeat_keys: true
     params: {{id: bigint, stamp: bigint, ok: boolean}}
     key: [id]
     timeout: {timeout}

@@ -10,6 +10,7 @@ from differential.values import KEY_TYPES, TYPES, Sample, Type, sample
 
 OPS = ["upsert"] * 4 + ["upsert_replace", "insert", "merge", "merge", "replace", "delete"]
 COLUMN_NAMES = ["a", "n", "b", "Mixed Case", "select", 'quo"te', "it's", "é", "$1", "t.x"]
+EXACT_KEY_TYPES = ["integer", "bigint", "text", "bytea", "uuid"]
 VERSION = Type("bigint", int, [])
 
 
@@ -52,9 +53,10 @@ class Operation:
 class Table:
     """The shape of a served table and of its twin, and the pipeline that serves it."""
 
-    def __init__(self, name: str, random: Random) -> None:
+    def __init__(self, name: str, random: Random, exact_keys: bool = False) -> None:
         self.name, self.twin = name, f"{name}_twin"
-        key_types = random.choices(list(KEY_TYPES), k=random.choice([1, 1, 2, 3]))
+        allowed = EXACT_KEY_TYPES if exact_keys else list(KEY_TYPES)
+        key_types = random.choices(allowed, k=random.choice([1, 1, 2, 3]))
         self.key = {f"k{n}": sql for n, sql in enumerate(key_types)}
         self.columns = [
             Column(column, random.choice(TYPES), random.random() < 0.1, random.random() < 0.4)
@@ -97,6 +99,15 @@ class Table:
             part: sample(KEY_TYPES[sql](n, random))
             for (part, sql), n in zip(self.key.items(), numbers, strict=True)
         }
+
+    def sound_operation(self, op: str, number: int, version: int, random: Random) -> Operation:
+        """Has every field, and breaks no constraint."""
+        fields = {c.name: sample(random.choice(c.type.good[:2])) for c in self.columns}
+        operation = Operation(op, number, self.spell_key(number, random), fields)
+        if self.versioned:
+            operation.version = version
+            fields["version"] = sample(version)
+        return operation
 
     def operation(self, number: int, clock: int, random: Random) -> Operation:
         """Versions fall near `clock`, so that some win and some lose."""
