@@ -80,7 +80,7 @@ def test_max_concurrency_batches_are_in_flight(one_door, db, background, writes)
 
 
 BORROWING = {
-    "full batches borrow six tenths of the pool": ("", 6),
+    "full batches borrow half of the pool": ("", 5),
     "a set max_concurrency is kept": (", max_concurrency: 2", 2),
     "a set batch_size keeps it too": (", batch_size: 1024", 2),
 }
@@ -100,15 +100,30 @@ def test_slots_for_full_batches(db, start_server, connect, background, writes, n
     assert set(statuses(call.result())) == {"OK"}
 
 
+def test_two_slow_pipelines_leave_room_for_a_third(
+    db, start_server, connect, background, writes, new_id
+):
+    door = connect(
+        start_server("pipelines: {a: {table: rows}, b: {table: rows}, c: {table: other}}")
+    )
+    calls = []
+    with db.holding(GATE):
+        for pipeline, batches in (("a", 5), ("b", 7)):
+            calls.append(background(door.update, pipeline, writes(8 * 1024)))
+            wait_until(lambda n=batches: db.value(AT_GATE) == n, f"{batches} batches")
+        assert statuses(door.update("c", [Write({"id": new_id()})], timeout_s=10)) == ["OK"]
+    assert all(set(statuses(call.result())) == {"OK"} for call in calls)
+
+
 def test_a_far_database_gets_more_slots(db, start_server, connect, relay, background, writes):
     relay.delay_s = 0.002
     door = connect(start_server("pipelines: {rows: {table: rows}}", relay.conninfo))
     calls = []
     with db.holding(GATE):
-        for write in writes(6):
+        for write in writes(5):
             calls.append(background(door.update, "rows", [write]))
             wait_until(lambda: db.value(AT_GATE) == len(calls), "a batch for each write")
-    assert [statuses(call.result()) for call in calls] == [["OK"]] * 6
+    assert [statuses(call.result()) for call in calls] == [["OK"]] * 5
 
 
 def test_writes_leave_a_share_of_the_pool_for_reads(db, start_server, connect, background, writes):

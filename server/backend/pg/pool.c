@@ -13,8 +13,6 @@ enum {
     RECONNECT_PAUSE_US = 200 * 1000,
     /* One connection in this many is kept from writes, and as many may wait for locks. */
     SHARE = 5,
-    /* Pipelines borrow slots only while less than this much of the pool is in use. */
-    BORROWED_PERCENT = 60,
 };
 
 /* A place for one idle connection. It listens in case the server hangs up. */
@@ -214,11 +212,12 @@ bool pool_has_room(struct pool *pool, enum pool_use use)
     return pool->idle_count > 0 || pool->counters.database_up == 0;
 }
 
+/* With half kept back, two slow pipelines cannot take a whole share between them. */
 struct leeway pool_leeway(const struct pool *pool)
 {
     const uint32_t busy_count = pool->open_count - pool->idle_count;
     return (struct leeway){
-        .has_spare_room = busy_count < pool->config->max_connections * BORROWED_PERCENT / 100,
+        .has_spare_room = busy_count < pool->config->max_connections / 2,
         .round_trip_us = pool->round_trip_us,
     };
 }
