@@ -75,7 +75,10 @@ WRITE = b"PUT /notes/refused HTTP/1.1\r\n" + HOST
 CHUNKS = b"2\r\n{}\r\n0\r\n\r\n"
 REFUSED = {
     "a NUL in the key": (b"DELETE /notes/a\0b HTTP/1.1\r\n" + HOST + b"\r\n", 400, "percent"),
-    "raw UTF-8 in the key": ("GET /notes/é HTTP/1.1\r\n".encode() + HOST + b"\r\n", 400, "percent"),
+    "a tab in the key": (b"DELETE /notes/a\tb HTTP/1.1\r\n" + HOST + b"\r\n", 400, "broken HTTP"),
+    "UTF-8 in the method": ("GÉT /notes/a HTTP/1.1\r\n".encode() + HOST + b"\r\n", 400, "method"),
+    "UTF-8 in the version": ("GET / HTTP/1.1é\r\n".encode() + HOST + b"\r\n", 400, "broken HTTP"),
+    "a long path of UTF-8": (b"GET /notes/" + "é".encode() * HEAD_LIMIT, 414, "16 KiB"),
     "a NUL in a header": (GET + b"Authorization: a\0b\r\n\r\n", 400, "broken HTTP"),
     "a made-up method": (b"FETCH /notes/a HTTP/1.1\r\n" + HOST + b"\r\n", 400, "method"),
     "TLS": (b"\x16\x03\x01\x02\x00\x01", 400, "broken HTTP"),
@@ -96,6 +99,14 @@ REFUSED = {
     "a folded length": (WRITE + b"Content-Length:\r\n\t2\r\n\r\n{}", 400, "broken HTTP"),
     "space before a colon": (WRITE + b"Content-Length : 2\r\n\r\n{}", 400, "broken HTTP"),
     "space in a name": (GET + b"X y: z\r\n\r\n", 400, "broken HTTP"),
+    "a header without a name": (WRITE + b":Content-Length: 2\r\n\r\n{}", 400, "broken HTTP"),
+    "a trailer without a name": (
+        WRITE + CHUNKED + CHUNKS[:-2] + b": y\r\n\r\n",
+        400,
+        "broken HTTP",
+    ),
+    "CR in a header": (WRITE + b"X: y\rContent-Length: 2\r\n\r\n{}", 400, "broken HTTP"),
+    "LF in a chunk extension": (WRITE + CHUNKED + b'2;a="\n"' + CHUNKS[1:], 400, "broken HTTP"),
     "two lengths": (WRITE + b"Content-Length: 2\r\n" * 2 + b"\r\n{}", 400, "Content-Length"),
     "a signed length": (WRITE + b"Content-Length: +2\r\n\r\n{}", 400, "Content-Length"),
     "a length past 64 bits": (WRITE + b"Content-Length: %d\r\n\r\n{}" % (2**64 + 2), 400, "Length"),
@@ -163,6 +174,13 @@ def test_a_client_that_closes_its_sending_half_gets_its_quick_answers(server):
         client.shutdown(socket.SHUT_WR)
         codes = [response.code for response in responses(client.makefile("rb").read())]
     assert codes == [200] * 1000
+
+
+@pytest.mark.parametrize("key", ["é".encode(), b"\xc3%A9", b"%C3\xa9"])
+def test_a_path_may_hold_raw_utf_8(server, key):
+    sent = b"GET /notes/%s HTTP/1.1\r\n" % key + HOST + "X: é\r\n\r\n".encode()
+    bodies = [response.body for response in responses(converse(server, sent * 2 + LAST))]
+    assert bodies == [b'"two"', b'"two"', b'"one"']
 
 
 @pytest.mark.parametrize("options", [[], ["--http2"]], ids=repr)

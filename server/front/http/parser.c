@@ -1,5 +1,8 @@
 #include "server/front/http/parser.h"
 
+#include <ctype.h>
+#include <stdio.h>
+
 #include "proto/text.h"
 #include "server/core/memory.h"
 #include "server/front/http/recycle.h"
@@ -27,7 +30,7 @@ static bool refuse_version(struct parser *parser)
 }
 
 /* Framing is all that is not body, here up to `end`. llhttp puts no bound on it, and before its
- * version 9.2.1 lets a bare LF end a line and a header go on in the next. */
+ * version 9.2.1 lets a bare LF end a line, a header go on in the next, or a header have no name. */
 static bool check_framing(struct parser *parser, const char *end)
 {
     char last = parser->last_byte;
@@ -37,6 +40,9 @@ static bool check_framing(struct parser *parser, const char *end)
         }
         if (last == '\n' && (*byte == ' ' || *byte == '\t')) {
             return refuse(parser, CODE_BAD_REQUEST, "a line begins with white space");
+        }
+        if (last == '\n' && *byte == ':') {
+            return refuse(parser, CODE_BAD_REQUEST, "a header has no name");
         }
     }
     parser->last_byte = last;
@@ -190,13 +196,50 @@ static bool execute(struct parser *parser, struct carpool_text *input, enum pars
     return check_framing(parser, end);
 }
 
+/* llhttp reports a target's end only with the next byte, which may begin another line. */
+static bool may_be_in_target(const struct parser *parser)
+{
+    return !parser->has_target && parser->last_byte != '\n';
+}
+
+/* The first byte beyond ASCII in the line that `input` begins with, or NULL. */
+static const char *find_raw_byte(struct carpool_text input)
+{
+    for (size_t i = 0; i < input.size && (unsigned char)input.data[i] >= ' '; i++) {
+        if (!isascii(input.data[i])) {
+            return input.data + i;
+        }
+    }
+    return NULL;
+}
+
+/* Some clients, such as curl 7.76, send a path's UTF-8 as it is. llhttp would refuse that, so it
+ * is shown each such byte percent-encoded. It cannot pause within a line. False on a fault. */
+static bool execute_raw_target(struct parser *parser, struct carpool_text *input)
+{
+    const char *raw = NULL;
+    while (may_be_in_target(parser) && (raw = find_raw_byte(*input)) != NULL) {
+        char digits[sizeof "%FF"];
+        (void)snprintf(digits, sizeof digits, "%%%02X", (unsigned char)*raw);
+        struct carpool_text escape = text_of(digits);
+        struct carpool_text before = {input->data, (size_t)(raw - input->data)};
+        *input = text_after(*input, before.size + 1);
+        enum parsed parsed = PARSED_PART;
+        if (!execute(parser, &before, &parsed) || !execute(parser, &escape, &parsed)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 enum parsed parser_take(struct parser *parser, struct carpool_text *input, struct reply *refusal)
 {
     if (parser->last_byte == '\0') {
         skip_empty_lines(input);
     }
     enum parsed parsed = PARSED_PART;
-    if (execute(parser, input, &parsed) && (parsed != PARSED_HEAD || read_head(parser))) {
+    if (execute_raw_target(parser, input) && execute(parser, input, &parsed) &&
+        (parsed != PARSED_HEAD || read_head(parser))) {
         return parsed;
     }
     reply_refuse(refusal, parser->fault_code, "broken HTTP: %s", parser->fault);
