@@ -1,7 +1,7 @@
 /* A batch of writes to a table, as one transaction. Items that are alike share each statement.
  *
- * An item that a statement does not return could be absent, stale, or caught in a race. Nothing is
- * guessed: the next round asks, under a row lock.
+ * An item that a statement does not return could be absent, stale, or caught in a race. So the
+ * next round asks, under a row lock.
  *
  *   CHANGE ---returned---> done
  *     |
