@@ -16,6 +16,8 @@ enum {
     /* Entries that were read go round again. After this many segments of them the new entry is
      * turned away instead, so that no addition has to walk the whole store. */
     MOST_ROUNDS = 8,
+    /* Holes are left alone until the queues hold this many segments' worth. */
+    FEWEST_SEGMENTS_TO_TIDY = 4,
 };
 
 struct segment {
@@ -124,11 +126,25 @@ static struct store_queue *queue_to_shrink(struct store *store)
     return is_over || list_is_empty(&store->main.segments) ? &store->probation : &store->main;
 }
 
-/* While the queues are mostly the holes of removed entries, closing those makes room enough. */
-static enum mercy mercy_for(const struct store *store)
+static size_t queue_bytes(const struct store *store)
 {
-    const size_t queue_bytes = store->probation.resident_bytes + store->main.resident_bytes;
-    return store->entry_bytes < queue_bytes / 4 ? SPARE_ALL : SPARE_READ;
+    return store->probation.resident_bytes + store->main.resident_bytes;
+}
+
+/* While the queues are mostly the holes of removed entries, closing those makes room enough. */
+static bool is_mostly_holes(const struct store *store)
+{
+    return store->entry_bytes < queue_bytes(store) / 4;
+}
+
+/* Or a few keys that keep changing would in time take all the memory that is allowed. */
+static void close_some_holes(struct store *store, int64_t now_us)
+{
+    if (is_mostly_holes(store) &&
+        queue_bytes(store) >= FEWEST_SEGMENTS_TO_TIDY * usual_segment_bytes(store)) {
+        const bool main_is_larger = store->main.resident_bytes > store->probation.resident_bytes;
+        recycle_oldest(store, main_is_larger ? &store->main : &store->probation, SPARE_ALL, now_us);
+    }
 }
 
 static bool has_room(const struct store *store, size_t entry_bytes)
@@ -140,13 +156,14 @@ static bool has_room(const struct store *store, size_t entry_bytes)
 
 static bool make_room(struct store *store, size_t entry_bytes, int64_t now_us)
 {
+    close_some_holes(store, now_us);
     const size_t most_rounds = MOST_ROUNDS + 2 * entry_bytes / usual_segment_bytes(store);
     for (size_t round = 0; !has_room(store, entry_bytes); round++) {
         struct store_queue *queue = queue_to_shrink(store);
         if (round == most_rounds || list_is_empty(&queue->segments)) {
             return false;
         }
-        recycle_oldest(store, queue, mercy_for(store), now_us);
+        recycle_oldest(store, queue, is_mostly_holes(store) ? SPARE_ALL : SPARE_READ, now_us);
     }
     return true;
 }
@@ -261,6 +278,5 @@ void store_remove(struct store *store, uint64_t hash)
 
 size_t store_resident_bytes(const struct store *store)
 {
-    return store->probation.resident_bytes + store->main.resident_bytes +
-           store->index.slot_count * sizeof(struct slot);
+    return queue_bytes(store) + store->index.slot_count * sizeof(struct slot);
 }

@@ -119,6 +119,24 @@ START_TEST(an_entry_ends_at_its_time_and_is_not_replaced_before)
     ck_assert_uint_eq(store.dropped, 1);
 }
 
+START_TEST(keys_that_keep_changing_take_little_memory)
+{
+    enum {
+        STEADY_KEYS = 50
+    };
+    read_range(0, STEADY_KEYS);
+    for (uint64_t change = 0; change < MAX_SIZE_BYTES / 10; change++) {
+        const uint64_t number = STEADY_KEYS + change % 10;
+        store_remove(&store, key_of(&number).hash);
+        read_through(number, USUAL_BYTES);
+        if (store_resident_bytes(&store) > MAX_SIZE_BYTES / 8) {
+            ck_abort_msg("%zu bytes after %ju changes", store_resident_bytes(&store),
+                         (uintmax_t)change);
+        }
+    }
+    ck_assert_uint_eq(read_range(0, STEADY_KEYS + 10), STEADY_KEYS + 10);
+}
+
 START_TEST(a_key_with_the_same_hash_is_a_miss)
 {
     store_put(&store, (struct store_key){7, text_of("one")}, text_of("value"), 0, NEVER_US);
@@ -141,6 +159,7 @@ Suite *test_suite(void)
     tcase_add_test(cases, a_scan_of_cold_keys_leaves_the_hot_ones);
     tcase_add_test(cases, a_new_hot_set_replaces_the_old);
     tcase_add_test(cases, a_key_that_keeps_changing_pushes_nothing_out);
+    tcase_add_test(cases, keys_that_keep_changing_take_little_memory);
     tcase_add_loop_test(cases, no_mix_of_sizes_takes_more_than_the_limit, 3, 8);
     tcase_add_test(cases, an_entry_ends_at_its_time_and_is_not_replaced_before);
     tcase_add_test(cases, a_key_with_the_same_hash_is_a_miss);
