@@ -203,7 +203,7 @@ def test_the_doors_budget_bounds_unread_answers_and_is_taken_back_from_the_stall
     assert_served(bystander)
     assert bystander.call(read(2, *[PAGE] * 20)).status == "OK"  # it fits the ring
     wait_until(lambda: bystander.call(read(3, LARGE)).status == "OK", "the budget to come back")
-    assert "dropped a stalled shared-memory client" in server.log
+    wait_until(lambda: "dropped a stalled shared-memory client" in server.log, "the warning")
 
 
 def spend_budget(server, attach):

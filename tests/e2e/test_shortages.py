@@ -90,5 +90,7 @@ def test_a_ring_client_that_can_get_no_segment_is_told_so(start_server, connect)
         client = RingClient(server.shm)
         client.close()
     assert client.verdict == FULL
-    assert "cannot give a shared-memory client its segment" in server.log
+    wait_until(
+        lambda: "cannot give a shared-memory client its segment" in server.log, "the warning"
+    )
     assert connect(server, "c_shm").get("rows", -1) is None
