@@ -19,6 +19,14 @@ static void put_key_match(struct buffer *sql, const char *alias, const struct so
     }
 }
 
+/* Keeps the items of `b` for which no row is found. `locking` is a locking clause, or "". */
+static void put_where_no_row(struct buffer *sql, const struct source *source, const char *locking)
+{
+    buffer_printf(sql, " WHERE NOT EXISTS (SELECT FROM %s AS l WHERE ", source->table);
+    put_key_match(sql, "l", source);
+    buffer_printf(sql, "%s)", locking);
+}
+
 static void put_join(struct buffer *sql, const struct source *source, struct shape shape)
 {
     buffer_append_string(sql, " FROM ");
@@ -223,9 +231,7 @@ void sql_put_insert(struct buffer *sql, const struct source *source, const struc
     buffer_append_string(sql, " FROM ");
     sql_put_batch(sql, source, shape_of_item(item));
     if (terms.if_absent) {
-        buffer_printf(sql, " WHERE NOT EXISTS (SELECT FROM %s AS l WHERE ", source->table);
-        put_key_match(sql, "l", source);
-        buffer_append_string(sql, ")");
+        put_where_no_row(sql, source, "");
     }
     if (terms.or_update) {
         put_on_conflict(sql, source, item);
@@ -242,7 +248,5 @@ void sql_put_find_locked(struct buffer *sql, const struct source *source)
 {
     buffer_append_string(sql, "SELECT b.n");
     put_join(sql, source, shape_of_key(source));
-    buffer_printf(sql, " WHERE NOT EXISTS (SELECT FROM %s AS l WHERE ", source->table);
-    put_key_match(sql, "l", source);
-    buffer_append_string(sql, " FOR NO KEY UPDATE SKIP LOCKED)");
+    put_where_no_row(sql, source, " FOR NO KEY UPDATE SKIP LOCKED");
 }
