@@ -24,7 +24,6 @@
 #include "server/backend/pg/rows.h"
 #include "server/backend/pg/trip.h"
 #include "server/core/key_sort.h"
-#include "server/core/memory.h"
 
 enum {
     /* A run of new keys must be this long, and this many times the batch, to guess by it. */
@@ -268,7 +267,7 @@ static void send_step(struct trip *trip, enum step step, struct riders riders)
 /* Sends a statement for each run of like items that is at `step`. False if there is none. */
 static bool send_runs(struct trip *trip, enum step step)
 {
-    struct entry **gathered = memory_resize(NULL, trip->count * sizeof(struct entry *));
+    struct entry **gathered = trip->gathered;
     struct riders riders = {.batch = trip->batch, .entries = gathered};
     for (uint32_t i = 0; i < trip->count; i++) {
         struct entry *entry = trip->entries[i];
@@ -284,7 +283,6 @@ static bool send_runs(struct trip *trip, enum step step)
     if (riders.count > 0) {
         send_step(trip, step, riders);
     }
-    free(gathered);
     return riders.count > 0;
 }
 
@@ -379,6 +377,7 @@ static enum step first_step(const struct trip *trip, const struct entry *entry)
 void run_write(struct trip *trip)
 {
     trip->steps = arena_take(&trip->arena, trip->batch->count * sizeof(enum step));
+    trip->gathered = arena_take(&trip->arena, trip->count * sizeof(struct entry *));
     sort_entries(trip);
     for (uint32_t i = 0; i < trip->count; i++) {
         struct entry *entry = trip->entries[i];

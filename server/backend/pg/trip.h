@@ -48,6 +48,7 @@ struct trip {
 
     /* run_write.c's own. */
     void *steps;
+    struct entry **gathered; /* room for the riders of one statement */
     uint32_t inserted_count;
     uint32_t unconfirmed_count; /* of the rows guessed to be new */
 
