@@ -32,6 +32,12 @@ enum invalidation {
     INVALIDATE_TTL,
 };
 
+enum batch_mode {
+    BATCH_MODE_AUTO, /* the catalog decides */
+    BATCH_MODE_MERGED,
+    BATCH_MODE_STEPWISE,
+};
+
 struct cache_config {
     bool is_on;
     int line;
@@ -82,6 +88,8 @@ struct pipeline_config {
     bool read_only;
 
     /* Tables and commands only. */
+    enum batch_mode batch_mode;
+    bool has_max_concurrency;
     bool repeat_keys;
     bool has_repeat_keys;
 

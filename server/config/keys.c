@@ -72,6 +72,8 @@ static const struct key keys[] = {
     {"fields", SECTION_TABLE, pipeline_read_fields, WHOLE},
     {"returns", SECTION_TABLE, value_read_names, PIPELINE(returns)},
     {"read_only", SECTION_TABLE, value_read_boolean, PIPELINE(read_only)},
+    {"batch_mode", SECTION_TABLE | SECTION_COMMAND, value_read_batch_mode, PIPELINE(batch_mode),
+     .otherwise = "auto"},
     {"repeat_keys", SECTION_TABLE | SECTION_COMMAND, value_read_boolean, PIPELINE(repeat_keys)},
     {"params", SECTION_OWN_SQL, pipeline_read_params, WHOLE},
     {"many", SECTION_OWN_SQL, value_read_boolean, PIPELINE(many)},

@@ -301,13 +301,14 @@ static struct pipeline_config *append_pipeline(struct config *config, const stru
         .line = node->line,
         .key_line = line_of(&map, "key"),
         .partition_by_line = line_of(&map, "partition_by"),
+        .has_max_concurrency = node_find(node, "max_concurrency") != NULL,
         .has_repeat_keys = node_find(node, "repeat_keys") != NULL,
         .returns_line = line_of(&map, "returns"),
         .returns_bare = returns != NULL && returns->kind == NODE_TEXT,
     };
     keys_set_defaults(config, SECTION_PIPELINE, pipeline);
     pipeline->settings.borrows_slots =
-        node_find(node, "max_concurrency") == NULL && node_find(node, "batch_size") == NULL;
+        !pipeline->has_max_concurrency && node_find(node, "batch_size") == NULL;
     return pipeline;
 }
 

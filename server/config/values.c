@@ -172,6 +172,22 @@ char *value_read_invalidation(const struct value *value)
     return NULL;
 }
 
+char *value_read_batch_mode(const struct value *value)
+{
+    static const char *const names[] = {
+        [BATCH_MODE_AUTO] = "auto",
+        [BATCH_MODE_MERGED] = "merged",
+        [BATCH_MODE_STEPWISE] = "stepwise",
+    };
+    for (size_t mode = 0; mode < COUNT_OF(names); mode++) {
+        if (strcasecmp(text_in(value), names[mode]) == 0) {
+            *(enum batch_mode *)value->place = (enum batch_mode)mode;
+            return NULL;
+        }
+    }
+    return value_must_be(value, "auto, merged or stepwise");
+}
+
 char *value_read_mode(const struct value *value)
 {
     const char *digits = text_in(value) + (word_starts_with(text_in(value), "0o") ? 2 : 0);

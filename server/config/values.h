@@ -24,10 +24,11 @@ value_reader value_read_count;        /* uint32_t */
 value_reader value_read_duration;     /* int64_t, in microseconds */
 value_reader value_read_size;         /* int64_t, in bytes */
 value_reader value_read_invalidation; /* enum invalidation */
-value_reader value_read_decimal;      /* char * */
-value_reader value_read_when_full;    /* enum when_full */
-value_reader value_read_mode;         /* uint32_t, from octal */
-value_reader value_read_database;     /* char * */
+value_reader value_read_batch_mode;
+value_reader value_read_decimal;   /* char * */
+value_reader value_read_when_full; /* enum when_full */
+value_reader value_read_mode;      /* uint32_t, from octal */
+value_reader value_read_database;  /* char * */
 
 /* These three store a char *, which is NULL for `off`. */
 value_reader value_read_address;

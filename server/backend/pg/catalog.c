@@ -5,7 +5,7 @@
 
 #include "proto/text.h"
 #include "server/backend/pg/oids.h"
-#include "server/backend/pg/session.h"
+#include "server/backend/pg/session_settings.h"
 #include "server/core/memory.h"
 
 static const struct known_type {
@@ -214,9 +214,10 @@ void catalog_study_key(struct catalog *catalog)
 
 static bool load(struct catalog *catalog)
 {
-    /* One transaction keeps us on one backend behind a pooler. */
+    /* One transaction shows one state of the catalog, and keeps us on one backend behind a
+     * pooler. */
     PGresult *begun = PQexec(catalog->connection,
-                             "BEGIN ISOLATION LEVEL READ COMMITTED;"
+                             "BEGIN ISOLATION LEVEL REPEATABLE READ;"
                              "SELECT " SESSION_SETTINGS("true") ";"
                                                                 "SET LOCAL enable_seqscan = on");
     if (catalog_check(catalog, begun, "cannot read the catalog") == NULL) {

@@ -5,7 +5,7 @@
 
 #include "proto/json_write.h"
 #include "server/backend/pg/rows.h"
-#include "server/backend/pg/session.h"
+#include "server/backend/pg/session_settings.h"
 #include "server/core/memory.h"
 
 /* Every operation on tickets starts with these parameters. */

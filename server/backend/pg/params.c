@@ -7,6 +7,7 @@
 #include "server/core/memory.h"
 
 enum {
+    FORMAT_TEXT = 0,
     FORMAT_BINARY = 1,
     NULL_SIZE = -1,
     EXPECTED_CELL = -1, /* as a position */
@@ -122,6 +123,50 @@ static void add_column(struct params *params, const struct field *field, struct 
     end_param(params, start);
 }
 
+static void add_integer(struct params *params, int64_t integer)
+{
+    const size_t start = params->bytes.size;
+    const uint64_t big_endian = htobe64((uint64_t)integer);
+    buffer_append(&params->bytes, &big_endian, sizeof big_endian);
+    end_param(params, start);
+}
+
+static void add_value(struct params *params, const struct field *field, const struct cell *cell)
+{
+    const Oid type = element_type(field->type);
+    const size_t start = params->bytes.size;
+    if (cell->form == CELL_NULL) {
+        end_param(params, start);
+        params->sizes[params->count - 1] = NULL_SIZE;
+    } else if (type == OID_INT8) {
+        add_integer(params, cell->integer);
+    } else if (type == OID_BOOL) {
+        wire_put_byte(&params->bytes, (uint8_t)cell->integer);
+        end_param(params, start);
+    } else if (type == OID_BYTEA) {
+        buffer_append(&params->bytes, cell->bytes, cell->size);
+        end_param(params, start);
+    } else {
+        buffer_append(&params->bytes, cell->bytes, cell->size);
+        wire_put_byte(&params->bytes, '\0');
+        end_param(params, start);
+        params->formats[params->count - 1] = FORMAT_TEXT;
+    }
+}
+
+static void add_single(struct params *params, const struct source *source, struct shape shape,
+                       struct riders riders)
+{
+    const struct item *item = riders.entries[0]->item;
+    add_integer(params, riders.entries[0] - riders.batch->entries + 1);
+    for (uint16_t i = 0; i < shape.count; i++) {
+        add_value(params, &source->fields[shape_field(shape, i)], &item->cells[shape.first + i]);
+    }
+    if (shape.has_expected) {
+        add_value(params, &source->fields[source->schema.version], item->expected);
+    }
+}
+
 void params_add_numbers(struct params *params, struct riders riders)
 {
     const size_t start = begin_array(&params->bytes, OID_INT8, riders.count);
@@ -167,6 +212,10 @@ void params_add_texts(struct params *params, struct carpool_text texts, uint32_t
 void params_add_batch(struct params *params, const struct source *source, struct shape shape,
                       struct riders riders)
 {
+    if (shape.is_single) {
+        add_single(params, source, shape, riders);
+        return;
+    }
     params_add_numbers(params, riders);
     for (uint16_t i = 0; i < shape.count; i++) {
         add_column(params, &source->fields[shape_field(shape, i)], riders, shape.first + i);
@@ -186,7 +235,8 @@ void params_seal(struct params *params)
     memory_require(!params->bytes.failed);
     const char *value = params->bytes.data;
     for (int i = 0; i < params->count; i++) {
-        params->values[i] = value;
-        value += params->sizes[i];
+        const bool is_null = params->sizes[i] == NULL_SIZE;
+        params->values[i] = is_null ? NULL : value;
+        value += is_null ? 0 : params->sizes[i];
     }
 }

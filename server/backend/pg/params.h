@@ -37,7 +37,7 @@ void params_add_sequences(struct params *params, struct riders riders);
 /* An array of the `count` texts in `texts`, each written as wire.h does. */
 void params_add_texts(struct params *params, struct carpool_text texts, uint32_t count);
 
-/* Their numbers, then an array for each column of `shape`. */
+/* Their numbers, then an array for each column of `shape`; or those of a single rider, bare. */
 void params_add_batch(struct params *params, const struct source *source, struct shape shape,
                       struct riders riders);
 

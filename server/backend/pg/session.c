@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "proto/text.h"
+#include "server/backend/pg/session_settings.h"
 #include "server/core/memory.h"
 #include "server/ops/clock.h"
 

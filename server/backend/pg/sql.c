@@ -2,6 +2,20 @@
 
 #include "server/backend/pg/oids.h"
 
+/* One cell, which PostgreSQL parses before the statement starts. */
+static void put_value(struct buffer *sql, const struct column *column, int parameter)
+{
+    const struct sql_type *type = &column->type;
+    if (type->field_type == FIELD_INTEGER) {
+        buffer_printf(sql, "$%d::int8", parameter);
+    } else if (type->field_type == FIELD_ARRAY) {
+        buffer_printf(sql, "$%d::json", parameter);
+    } else {
+        buffer_printf(sql, "$%d%s::%s", parameter, type->is_zoneless ? "::timestamptz" : "",
+                      type->base);
+    }
+}
+
 void sql_put_array(struct buffer *sql, const struct column *column, int parameter)
 {
     const struct sql_type *type = &column->type;
@@ -44,12 +58,18 @@ static void put_name_at(struct buffer *sql, struct shape shape, uint16_t positio
 }
 
 /* unnest in a select list streams its rows; in FROM it would store them first. */
-static void put_unnested(struct buffer *sql, const struct source *source, struct shape shape)
+static void put_parameters(struct buffer *sql, const struct source *source, struct shape shape)
 {
-    buffer_append_string(sql, "(SELECT unnest($1::int8[]) AS n");
+    buffer_printf(sql, "(SELECT %s AS n", shape.is_single ? "$1::int8" : "unnest($1::int8[])");
     for (uint16_t i = 0; i < column_count(shape); i++) {
-        buffer_append_string(sql, ", unnest(");
-        sql_put_array(sql, &source->columns[field_at(source, shape, i)], i + 2);
+        const struct column *column = &source->columns[field_at(source, shape, i)];
+        if (shape.is_single) {
+            buffer_append_string(sql, ", (");
+            put_value(sql, column, i + 2);
+        } else {
+            buffer_append_string(sql, ", unnest(");
+            sql_put_array(sql, column, i + 2);
+        }
         buffer_append_string(sql, ") AS ");
         put_name_at(sql, shape, i);
     }
@@ -106,7 +126,7 @@ static void put_with_arrays(struct buffer *sql, const struct source *source, str
         }
     }
     buffer_append_string(sql, " FROM ");
-    put_unnested(sql, source, shape);
+    put_parameters(sql, source, shape);
     buffer_printf(sql, "%s OFFSET 0) AS b", buffer_string(&readers));
     buffer_free(&readers);
 }
@@ -116,7 +136,7 @@ void sql_put_batch(struct buffer *sql, const struct source *source, struct shape
     if (has_arrays(source, shape)) {
         put_with_arrays(sql, source, shape);
     } else {
-        put_unnested(sql, source, shape);
+        put_parameters(sql, source, shape);
     }
 }
 

@@ -33,6 +33,7 @@ struct shape {
     uint16_t first;           /* of the cells that are sent */
     uint16_t count;
     bool has_expected;
+    bool is_single; /* one item, whose values travel by themselves and not in arrays */
 };
 
 static inline uint16_t shape_field(struct shape shape, uint16_t position)
@@ -47,7 +48,7 @@ static inline struct shape shape_of_key(const struct source *source)
 
 static inline struct shape shape_of_item(const struct item *item)
 {
-    return (struct shape){item->cells, 0, item->cell_count, item->expected != NULL};
+    return (struct shape){item->cells, 0, item->cell_count, item->expected != NULL, false};
 }
 
 /* sql.c: parts, and the statements that every kind of source has. */

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "server/backend/pg/rows.h"
-#include "server/backend/pg/session.h"
+#include "server/backend/pg/session_settings.h"
 #include "server/core/memory.h"
 #include "server/engine/engine.h"
 #include "server/engine/offload.h"
