@@ -23,6 +23,10 @@ struct checker {
 [[nodiscard]] bool convert_check_rules(struct checker *checker, const struct field *field,
                                        const struct cell *cell);
 
+/* True only if PostgreSQL is certain to accept the converted cell for the field's declared type.
+ * Cheap, and false when in doubt. */
+bool convert_is_storable(const struct field *field, const struct cell *cell);
+
 /* UTF-8, with no NUL. */
 bool convert_is_text(struct carpool_text text);
 

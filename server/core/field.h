@@ -23,6 +23,13 @@ enum field_type {
     FIELD_TYPES(FIELD_ENUMERATOR)
 };
 
+/* What a text or decimal type is certain to have room for. */
+struct field_size {
+    bool is_known;
+    int32_t length; /* characters, or digits before the point */
+    int32_t scale;  /* digits after the point that are kept */
+};
+
 struct field {
     struct carpool_text name;
     enum field_type type;
@@ -33,6 +40,8 @@ struct field {
     int64_t highest;
     const char *min; /* the user's rules as plain decimals, or NULL */
     const char *max;
+    struct field_size size;
+    bool is_domain;
     bool input;  /* a caller may send it */
     bool output; /* answers hold it */
     bool nullable;

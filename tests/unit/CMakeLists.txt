@@ -1,4 +1,5 @@
 add_check_suite(json SOURCES json_test.c LIBRARIES proto_json)
+add_check_suite(storable SOURCES storable_test.c LIBRARIES server_core)
 add_check_suite(log SOURCES log_test.c LIBRARIES server_log)
 
 add_check_suite(histogram SOURCES histogram_test.c ../../client/cli/histogram.c)

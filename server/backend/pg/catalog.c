@@ -36,6 +36,9 @@ static const struct known_type {
 enum {
     /* About the longest varchar(n) that still counts as short. */
     SHORT_STRING_MODIFIER = 1024,
+    /* A modifier is this much more than a varchar's length, or a numeric's precision and scale. */
+    MODIFIER_OFFSET = 4,
+    SCALE_BITS = 16,
 };
 
 static const char type_query[] =
@@ -161,6 +164,32 @@ static void classify(struct sql_type *type, char category, long modifier)
     }
 }
 
+static bool is_utf8(const struct catalog *catalog)
+{
+    const char *encoding = PQparameterStatus(catalog->connection, "server_encoding");
+    return encoding != NULL && strcmp(encoding, "UTF8") == 0;
+}
+
+static struct field_size size_of(const struct catalog *catalog, const struct sql_type *type,
+                                 int32_t modifier)
+{
+    const bool is_text = type->base_oid == OID_TEXT || type->base_oid == OID_VARCHAR;
+    if (is_text ? !is_utf8(catalog) : type->field_type != FIELD_DECIMAL) {
+        return (struct field_size){0};
+    }
+    if (modifier < MODIFIER_OFFSET) {
+        return (struct field_size){.is_known = true, .length = INT32_MAX};
+    }
+    modifier -= MODIFIER_OFFSET;
+    if (is_text) {
+        return (struct field_size){.is_known = true, .length = modifier};
+    }
+    /* A negative scale reads as more than any precision. */
+    const int32_t precision = modifier >> SCALE_BITS;
+    const int32_t scale = modifier & ((1 << SCALE_BITS) - 1);
+    return (struct field_size){scale <= precision, precision - scale, scale};
+}
+
 bool catalog_describe_type(struct catalog *catalog, const char *oid, const char *modifier,
                            struct sql_type *type)
 {
@@ -176,8 +205,9 @@ bool catalog_describe_type(struct catalog *catalog, const char *oid, const char 
         .first_label = source_keep(source, catalog_text(result, 0, "first_label")),
         .is_domain = catalog_flag(result, 0, "is_domain"),
     };
-    classify(type, catalog_text(result, 0, "category")[0],
-             strtol(catalog_text(result, 0, "modifier"), NULL, 10));
+    const int32_t base_modifier = (int32_t)strtol(catalog_text(result, 0, "modifier"), NULL, 10);
+    classify(type, catalog_text(result, 0, "category")[0], base_modifier);
+    type->size = size_of(catalog, type, base_modifier);
     type->rounded =
         source_keep(source, catalog_text(result, 0, type->is_string ? "base" : "modified"));
     return true;

@@ -53,6 +53,8 @@ uint16_t source_add_field(struct source *source, const char *name, const struct 
         .example = column->type.first_label,
         .lowest = column->type.lowest,
         .highest = column->type.highest,
+        .size = column->type.size,
+        .is_domain = column->type.is_domain,
         .nullable = true,
     };
     return number;

@@ -18,6 +18,7 @@ struct sql_type {
     bool is_zoneless; /* a timestamp without time zone, or an array of them */
     bool is_bounded;  /* its values are always short */
     bool is_exact;    /* equal values have equal cells, given a deterministic collation */
+    struct field_size size;
     int64_t lowest;
     int64_t highest;
 };
