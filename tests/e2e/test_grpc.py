@@ -11,20 +11,18 @@ import time
 
 import grpc
 import pytest
+from harness.gate import GATE_FUNCTIONS, closed_gate, wait_at_gate
 from harness.server import startup_error
 from harness.stubs import pb, pb_grpc
 from harness.support import PATIENCE_S, binary
 
-SCHEMA = """
+SCHEMA = f"""
 CREATE TABLE notes (id bigint PRIMARY KEY, body text);
 CREATE TABLE words (word text PRIMARY KEY);
 INSERT INTO notes VALUES (1, 'one'), (2, repeat('x', 100000));
 INSERT INTO words VALUES ('a');
 CREATE TABLE gated (id bigint PRIMARY KEY);
-CREATE FUNCTION gate() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-    WHILE NOT pg_try_advisory_xact_lock_shared(1) LOOP PERFORM pg_sleep(0.005); END LOOP;
-    RETURN NULL;
-END $$;
+{GATE_FUNCTIONS}
 CREATE TRIGGER gate BEFORE INSERT OR UPDATE ON gated EXECUTE FUNCTION gate();
 """
 CONFIG = """
@@ -33,7 +31,6 @@ pipelines:
   words: {table: words}
   gated: {table: gated, max_concurrency: 1}
 """
-GATE = "SELECT pg_advisory_xact_lock(1)"
 SMALL, LARGE = 1, 2  # the notes above
 MIB = 1 << 20
 QUERY = "/carpool.v1.Carpool/Query"
@@ -123,9 +120,9 @@ def stream(channel, open_stream):
 @contextlib.contextmanager
 def blocked(db, stub, key):
     """The one batch of `gated` waits in the database, so further writes wait in the queue."""
-    with db.holding(GATE):
+    with closed_gate(db):
         blocker = stub.Update.future(write("gated", key), timeout=PATIENCE_S)
-        db.wait_for_backend("Timeout")
+        wait_at_gate(db)
         yield
     assert blocker.result().results[0].status == pb.OK
 

@@ -5,7 +5,8 @@ import signal
 
 import pytest
 from doors import Write, statuses
-from harness.jobs import EFFECTS, at_gate, closed_gate, effects, ending, submit, wait_at_gate, work
+from harness.gate import at_gate, closed_gate, wait_at_gate
+from harness.jobs import EFFECTS, effects, ending, submit, work
 from harness.pgbouncer import pgbouncer
 from harness.plugins import build_plugin
 from harness.relay import Fault

@@ -6,7 +6,8 @@ from decimal import Decimal
 
 import pytest
 from doors.door import CallError, Json
-from harness.jobs import EFFECTS, at_gate, closed_gate, effects, ending, submit, wait_at_gate, work
+from harness.gate import at_gate, closed_gate, wait_at_gate
+from harness.jobs import EFFECTS, effects, ending, submit, work
 from harness.metrics import Metrics
 from harness.support import wait_until
 

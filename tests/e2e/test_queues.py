@@ -5,17 +5,18 @@ import time
 
 import pytest
 from doors import CallError, Write, statuses
+from harness.gate import (
+    GATE_FUNCTIONS,
+    at_gate,
+    closed_gate,
+    wait_at_gate,
+    wait_for_those_past_gate,
+)
 from harness.support import wait_until
 
-SCHEMA = """
+SCHEMA = f"""
 CREATE TABLE rows (id bigint PRIMARY KEY, n int);
-CREATE FUNCTION pass_gate() RETURNS void LANGUAGE plpgsql AS $$ BEGIN
-    WHILE NOT pg_try_advisory_xact_lock_shared(1) LOOP PERFORM pg_sleep(0.005); END LOOP;
-END $$;
-CREATE FUNCTION gate() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-    PERFORM pass_gate();
-    RETURN NULL;
-END $$;
+{GATE_FUNCTIONS}
 CREATE TRIGGER gate BEFORE INSERT OR UPDATE ON rows EXECUTE FUNCTION gate();
 CREATE TABLE other (id bigint PRIMARY KEY);
 """
@@ -31,8 +32,6 @@ pipelines:
     params: {id: bigint}
     query: SELECT b.n, r.n AS value FROM batch b JOIN rows r USING (id), pass_gate()
 """
-GATE = "SELECT pg_advisory_xact_lock(1)"
-AT_GATE = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
 SETTLE_S = 0.3  # long enough for something that must not happen to show itself
 
 
@@ -60,9 +59,9 @@ def test_callers_who_arrive_while_the_slot_is_busy_ride_together(
     doors = [connect(server, door_name) for _ in range(7)]
     for door in doors:
         door.get("other", 1)
-    with db.holding(GATE):
+    with closed_gate(db):
         calls = [background(doors.pop().update, "rows", [first])]
-        db.wait_for_backend("Timeout")
+        wait_at_gate(db)
         calls += [background(doors.pop().update, "rows", [write]) for write in rest]
         time.sleep(SETTLE_S)
     assert [statuses(call.result()) for call in calls] == [["OK"]] * 7
@@ -71,11 +70,11 @@ def test_callers_who_arrive_while_the_slot_is_busy_ride_together(
 
 
 def test_max_concurrency_batches_are_in_flight(one_door, db, background, writes):
-    with db.holding(GATE):
+    with closed_gate(db):
         call = background(one_door.update, "wide", writes(8))
-        wait_until(lambda: db.value(AT_GATE) == 3, "three batches")
+        wait_at_gate(db, count=3)
         time.sleep(SETTLE_S)
-        assert db.value(AT_GATE) == 3
+        assert len(at_gate(db)) == 3
     assert statuses(call.result()) == ["OK"] * 8
 
 
@@ -91,12 +90,12 @@ def test_slots_for_full_batches(db, start_server, connect, background, writes, n
     settings, batches = BORROWING[case]
     config = f"pipelines: {{rows: {{table: rows{settings}}}, other: {{table: other}}}}"
     door = connect(start_server(config))
-    with db.holding(GATE):
+    with closed_gate(db):
         call = background(door.update, "rows", writes(8 * 1024))
-        wait_until(lambda: db.value(AT_GATE) == batches, f"{batches} batches")
+        wait_at_gate(db, count=batches)
         assert statuses(door.update("other", [Write({"id": new_id()})])) == ["OK"]
         time.sleep(SETTLE_S)
-        assert db.value(AT_GATE) == batches
+        assert len(at_gate(db)) == batches
     assert set(statuses(call.result())) == {"OK"}
 
 
@@ -107,10 +106,10 @@ def test_two_slow_pipelines_leave_room_for_a_third(
         start_server("pipelines: {a: {table: rows}, b: {table: rows}, c: {table: other}}")
     )
     calls = []
-    with db.holding(GATE):
+    with closed_gate(db):
         for pipeline, batches in (("a", 5), ("b", 7)):
             calls.append(background(door.update, pipeline, writes(8 * 1024)))
-            wait_until(lambda n=batches: db.value(AT_GATE) == n, f"{batches} batches")
+            wait_at_gate(db, count=batches)
         assert statuses(door.update("c", [Write({"id": new_id()})], timeout_s=10)) == ["OK"]
     assert all(set(statuses(call.result())) == {"OK"} for call in calls)
 
@@ -119,10 +118,10 @@ def test_a_far_database_gets_more_slots(db, start_server, connect, relay, backgr
     relay.delay_s = 0.002
     door = connect(start_server("pipelines: {rows: {table: rows}}", relay.conninfo))
     calls = []
-    with db.holding(GATE):
+    with closed_gate(db):
         for write in writes(5):
             calls.append(background(door.update, "rows", [write]))
-            wait_until(lambda: db.value(AT_GATE) == len(calls), "a batch for each write")
+            wait_at_gate(db, count=len(calls))
     assert [statuses(call.result()) for call in calls] == [["OK"]] * 5
 
 
@@ -132,9 +131,9 @@ def test_writes_leave_a_share_of_the_pool_for_reads(db, start_server, connect, b
     )
     door = connect(start_server(config, db.conninfo + " application_name=small_pool"))
     sent = writes(9)
-    with db.holding(GATE):
+    with closed_gate(db):
         call = background(door.update, "rows", sent)
-        db.wait_for_backend("Timeout")
+        wait_until(lambda: at_gate(db), "a batch")
         time.sleep(SETTLE_S)
         assert statuses(door.query("rows", [sent[0].fields["id"]], timeout_s=10)) == ["NOT_FOUND"]
         query = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'small_pool'"
@@ -145,20 +144,20 @@ def test_writes_leave_a_share_of_the_pool_for_reads(db, start_server, connect, b
 def test_a_read_does_not_join_a_batch_already_sent(one_door, db, background, new_id):
     key = new_id()
     db.sql("INSERT INTO rows VALUES (%s, 1)", key)
-    with db.holding(GATE) as gatekeeper:
+    with closed_gate(db):
         early = background(one_door.get, "gated_read", key)
-        db.wait_for_backend("Timeout")
-        gatekeeper.execute("UPDATE rows SET n = 2 WHERE id = %s", [key])
-        gatekeeper.execute("SELECT pg_advisory_lock(1); COMMIT; BEGIN")
+        wait_at_gate(db)
+        db.sql("SET session_replication_role = replica")  # so as to pass by the gate
+        db.sql("UPDATE rows SET n = 2 WHERE id = %s; RESET session_replication_role", key)
         late = background(one_door.get, "gated_read", key)
         time.sleep(SETTLE_S)
     assert (early.result(), late.result()) == ({"value": 1}, {"value": 2})
 
 
 def test_a_full_queue_that_fails_refuses_the_whole_call(door, one_door, db, background, writes):
-    with db.holding(GATE):
+    with closed_gate(db):
         calls = [background(one_door.update, "failing", writes(2))]
-        db.wait_for_backend("Timeout")
+        wait_at_gate(db)
         calls += [background(one_door.update, "failing", writes(2)) for _ in range(3)]
         wait_until(lambda: any(call.done() for call in calls), "the queue to fill")
         refused = writes(2)
@@ -173,9 +172,9 @@ def test_a_full_queue_that_fails_refuses_the_whole_call(door, one_door, db, back
 
 
 def test_a_full_queue_that_waits_admits_in_slices(door, one_door, db, background, writes):
-    with db.holding(GATE):
+    with closed_gate(db):
         call = background(door.update, "waiting", writes(30))
-        db.wait_for_backend("Timeout")
+        wait_at_gate(db)
         assert statuses(one_door.update("waiting", writes(1), timeout_s=0.05)) == ["TIMEOUT"]
         assert one_door.put("other", {"id": 1}).status == "OK"
     assert statuses(call.result()) == ["OK"] * 30
@@ -191,9 +190,9 @@ def test_a_deadline_ends_a_queued_write_for_good(door, one_door, db, background,
         except CallError as error:
             assert error.status in ("TIMEOUT", "UNKNOWN")
 
-    with db.holding(GATE):
+    with closed_gate(db):
         first = background(one_door.update, "rows", writes(1))
-        db.wait_for_backend("Timeout")
+        wait_at_gate(db)
         assert statuses(wait_until(servers_answer, "the server's answer")) == ["TIMEOUT"] * 2
     assert statuses(first.result() + door.update("rows", writes(1))) == ["OK"] * 2
     assert transactions(db, late) == []
@@ -201,19 +200,19 @@ def test_a_deadline_ends_a_queued_write_for_good(door, one_door, db, background,
 
 def test_a_batch_already_sent_ends_at_its_callers_deadline(one_door, db, background, writes):
     sent = writes(1)
-    with db.holding(GATE):
+    with closed_gate(db):
         call = background(one_door.update, "rows", sent, False, 0.5)
-        db.wait_for_backend("Timeout")
+        wait_at_gate(db)
         assert statuses(call.result(timeout=20)) == ["TIMEOUT"]
-    wait_until(lambda: db.value(AT_GATE) == 0, "the backend to finish")
+    wait_for_those_past_gate(db)
     assert transactions(db, sent) == []
 
 
 def test_the_pipelines_timeout_ends_a_batch_that_hangs(door, db, writes):
     sent = writes(1)
-    with db.holding(GATE):
+    with closed_gate(db):
         [result] = door.update("brief", sent)
-    wait_until(lambda: db.value(AT_GATE) == 0, "the backend to finish")
+    wait_for_those_past_gate(db)
     assert result.status in ("TIMEOUT", "UNKNOWN")
     assert result.status == "UNKNOWN" or transactions(db, sent) == []
     wait_until(lambda: statuses(door.update("brief", writes(1))) == ["OK"], "the pipeline")
@@ -233,9 +232,9 @@ def test_sigterm_finishes_what_was_admitted_and_admits_no_more(
             return error.status
 
     assert not refused()
-    with db.holding(GATE):
+    with closed_gate(db):
         call = background(door.update, "rows", sent)
-        db.wait_for_backend("Timeout")
+        wait_at_gate(db)
         server.process.send_signal(signal.SIGTERM)
         assert wait_until(refused, "a refusal") in ("UNAVAILABLE", "CANCELLED")
         server.process.send_signal(signal.SIGTERM)  # a second one cuts nothing short

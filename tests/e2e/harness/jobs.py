@@ -1,12 +1,8 @@
 """A command job that a test can hold up, and whose effects it can count."""
 
-import contextlib
-from collections.abc import Iterator
-
 from doors.door import Door, Ticket
 
 from harness.postgres import Database
-from harness.support import wait_until
 
 EFFECTS = "CREATE TABLE effects (serial bigserial PRIMARY KEY, tag text CHECK (tag <> 'bad'));"
 
@@ -22,23 +18,6 @@ def work(name: str, jobs: str = "") -> str:
       SELECT n, added.tag FROM batch, added WHERE pg_advisory_xact_lock_shared(gate) IS NOT NULL
     jobs: {{{jobs}}}
 """
-
-
-@contextlib.contextmanager
-def closed_gate(db: Database, gate: int) -> Iterator[int]:
-    with db.holding("SELECT pg_advisory_xact_lock(%s)", gate):
-        yield gate
-
-
-def at_gate(db: Database, gate: int) -> set[int]:
-    """The backends that wait there."""
-    query = "SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND objid = %s AND NOT granted"
-    return {pid for (pid,) in db.sql(query, gate)}
-
-
-def wait_at_gate(db: Database, gate: int, count: int = 1) -> set[int]:
-    wait_until(lambda: len(at_gate(db, gate)) == count, f"{count} jobs at the gate")
-    return at_gate(db, gate)
 
 
 def submit(door: Door, pipeline: str, job: str, gate: int = 0) -> Ticket:

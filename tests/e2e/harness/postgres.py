@@ -105,7 +105,7 @@ class Database:
             cursor.execute("COMMIT")
 
     def wait_for_backend(self, event_type: str) -> None:
-        """Returns once a backend waits for a "Lock", or in pg_sleep for a "Timeout"."""
+        """Returns once a backend has this wait_event_type, such as "Lock"."""
         query = "SELECT 1 FROM pg_stat_activity WHERE datname = %s AND wait_event_type = %s"
         wait_until(lambda: self.sql(query, self.name, event_type), f"a wait for a {event_type}")
 
