@@ -34,7 +34,8 @@ bench_packages=(
 services=(pgbouncer postgresql prometheus redis-server)
 service_policy=/usr/sbin/policy-rc.d
 
-tools_folder=$(dirname "$(dirname "$(realpath "$0")")")/build-tools
+checkout=$(dirname "$(dirname "$(realpath "$0")")")
+tools_folder=$checkout/build-tools
 
 die() {
     echo "install-deps: $*" >&2
@@ -107,6 +108,27 @@ install_tools() {
     fi
 }
 
+# Makes build-postgresql/VERSION, from conda-forge. Root's tests run PostgreSQL as nobody, who may
+# not be able to enter the checkout, so for root that is a link to a folder in /opt.
+install_postgresql() {
+    local place=$checkout/build-postgresql/$1
+    local prefix=$place
+    ((EUID != 0)) || prefix=/opt/carpool-tests/postgresql-$1
+    if [[ ! -x $prefix/bin/postgres ]]; then
+        if ! command -v micromamba >/dev/null; then
+            echo "install-deps: without micromamba, tests/run will skip PostgreSQL $1" >&2
+            return
+        fi
+        echo "Installing PostgreSQL $1 in $prefix"
+        (umask 022 && micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge \
+            "postgresql=$1")
+    fi
+    if [[ ! -e $place ]]; then
+        mkdir -p "$(dirname "$place")"
+        ln -sfn "$prefix" "$place"
+    fi
+}
+
 packages=("${build_packages[@]}")
 for_tests=false
 for argument in "$@"; do
@@ -125,4 +147,5 @@ fi
 install_missing "${packages[@]}"
 if $for_tests; then
     install_tools ruff=0.16 grpcurl
+    install_postgresql 18
 fi

@@ -18,6 +18,18 @@ from harness.server import Server  # noqa: E402
 IDS = itertools.count(1_000_000)
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "needs_postgres(version): skipped on an older PostgreSQL")
+
+
+@pytest.fixture(autouse=True)
+def skip_on_older_postgres(request):
+    if marker := request.node.get_closest_marker("needs_postgres"):
+        [version] = marker.args
+        if request.getfixturevalue("postgres").version < version:
+            pytest.skip(f"needs PostgreSQL {version}")
+
+
 @pytest.fixture(scope="session")
 def postgres():
     with contextlib.closing(Postgres()) as postgres:

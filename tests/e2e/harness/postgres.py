@@ -49,7 +49,7 @@ def private_folder(prefix: str) -> Path:
 def program(name: str) -> Path:
     """From $CARPOOL_POSTGRES_BIN, or else from the newest of Debian's packages."""
     if folder := os.environ.get("CARPOOL_POSTGRES_BIN"):
-        return Path(folder) / name
+        return Path(folder).resolve() / name
     installed = Path("/usr/lib/postgresql").glob(f"*/bin/{name}")
     return max(installed, key=lambda path: float(path.parts[-3]))
 
@@ -154,6 +154,11 @@ class Postgres:
                 command, cwd=self.folder, stdout=log, stderr=log, **unprivileged()
             )
         wait_until(self._accepts, "PostgreSQL to start")
+
+    @property
+    def version(self) -> int:
+        """The major version, such as 18."""
+        return int(self._admin.value("SHOW server_version_num")) // 10000
 
     def _accepts(self) -> bool:
         assert self._process.poll() is None, self.log_path.read_text()
