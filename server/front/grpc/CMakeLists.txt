@@ -6,7 +6,7 @@ target_protobuf(front_grpc health)
 target_protobuf(front_grpc reflection)
 target_link_libraries(front_grpc PRIVATE server_config server_engine server_core server_log
                                          proto_protobuf proto_grpc front_certificates
-                                         PkgConfig::GRPC_DOOR)
+                                         front_local_users PkgConfig::GRPC_DOOR)
 
 # What reflection hands out: each .proto as protoc compiles it, with its comments.
 foreach(proto ${PROJECT_SOURCE_DIR}/proto/carpool.proto ${CMAKE_CURRENT_SOURCE_DIR}/health.proto

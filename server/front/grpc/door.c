@@ -11,6 +11,7 @@
 #include "server/front/grpc/security.h"
 #include "server/front/grpc/sockets.h"
 #include "server/front/grpc/unary.h"
+#include "server/front/local_users.h"
 #include "server/ops/log.h"
 
 enum {
@@ -31,6 +32,7 @@ struct grpc_door {
     struct loop loop;
     struct unary_methods methods;
     struct security *security;
+    struct local_users users;
     struct event *starter;
     pthread_t thread;
     bool has_thread;
@@ -266,6 +268,7 @@ static void free_door(struct grpc_door *door)
     buffer_free(&loop->record);
     buffer_free(&loop->encoded);
     security_close(door->security);
+    local_users_close(&door->users);
     free(door);
     grpc_shutdown();
 }
@@ -301,6 +304,11 @@ struct grpc_door *grpc_door_open(struct engine *engine, const struct config *con
     init_loop(&door->loop, engine, config->listen.max_connection_age_us);
     unary_register(door->loop.server, &door->methods);
     const char *address = config->listen.grpc;
+    *error = local_users_open(&door->users, config);
+    if (*error != NULL) {
+        free_door(door);
+        return NULL;
+    }
     const int port = listen_on(door, address);
     if (port == 0) {
         *error = memory_printf("gRPC cannot listen on %s: the port is in use, or this is not a "
@@ -309,7 +317,7 @@ struct grpc_door *grpc_door_open(struct engine *engine, const struct config *con
         free_door(door);
         return NULL;
     }
-    sockets_open(port);
+    sockets_open(port, &door->users);
     grpc_server_start(door->loop.server);
     join_engine(door);
     log_info("gRPC listens on %.*s:%d", TEXT_ARGS(config_host_of(address)), port);

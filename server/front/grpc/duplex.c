@@ -200,6 +200,7 @@ static void on_arrived(struct step *step, bool ok)
     list_init(&duplex->timed_link);
     list_append(&loop->duplexes, &duplex->link);
     duplex->account = sockets_account_of(duplex->rpc);
+    duplex->is_admitted = sockets_is_admitted(duplex->account);
     sockets_credit(duplex->account, NULL, &duplex->headers);
     choose_method(duplex);
     if (budget_is_spent(&loop->budget)) {

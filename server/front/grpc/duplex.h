@@ -23,6 +23,7 @@ struct duplex {
     void *state; /* the method's own; starts zeroed */
     gpr_timespec deadline;
     grpc_metadata_array headers;
+    bool is_admitted; /* its caller's user, as of its arrival */
     struct outbox outbox;
 
     /* The method sets these. */

@@ -13,6 +13,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "server/front/local_users.h"
 #include "server/ops/clock.h"
 #include "server/ops/log.h"
 
@@ -43,8 +44,10 @@ static struct {
     pthread_mutex_t lock; /* newer releases of gRPC accept on threads of their own */
     int spare;            /* given up for a moment, to accept and close a connection */
     int descriptor_count; /* above the highest accepted */
+    struct local_users *users;
     struct connection connections[MAX_DESCRIPTORS];
-    atomic_int descriptors[UINT16_MAX + 1]; /* by account; read without the lock */
+    atomic_int descriptors[UINT16_MAX + 1];  /* by account; read without the lock */
+    atomic_bool is_admitted[UINT16_MAX + 1]; /* likewise */
 
     /* The door's thread's own. */
     uint64_t credit_bytes[UINT16_MAX + 1]; /* by account, since the last audit */
@@ -99,16 +102,36 @@ static bool has_room_for(int descriptor)
     return descriptor < MAX_DESCRIPTORS && (rlim_t)descriptor + reserved < limit.rlim_cur;
 }
 
-static void remember(int descriptor)
+static bool has_open_connection(uint16_t account)
 {
-    sockets.connections[descriptor] = (struct connection){
-        .cookie = cookie_of(descriptor),
-        .account = port_of(descriptor, getpeername),
-    };
-    sockets.descriptors[sockets.connections[descriptor].account] = descriptor;
+    for (int descriptor = 0; descriptor < sockets.descriptor_count; descriptor++) {
+        const struct connection *connection = &sockets.connections[descriptor];
+        if (connection->account == account && connection->cookie != 0 &&
+            connection->cookie == cookie_of(descriptor)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* False if it had to close the connection instead. */
+static bool open_account(int descriptor)
+{
+    const uint16_t account = port_of(descriptor, getpeername);
+    const bool is_admitted = local_users_admit(sockets.users, descriptor);
+    if (is_admitted != sockets_is_admitted(account) && has_open_connection(account)) {
+        close(descriptor);
+        log_warn("gRPC turns a connection away: another user's comes from the same port");
+        return false;
+    }
+    sockets.is_admitted[account] = is_admitted;
+    sockets.connections[descriptor] =
+        (struct connection){.cookie = cookie_of(descriptor), .account = account};
+    sockets.descriptors[account] = descriptor;
     if (descriptor >= sockets.descriptor_count) {
         sockets.descriptor_count = descriptor + 1;
     }
+    return true;
 }
 
 static void turn_away(int descriptor)
@@ -136,8 +159,7 @@ static int admit(int listener, struct sockaddr *address, socklen_t *size, int fl
 {
     const int descriptor = kernel_accept(listener, address, size, flags);
     if (descriptor >= 0 && has_room_for(descriptor)) {
-        remember(descriptor);
-        return descriptor;
+        return open_account(descriptor) ? descriptor : -EINTR;
     }
     if (descriptor >= 0) {
         turn_away(descriptor);
@@ -167,9 +189,10 @@ static int admit(int listener, struct sockaddr *address, socklen_t *size, int fl
     return result;
 }
 
-void sockets_open(int port)
+void sockets_open(int port, struct local_users *users)
 {
     sockets.spare = open_spare();
+    sockets.users = users;
     atomic_store(&sockets.port, port);
 }
 
@@ -190,6 +213,11 @@ uint16_t sockets_account_of(grpc_call *rpc)
     const uint16_t port = colon != NULL ? (uint16_t)strtoul(colon + 1, NULL, 10) : 0;
     gpr_free(peer);
     return port;
+}
+
+bool sockets_is_admitted(uint16_t account)
+{
+    return sockets.users->admits_all || sockets.is_admitted[account];
 }
 
 int sockets_descriptor_of(uint16_t account)

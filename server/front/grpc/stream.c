@@ -5,6 +5,7 @@
 #include "proto/protobuf_write.h"
 #include "server/core/memory.h"
 #include "server/front/grpc/duplex.h"
+#include "server/front/local_users.h"
 
 enum {
     TIGHT_UNANSWERED_BYTES = 16 << 10,
@@ -142,6 +143,10 @@ static void refuse_run(struct duplex *duplex, struct carpool_text run,
 
 static void take_run(struct stream *stream, struct carpool_text run)
 {
+    if (!stream->duplex->is_admitted) {
+        refuse_run(stream->duplex, run, local_users_denial());
+        return;
+    }
     submit_run(stream, &run);
     if (run.size == 0) {
         return;

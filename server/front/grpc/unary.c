@@ -10,6 +10,7 @@
 #include "server/core/memory.h"
 #include "server/front/grpc/message.h"
 #include "server/front/grpc/sockets.h"
+#include "server/front/local_users.h"
 
 enum {
     /* Watching takes a batch of its own, and most calls are answered long before this. */
@@ -175,7 +176,9 @@ static struct carpool_outcome translate(struct unary *unary)
 {
     struct loop *loop = unary->loop;
     struct carpool_text message;
-    struct carpool_outcome outcome = message_open(loop, unary->payload, &message);
+    struct carpool_outcome outcome = sockets_is_admitted(unary->account)
+                                         ? message_open(loop, unary->payload, &message)
+                                         : local_users_denial();
     if (outcome.status == CARPOOL_OK) {
         const struct protobuf_envelope envelope =
             message_envelope(loop, unary->deadline, &unary->headers);

@@ -74,7 +74,7 @@ static const struct built_in {
     {"/_/page", true, METHOD_GET, to_page},
     {"/healthz", false, METHOD_GET, to_liveness},
     {"/readyz", false, METHOD_GET, to_readiness},
-    {"/metrics", false, METHOD_GET, to_metrics},
+    {METRICS_PATH, false, METHOD_GET, to_metrics},
     {"/openapi.json", false, METHOD_GET, to_openapi},
     {"/_/describe", false, METHOD_GET, to_description},
     {"/_/describe", true, METHOD_GET, to_description},

@@ -4,6 +4,8 @@
 
 #include "server/front/http/routing.h"
 
+#define METRICS_PATH "/metrics"
+
 struct built_in;
 
 /* NULL if `path` is not one of them. */

@@ -181,6 +181,7 @@ static void door_free(struct http_door *door)
     handover_close(door->service.handover);
     buffer_free(&door->service.scratch);
     listener_free(&door->listener);
+    local_users_close(&door->peers.users);
     close(door->epoll_fd);
     close(door->wake_fd);
     free(door);
@@ -231,6 +232,8 @@ struct http_door *http_door_open(struct engine *engine, const struct config *con
     }
     struct http_door *door = memory_new(1, sizeof *door);
     const struct handover_hooks hooks = {.wake = wake, .stop = ask_to_stop, .context = door};
+    door->epoll_fd = -1;
+    door->wake_fd = -1;
     door->listener = listener;
     door->listener.has_tls = tls != NULL;
     door->peers = (struct peers){.tls = tls,
@@ -242,8 +245,11 @@ struct http_door *http_door_open(struct engine *engine, const struct config *con
         .metrics = metrics,
         .listener = &door->listener,
     };
-    if (!start(door)) {
+    *error = local_users_open(&door->peers.users, config);
+    if (*error == NULL && !start(door)) {
         *error = memory_printf("the HTTP door cannot start: %s", strerror(errno));
+    }
+    if (*error != NULL) {
         door_free(door);
         return NULL;
     }

@@ -4,10 +4,12 @@
 
 #include "server/core/memory.h"
 #include "server/front/bearer.h"
+#include "server/front/http/built_in.h"
 #include "server/front/http/guard.h"
 #include "server/front/http/recycle.h"
 #include "server/front/http/route.h"
 #include "server/front/limits.h"
+#include "server/front/local_users.h"
 #include "server/ops/metrics.h"
 
 enum {
@@ -73,6 +75,11 @@ static bool check_body_size(struct exchange *exchange, uint64_t size)
     return exchange->reply.code == CODE_NONE;
 }
 
+static bool is_open_to_all_users(const struct head *head)
+{
+    return route_is_probe(head) || strcmp(head->path, METRICS_PATH) == 0;
+}
+
 static bool check_head(struct exchange *exchange)
 {
     const struct head *head = &exchange->parser.head;
@@ -80,6 +87,8 @@ static bool check_head(struct exchange *exchange)
     const char *foreign = guard_check(exchange->service->listener, head);
     if (exchange->lacks_certificate && !route_is_probe(head)) {
         reply_fail(reply, CARPOOL_DENIED, "this server needs a client certificate");
+    } else if (exchange->is_other_user && !is_open_to_all_users(head)) {
+        reply_fail(reply, CARPOOL_DENIED, "%.*s", TEXT_ARGS(local_users_denial().message));
     } else if (foreign != NULL) {
         reply_fail(reply, CARPOOL_DENIED, "%s", foreign);
     } else if (head->repeated_header != NULL) {

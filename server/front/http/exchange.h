@@ -39,6 +39,7 @@ struct exchange {
     struct service *service;
     int64_t retire_ms;      /* from then on a reply ends the connection */
     bool lacks_certificate; /* under mutual TLS; for the connection to set */
+    bool is_other_user;     /* than those admitted; likewise */
     enum phase phase;
     int64_t since_ms; /* when the phase began */
     bool is_last;     /* this reply ends the connection */

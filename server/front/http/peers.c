@@ -51,6 +51,7 @@ void peers_add(struct peers *peers, int fd)
         return;
     }
     struct peer *peer = peer_new(fd, peers->tls, peers->service, choose_retirement(peers, fd));
+    peer->exchange.is_other_user = !local_users_admit(&peers->users, fd);
     list_append(&peers->all, &peer->link);
     peers->count++;
     struct epoll_event event = {EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, {.ptr = peer}};

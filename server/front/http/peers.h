@@ -2,10 +2,12 @@
 #pragma once
 
 #include "server/front/http/peer.h"
+#include "server/front/local_users.h"
 
 struct peers {
     /* Set by the door. */
     struct service *service;
+    struct local_users users;
     struct tls *tls;    /* or NULL */
     int64_t max_age_ms; /* or 0 */
     int epoll_fd;       /* the door's; an event that points to a connection is for peers_notice */
