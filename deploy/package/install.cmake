@@ -16,7 +16,8 @@ install(FILES deploy/systemd/sysusers.conf DESTINATION lib/sysusers.d RENAME car
 install(TARGETS ${libraries} EXPORT carpool INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(FILES client/carpool.h proto/carpool_types.h server/backend/plugin/carpool_plugin.h
         TYPE INCLUDE)
-install(FILES proto/carpool.proto DESTINATION ${CMAKE_INSTALL_DATADIR}/carpool)
+install(FILES proto/carpool.proto deploy/grpc-service-config.json
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/carpool)
 
 set(cmake_folder ${CMAKE_INSTALL_LIBDIR}/cmake/carpool)
 install(EXPORT carpool NAMESPACE carpool:: FILE carpool-config.cmake DESTINATION ${cmake_folder})
@@ -51,6 +52,7 @@ install_help(carpool_cli carpool)
 install(FILES README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 install(DIRECTORY deploy/examples DESTINATION ${CMAKE_INSTALL_DOCDIR}/deploy)
+install(FILES deploy/grpc-service-config.json DESTINATION ${CMAKE_INSTALL_DOCDIR}/deploy)
 install(DIRECTORY client/examples DESTINATION ${CMAKE_INSTALL_DOCDIR}/client
         PATTERN node_modules EXCLUDE PATTERN __pycache__ EXCLUDE)
 # carpoold carries a copy of dygraphs, for its page, and so must carry the licence.
