@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "server/backend/feed/survey.h"
+#include "server/backend/pg/server_choice.h"
 #include "server/backend/pg/session.h"
 #include "server/backend/redis/redis.h"
 #include "server/core/memory.h"
@@ -26,17 +27,17 @@ static const char family_query[] = NAMED_FAMILY
     "FROM family JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = c.relnamespace "
     "ORDER BY c.oid = " NAMED_TABLE " DESC";
 
-/* The same for every replica, however it reaches the database. */
+/* The same for every replica, however it reaches the database, and after a failover too. */
 static const char origin_query[] =
-    "SELECT ROW(system_identifier, current_setting('cluster_name'), current_setting('port'),"
-    "  d.oid, d.datname, current_user, current_schemas(false)) "
+    "SELECT ROW(system_identifier, d.datname, current_user, current_schemas(false)), d.oid "
     "FROM pg_control_system(), pg_database d WHERE d.datname = current_database()";
 
 struct cached {
     const struct pipeline_config *config;
     struct cache_settings settings;
     struct names tables; /* those that the config names, qualified */
-    struct buffer origin;
+    struct buffer origin_names;
+    struct buffer origin_oids;
     struct cache *cache;
     struct redis *redis;
 };
@@ -76,7 +77,8 @@ static char *add_table(const struct caches *caches, struct cached *cached, struc
             line->problem != NULL ? line->problem : "it does not exist");
     }
     add_name(&cached->tables, PQgetvalue(family, 0, 0));
-    buffer_printf(&cached->origin, "%s ", PQgetvalue(family, 0, 1));
+    buffer_printf(&cached->origin_names, "%s ", PQgetvalue(family, 0, 0));
+    buffer_printf(&cached->origin_oids, "%s ", PQgetvalue(family, 0, 1));
     for (int row = 0; row < PQntuples(family); row++) {
         add_name(&cached->settings.tables, PQgetvalue(family, row, 0));
     }
@@ -100,10 +102,14 @@ static char *add_redis(const struct caches *caches, struct cached *cached, struc
     const PGresult *origin = line_query(line, origin_query, NULL, NULL);
     const char *problem = line->problem;
     if (origin != NULL) {
-        buffer_append_string(&cached->origin, PQgetvalue(origin, 0, 0));
-        memory_require(!cached->origin.failed);
-        cached->redis = redis_open(caches->engine, cached->cache, config,
-                                   buffer_string(&cached->origin), &problem);
+        struct buffer *names = &cached->origin_names;
+        struct buffer *oids = &cached->origin_oids;
+        buffer_append_string(names, PQgetvalue(origin, 0, 0));
+        buffer_append_string(oids, PQgetvalue(origin, 0, 1));
+        const struct redis_origin parts = {buffer_string(names), buffer_string(oids),
+                                           server_choice_id};
+        memory_require(!names->failed && !oids->failed);
+        cached->redis = redis_open(caches->engine, cached->cache, config, parts, &problem);
     }
     if (problem == NULL) {
         return NULL;
@@ -239,7 +245,8 @@ void caches_close(struct caches *caches)
         }
         free_names(&cached->settings.tables);
         free_names(&cached->tables);
-        buffer_free(&cached->origin);
+        buffer_free(&cached->origin_names);
+        buffer_free(&cached->origin_oids);
     }
     free(caches->all);
     free(caches);

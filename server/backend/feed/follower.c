@@ -162,6 +162,9 @@ static bool probe(struct follower *follower, int64_t now_us)
     if (now_us - follower->heard_us > LONGEST_SILENCE_US) {
         return line_fail(&follower->stream, "the stream has fallen silent");
     }
+    if (!line_check_server(&follower->side) || !line_check_server(&follower->stream)) {
+        return false;
+    }
     if (follower->probe.is_open) {
         return nudge(follower) && send_status(follower, true);
     }

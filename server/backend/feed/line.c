@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "server/backend/pg/session.h"
+#include "server/backend/pg/server_choice.h"
 #include "server/core/memory.h"
 #include "server/ops/clock.h"
 
@@ -15,7 +15,8 @@
 static const char settings[] = "SET bytea_output = hex; SET jit = off; SET statement_timeout = 0;"
                                "SET lock_timeout = 0; SET plan_cache_mode = force_generic_plan;"
                                "SET default_transaction_isolation = 'read committed';"
-                               "SET client_connection_check_interval = '1s'";
+                               "SET client_connection_check_interval = '1s';"
+                               "SELECT " SERVER_ID_SQL;
 
 /* Only the first line: the details can quote the users' data. */
 bool line_fail(struct line *line, const char *problem)
@@ -28,11 +29,22 @@ bool line_fail(struct line *line, const char *problem)
 
 bool line_open(struct line *line, const char *database, bool replicates)
 {
-    line->session = session_connect(database, replicates ? SESSION_FEED_STREAM : SESSION_FEED);
+    line->session = server_choice_follow(database, replicates ? SESSION_FEED_STREAM : SESSION_FEED);
     if (PQstatus(line->session) != CONNECTION_OK) {
         return line_fail(line, PQerrorMessage(line->session));
     }
-    return line_command(line, settings, LINE_PATIENCE_US) != NULL;
+    const PGresult *server = line_command(line, settings, LINE_PATIENCE_US);
+    if (server == NULL) {
+        return false;
+    }
+    line->server_id = strtoll(PQgetvalue(server, 0, 0), NULL, 10);
+    return line_check_server(line);
+}
+
+bool line_check_server(struct line *line)
+{
+    return line->server_id == server_choice_id() ||
+           line_fail(line, "its server is not the one that reads and writes go to");
 }
 
 void line_close(struct line *line)

@@ -12,6 +12,7 @@ enum {
 /* Starts zeroed but for `stop_descriptor`. */
 struct line {
     PGconn *session;
+    int64_t server_id;
     int stop_descriptor; /* readable once we are to stop; -1 for none */
     PGresult *result;    /* the last one */
     char *problem;       /* the first, as one line; once set, nothing more works */
@@ -19,6 +20,9 @@ struct line {
 
 [[nodiscard]] bool line_open(struct line *line, const char *database, bool replicates);
 void line_close(struct line *line);
+
+/* Fails if the pool has gone to another server since the line was opened. */
+[[nodiscard]] bool line_check_server(struct line *line);
 
 /* Always false. */
 bool line_fail(struct line *line, const char *problem);

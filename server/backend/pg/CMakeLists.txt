@@ -11,7 +11,9 @@ configure_file(migrations.c.in migrations.c @ONLY)
 
 add_library(backend_pg STATIC ${CMAKE_CURRENT_BINARY_DIR}/migrations.c
   catalog.c catalog_key.c catalog_own_sql.c catalog_table.c connection.c errors.c job_sql.c
-  job_store.c job_trips.c ledger.c own_schema.c params.c pool.c postgres.c recovery.c rows.c
-  run_own_sql.c run_read.c run_write.c sequences.c session.c source.c sql.c sql_table.c trip.c)
+  job_store.c job_trips.c ledger.c libpq_connect.c
+  own_schema.c params.c pool.c postgres.c recovery.c rows.c
+  run_own_sql.c run_read.c run_write.c sequences.c
+  server_choice.c session.c source.c sql.c sql_table.c trip.c)
 target_link_libraries(backend_pg PUBLIC server_engine
                                  PRIVATE proto_json server_config PkgConfig::LIBPQ)

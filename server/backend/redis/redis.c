@@ -31,7 +31,7 @@ struct redis {
     struct engine *engine;
     struct cache *cache;
     const struct pipeline_config *config;
-    const char *origin;
+    struct redis_origin origin;
     struct arena arena;
     struct redis_address address;
     struct redis_link *link;
@@ -83,7 +83,7 @@ static void choose_prefix(struct redis *redis)
     const struct schema *schema = cache_schema(redis->cache);
     struct buffer facts = {0};
     buffer_printf(&facts, LAYOUT " %d %d ", schema->kind, config->cache.invalidate);
-    put_string(&facts, redis->origin);
+    put_string(&facts, redis->origin.names);
     put_string(&facts, config->settings.name);
     for (uint16_t i = 0; i < schema->key_count; i++) {
         put_string(&facts, schema->fields[i].column);
@@ -102,6 +102,7 @@ static void choose_shape(struct redis *redis)
     const struct schema *schema = cache_schema(redis->cache);
     struct buffer facts = {0};
     buffer_printf(&facts, "%" PRId64 " %d ", config->cache.ttl_us, schema->many);
+    put_string(&facts, redis->origin.oids);
     put_string(&facts, config->query.text);
     put_string(&facts, config->plugin.text);
     for (const struct field *field = schema->fields; field < schema->fields + schema->field_count;
@@ -112,6 +113,13 @@ static void choose_shape(struct redis *redis)
         wire_put_byte(&facts, field->output);
     }
     redis->shape = digest_and_free(&facts).low64;
+}
+
+/* A row counts only on the server that it was read from: another may be a copy that has gone its
+ * own way, or a promoted standby that never got the row. */
+static void add_shape(const struct redis *redis, struct command *command)
+{
+    command_printf(command, HEX, redis->shape ^ (uint64_t)redis->origin.server_id());
 }
 
 static void add_key(const struct redis *redis, struct command *command, uint64_t hash)
@@ -204,7 +212,7 @@ static void look_up(struct shared_store *shared, struct lookup *lookup)
     add_lease(&command, add_run_and_epoch(redis, &command));
     command_printf(&command, "%" PRId64, follows_feed(redis) ? 0 : ttl_ms + STATE_MARGIN_MS);
     command_printf(&command, "%" PRId64, ttl_ms);
-    command_printf(&command, HEX, redis->shape);
+    add_shape(redis, &command);
     redis_link_send(redis->link, &command, on_looked_up, lookup);
 }
 
@@ -215,7 +223,7 @@ static void fill(struct shared_store *shared, const struct fill *fills, size_t c
     for (size_t i = 0; i < count; i++) {
         add_key(redis, &command, fills[i].key.hash);
     }
-    command_printf(&command, HEX, redis->shape);
+    add_shape(redis, &command);
     struct buffer entry = {0};
     for (size_t i = 0; i < count; i++) {
         buffer_clear(&entry);
@@ -322,7 +330,7 @@ static void on_down(struct redis_link_listener *listener)
 }
 
 struct redis *redis_open(struct engine *engine, struct cache *cache,
-                         const struct pipeline_config *config, const char *origin,
+                         const struct pipeline_config *config, struct redis_origin origin,
                          const char **problem)
 {
     struct redis *redis = memory_new(1, sizeof *redis);

@@ -8,11 +8,21 @@ struct cache;
 struct engine;
 struct redis;
 
-/* Takes the place of the cache's memory, and does not connect yet. `origin` tells the database, the
- * role and the tables from all others. Borrows all. On failure returns NULL and sets `*problem`. */
+/* Where a cache's rows come from. */
+struct redis_origin {
+    /* Replicas that agree on this share evictions. It outlasts a failover, so a physical copy of
+     * the database has the same. */
+    const char *names;
+    /* They share rows only if they agree on these too. The server may change at any time. */
+    const char *oids;
+    int64_t (*server_id)(void);
+};
+
+/* Takes the place of the cache's memory, and does not connect yet. Borrows all. On failure returns
+ * NULL and sets `*problem`. */
 [[nodiscard]] struct redis *redis_open(struct engine *engine, struct cache *cache,
-                                       const struct pipeline_config *config, const char *origin,
-                                       const char **problem);
+                                       const struct pipeline_config *config,
+                                       struct redis_origin origin, const char **problem);
 
 void redis_start(struct redis *redis);
 
