@@ -7,6 +7,7 @@
 #include <unistr.h>
 #include <yajl/yajl_parse.h>
 
+#include "proto/json_null.h"
 #include "proto/text.h"
 
 struct parser {
@@ -200,8 +201,11 @@ static int on_close(void *context)
     if (parser->depth == parser->item_depth) {
         row_end(parser->out, parser->row_start);
     } else if (parser->depth == parser->item_depth + 1) {
-        const struct carpool_text nested = {parser->json.data + parser->nested_start,
-                                            position(parser) + 1 - parser->nested_start};
+        struct carpool_text nested = {parser->json.data + parser->nested_start,
+                                      position(parser) + 1 - parser->nested_start};
+        if (json_null_is_wrapped(nested)) {
+            json_null_unwrap(nested, &nested);
+        }
         return put_scalar(parser, (struct carpool_value){.type = CARPOOL_JSON, .text = nested});
     }
     return true;

@@ -4,6 +4,7 @@
 #include <nettle/base64.h>
 #include <unistr.h>
 
+#include "proto/json_null.h"
 #include "proto/text.h"
 #include "proto/wire.h"
 
@@ -169,6 +170,18 @@ static void put_on_one_line(struct buffer *out, struct carpool_text json)
     out->size -= json.size - (size_t)(end - start);
 }
 
+static void put_document(struct buffer *out, struct carpool_text json)
+{
+    const struct carpool_text bare = text_trim(json);
+    if ((bare.size < json.size && text_is(bare, "null")) || json_null_is_wrapped(bare)) {
+        buffer_append_string(out, "{" JSON_NULL_MEMBER ":");
+        put_on_one_line(out, bare);
+        wire_put_byte(out, '}');
+    } else {
+        put_on_one_line(out, json);
+    }
+}
+
 void json_put_value(struct buffer *out, const struct carpool_value *value)
 {
     switch (value->type) {
@@ -188,7 +201,7 @@ void json_put_value(struct buffer *out, const struct carpool_value *value)
         put_base64(out, value->text);
         break;
     case CARPOOL_JSON:
-        put_on_one_line(out, value->text);
+        put_document(out, value->text);
         break;
     case CARPOOL_NULL:
     case CARPOOL_TYPE_COUNT:

@@ -6,7 +6,8 @@
 /* Bytes that are not UTF-8 become U+FFFD. */
 void json_put_string(struct buffer *out, struct carpool_text text);
 
-/* Numbers keep their digits. NaN and the infinities are strings, and BYTES are base64. */
+/* Numbers keep their digits. NaN and the infinities are strings, and BYTES are base64. For
+ * JSON's own null, see json_null.h. */
 void json_put_value(struct buffer *out, const struct carpool_value *value);
 
 /* An object. */

@@ -89,7 +89,12 @@ static bool bind_field(struct binding *binding, const struct carpool_field *give
         return checker_refuse(&binding->checker, field->name, SQLSTATE_GENERATED,
                               "is set by the database; leave it out");
     }
-    return convert_value(&binding->checker, field, &given->value, cell) &&
+    /* In JSON the two nulls look alike, and such a column can hold only one of them. */
+    static const struct carpool_value json_null = {CARPOOL_JSON, .text = {"null", 4}};
+    const bool is_json_null = given->value.type == CARPOOL_NULL && field->type == FIELD_JSON &&
+                              !field->nullable && schema->kind == SCHEMA_TABLE;
+    return convert_value(&binding->checker, field, is_json_null ? &json_null : &given->value,
+                         cell) &&
            convert_check_rules(&binding->checker, field, cell) && keep_cell(binding);
 }
 

@@ -2,14 +2,18 @@
 
 #include <ctype.h>
 #include <sodium/utils.h>
-#include <stdio.h>
 #include <strings.h>
 #include <unistr.h>
 
+#include "proto/json_null.h"
+#include "server/core/dates.h"
 #include "server/core/decimal.h"
+#include "server/core/json_text.h"
 
 /* The codes that PostgreSQL would give for the same mistakes. */
 #define SQLSTATE_BAD_TEXT "22P02"
+#define SQLSTATE_BAD_DATE "22007"
+#define SQLSTATE_TOO_LONG "22001"
 #define SQLSTATE_OUT_OF_RANGE "22003"
 #define SQLSTATE_BAD_CHARACTER "22021"
 #define SQLSTATE_CHECK_VIOLATION "23514"
@@ -18,7 +22,6 @@
 enum {
     UUID_DIGITS = 32,
     UUID_SIZE = 36,
-    LONGEST_JSON_ESCAPE = 6,
 };
 
 bool checker_refuse(struct checker *checker, struct carpool_text field, const char *sqlstate,
@@ -182,62 +185,10 @@ static bool to_bytes(struct checker *checker, const struct field *field,
     return set_bytes(cell, (struct carpool_text){bytes, size});
 }
 
-/* Writes `character` as it stands in a JSON string, and returns how many bytes that took. */
-static size_t put_json_character(char character, char out[static LONGEST_JSON_ESCAPE + 1])
-{
-    static const char special[] = "\"\\\n\r\t";
-    const char *found = strchr(special, character);
-    if (found != NULL) {
-        out[0] = '\\';
-        out[1] = "\"\\nrt"[found - special];
-        return 2;
-    }
-    if ((unsigned char)character < ' ') {
-        return (size_t)snprintf(out, LONGEST_JSON_ESCAPE + 1, "\\u%04x", character);
-    }
-    out[0] = character;
-    return 1;
-}
-
-static struct carpool_text json_string(struct arena *arena, struct carpool_text text)
-{
-    char scratch[LONGEST_JSON_ESCAPE + 1];
-    size_t size = 2;
-    for (size_t i = 0; i < text.size; i++) {
-        size += put_json_character(text.data[i], scratch);
-    }
-    char *json = arena_take(arena, size + LONGEST_JSON_ESCAPE);
-    char *at = json;
-    *at++ = '"';
-    for (size_t i = 0; i < text.size; i++) {
-        at += put_json_character(text.data[i], at);
-    }
-    *at = '"';
-    return (struct carpool_text){json, size};
-}
-
-static bool json_is_too_deep(struct carpool_text json)
-{
-    int depth = 0;
-    bool in_string = false;
-    for (size_t i = 0; i < json.size && depth <= CARPOOL_MAX_JSON_DEPTH; i++) {
-        const char character = json.data[i];
-        if (character == '\\') {
-            i++;
-        } else if (character == '"') {
-            in_string = !in_string;
-        } else if (!in_string) {
-            depth +=
-                (character == '[' || character == '{') - (character == ']' || character == '}');
-        }
-    }
-    return depth > CARPOOL_MAX_JSON_DEPTH;
-}
-
 static bool set_json(struct checker *checker, const struct field *field, struct carpool_text json,
                      struct cell *cell)
 {
-    if (json_is_too_deep(json)) {
+    if (json_text_is_too_deep(json)) {
         checker_refuse(checker, field->name, "", "is nested more than %d levels deep",
                        CARPOOL_MAX_JSON_DEPTH);
         checker->problem.status = CARPOOL_TOO_LARGE;
@@ -252,9 +203,11 @@ static bool to_json(struct checker *checker, const struct field *field,
     switch (value->type) {
     case CARPOOL_JSON:
     case CARPOOL_DECIMAL:
-        return set_json(checker, field, value->text, cell);
+        return text_is(value->text, JSON_NULL_BESIDE_SQL_NULL)
+                   ? set_bytes(cell, text_of("null"))
+                   : set_json(checker, field, value->text, cell);
     case CARPOOL_TEXT:
-        return set_bytes(cell, json_string(checker->arena, value->text));
+        return set_bytes(cell, json_text_quote(checker->arena, value->text));
     case CARPOOL_BOOLEAN:
         return set_bytes(cell, text_of(value->integer != 0 ? "true" : "false"));
     case CARPOOL_INTEGER:
@@ -264,17 +217,65 @@ static bool to_json(struct checker *checker, const struct field *field,
     }
 }
 
+/* As in [0:2]={7,8,9}, an array's literal with its bounds. */
+static bool starts_with_bounds(struct carpool_text text)
+{
+    size_t at = 1;
+    while (at < text.size && (isdigit((unsigned char)text.data[at]) || text.data[at] == '-')) {
+        at++;
+    }
+    return at < text.size && text.data[at] == ':';
+}
+
+/* The cell is JSON: an array, or a string that holds a literal. */
 static bool to_array(struct checker *checker, const struct field *field,
                      const struct carpool_value *value, struct cell *cell)
 {
-    struct carpool_text json = value->text;
-    while (json.size > 0 && isspace((unsigned char)json.data[0])) {
-        json = (struct carpool_text){json.data + 1, json.size - 1};
+    struct carpool_text json = text_trim(value->text);
+    const bool is_text = value->type == CARPOOL_TEXT;
+    const bool is_json = value->type == CARPOOL_JSON;
+    if ((is_text || is_json) && text_starts_with(json, "[") && !starts_with_bounds(json)) {
+        if (field->has_integer_elements) {
+            json = json_text_with_plain_integers(checker->arena, json);
+        }
+        return set_json(checker, field, json, cell);
     }
-    if (value->type == CARPOOL_BYTES || json.size == 0 || json.data[0] != '[') {
-        return refuse_type(checker, field, "a JSON array");
+    if (is_text) {
+        return set_bytes(cell, json_text_quote(checker->arena, json));
     }
-    return set_json(checker, field, json, cell);
+    return is_json && text_starts_with(json, "\"") ? set_json(checker, field, json, cell)
+                                                   : refuse_type(checker, field, "a JSON array");
+}
+
+/* A text that becomes a JSON string has its NUL characters escaped. */
+static bool has_valid_characters(const struct field *field, const struct carpool_value *value)
+{
+    if (field->type == FIELD_JSON && value->type == CARPOOL_TEXT) {
+        return u8_check((const uint8_t *)value->text.data, value->text.size) == NULL;
+    }
+    return value->type == CARPOOL_BYTES || convert_is_text(value->text);
+}
+
+static bool check_dates(struct checker *checker, const struct field *field,
+                        const struct carpool_value *value)
+{
+    const bool is_list = field->type != FIELD_DATE && field->type != FIELD_TIMESTAMP;
+    return !dates_depend_on_order(value->text, is_list) ||
+           checker_refuse(checker, field->name, SQLSTATE_BAD_DATE,
+                          "has an ambiguous date, with no order stated for day and month; send "
+                          "ISO dates (YYYY-MM-DD), or set DateStyle to DMY or MDY for carpoold's "
+                          "connection (PGDATESTYLE), role or database");
+}
+
+/* A "char" prints a byte that is not ASCII as \ooo, and reads that back. */
+static bool check_not_cut(struct checker *checker, const struct field *field,
+                          const struct cell *cell)
+{
+    const uint32_t most = field->size.cut_at_bytes;
+    return most == 0 || cell->size <= most ||
+           (cell->size == strlen("\\ooo") && cell->bytes[0] == '\\') ||
+           checker_refuse(checker, field->name, SQLSTATE_TOO_LONG, "is too long for type %s",
+                          field->sql_type);
 }
 
 bool convert_value(struct checker *checker, const struct field *field,
@@ -284,9 +285,12 @@ bool convert_value(struct checker *checker, const struct field *field,
     if (value->type == CARPOOL_NULL) {
         return true;
     }
-    if (value->type != CARPOOL_BYTES && !convert_is_text(value->text)) {
+    if (!has_valid_characters(field, value)) {
         return checker_refuse(checker, field->name, SQLSTATE_BAD_CHARACTER,
                               "must be UTF-8 with no NUL character");
+    }
+    if (field->needs_iso_dates && !check_dates(checker, field, value)) {
+        return false;
     }
     switch (field->type) {
     case FIELD_INTEGER:
@@ -302,7 +306,7 @@ bool convert_value(struct checker *checker, const struct field *field,
     case FIELD_ARRAY:
         return to_array(checker, field, value, cell);
     default:
-        return to_text(checker, field, value, cell);
+        return to_text(checker, field, value, cell) && check_not_cut(checker, field, cell);
     }
 }
 

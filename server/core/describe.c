@@ -102,6 +102,9 @@ static void put_field(struct buffer *out, const struct pipeline *pipeline, uint1
     put_bound(out, "min", field, field->min, field->lowest);
     put_bound(out, "max", field, field->max, field->highest);
     put_text(out, "example", text_of(field->example != NULL ? field->example : ""));
+    if (field->is_local_time) {
+        put_flag(out, "local_time", true);
+    }
     row_end(out, row);
 }
 

@@ -23,11 +23,12 @@ enum field_type {
     FIELD_TYPES(FIELD_ENUMERATOR)
 };
 
-/* What a text or decimal type is certain to have room for. */
+/* What a text or decimal type has room for. */
 struct field_size {
-    bool is_known;
-    int32_t length; /* characters, or digits before the point */
-    int32_t scale;  /* digits after the point that are kept */
+    bool is_known;         /* and so the next two are certain */
+    int32_t length;        /* characters, or digits before the point */
+    int32_t scale;         /* digits after the point that are kept */
+    uint32_t cut_at_bytes; /* if PostgreSQL would cut a longer text without a word; else 0 */
 };
 
 struct field {
@@ -42,8 +43,11 @@ struct field {
     const char *max;
     struct field_size size;
     bool is_domain;
-    bool input;  /* a caller may send it */
-    bool output; /* answers hold it */
+    bool has_integer_elements;
+    bool is_local_time;   /* a timestamp without time zone, on a connection that is not in UTC */
+    bool needs_iso_dates; /* it holds dates, and nobody has stated the order of day and month */
+    bool input;           /* a caller may send it */
+    bool output;          /* answers hold it */
     bool nullable;
     bool has_default;
     bool is_unconstrained; /* whether it can be stored depends on its own type alone */

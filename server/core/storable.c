@@ -2,6 +2,7 @@
 #include <unistr.h>
 
 #include "server/core/convert.h"
+#include "server/core/dates.h"
 
 enum {
     /* With no exponent, this is well within the range of a real, large or small. */
@@ -81,15 +82,13 @@ static int two_digits(const char *at)
 
 static bool is_date(const char date[static DATE_SIZE])
 {
-    static const int days_in_month[] = {31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
     const int century = two_digits(date);
     const int year = two_digits(date + 2);
     const int month = two_digits(date + 5);
     const int day = two_digits(date + 8);
-    const bool is_leap = (year != 0 ? year : century) % 4 == 0;
     return date[4] == '-' && date[7] == '-' && century < 100 && year < 100 && century + year > 0 &&
-           month >= 1 && month <= 12 && day >= 1 && day <= days_in_month[month - 1] &&
-           (month != 2 || day < 29 || is_leap);
+           month >= 1 && month <= 12 && day >= 1 &&
+           day <= dates_days_in_month(century * 100 + year, month);
 }
 
 static bool is_offset(struct carpool_text rest)

@@ -1,6 +1,7 @@
 """PostgreSQL decides when two keys are equal, however they are spelled."""
 
 import itertools
+import json
 import random
 from decimal import Decimal
 
@@ -175,3 +176,20 @@ def test_postgresql_decides_which_version_is_higher(one_door, pipeline, low, hig
     writes = [Write({"k": 1, "at": at, "n": n}) for n, at in enumerate([low, high, low])]
     assert statuses(one_door.update(pipeline, writes))[1:] == ["OK", "STALE"]
     assert one_door.get(pipeline, 1)["n"] == 1
+
+
+@pytest.mark.parametrize(("name", "keys"), [("jsonb", [1, [1], "[1]"]), ("array", [[1], [[1]]])])
+def test_a_document_key_is_found_as_openapi_types_it(server, connect, db, name, keys):
+    table, door = f"by_{name}", connect(server, "http")
+    db.sql(f"TRUNCATE {table}")
+    door.update(table, [Write({"k": Json(json.dumps(k)), "n": n}) for n, k in enumerate(keys)])
+    paths = door.request("GET", "/openapi.json").json()["paths"]
+    body = paths[f"/{table}/query"]["post"]["requestBody"]["content"]["application/json"]
+    key_schema = body["schema"]["items"]
+    assert (key_schema["type"], key_schema["minItems"], key_schema["maxItems"]) == ("array", 1, 1)
+    rows = door.request("POST", f"/{table}/query", json.dumps([[key] for key in keys])).json()
+    assert [row["k"] for row in rows] == keys
+    assert paths[f"/{table}/{{k}}"]["parameters"][0]["schema"] == {"type": "string"}
+    assert door.request("GET", f"/{table}/%5B1%5D").json()["k"] == (
+        "[1]" if name == "jsonb" else [1]
+    )

@@ -54,10 +54,10 @@ def test_many_callers_share_two_sessions(one_door, background, new_id):
         caller.result()
 
 
-def test_times_are_in_utc_in_every_session(door, new_id):
+def test_times_are_answered_in_utc_in_every_session(door, new_id):
     for _ in range(4):
         key = new_id()
-        door.put("rows", {"id": key, "at": "2024-02-03 12:00", "day": "2024-02-03"})
+        door.put("rows", {"id": key, "at": "2024-02-03 17:45", "day": "2024-02-03"})
         row = door.get("rows", key)
         assert (row["at"], row["day"]) == ("2024-02-03T12:00:00Z", "2024-02-03")
 

@@ -37,6 +37,12 @@ GOOD = {
     "bytea": [b"", b"\0", bytes(range(256)), b"\\x41", ("AP8=", b"\0\xff")],
     "uuid": [UUID, (UUID.upper(), UUID), (UUID.replace("-", ""), UUID)],
     "date": ["2024-02-29", "0001-01-01", "infinity"],
+    "interval month": [("6", "6 mons"), (6, "6 mons")],
+    "interval month[]": [(Json('["6", 7]'), Json('["6 mons", "7 mons"]'))],
+    "name": ["x" * 63],
+    '"char"': ["a"],
+    "smallint[]": [(Json('[[1.0, 1e3], ["2.00", null]]'), Json("[[1, 1000], [2, null]]"))],
+    "bigint[]": [("{1,2}", Json("[1, 2]")), ("[1, 2]", Json("[1, 2]"))],
     "time": ["23:59:59.999999"],
     "timestamptz": [
         NOON,
@@ -70,7 +76,7 @@ GOOD = {
     "timestamp[]": [(Json('["2024-02-29T14:00:00+02:00"]'), Json('["2024-02-29T12:00:00+00:00"]'))],
     "box[]": documents('["(2,2),(1,1)", "(4,4),(3,3)"]'),
     "pair[]": documents('[{"n": 1, "t": "a b"}]'),
-    "positive[]": documents("[1, 2]"),
+    "positive[]": [(Json("[1, 2.0]"), Json("[1, 2]"))],
     "triple": documents("[1, 2, 3]"),
     "xml": ["<a>é</a>"],
     "tsvector": [("b a", "'a' 'b'")],
@@ -105,6 +111,10 @@ BAD = [
     ("triple", Json("[1]"), "23514"),
     ("jsonb", Json('"\\u0000"'), None),
     ("integer[]", Json('["one"]'), "22P02"),
+    ("integer[]", Json("[1.5]"), "22P02"),
+    ("smallint[]", Json("[1e5]"), "22003"),
+    ("name", "x" * 64, "22001"),
+    ('"char"', "ab", "22001"),
     ("integer[]", Json("[[1], [2, 3]]"), None),
     ("integer[]", Json('{"a": 1}'), None),
 ]
@@ -127,9 +137,16 @@ CREATE TABLE stored (id bigint PRIMARY KEY, zoned timestamptz, zoneless timestam
 DO $$ BEGIN
     EXECUTE format('ALTER DATABASE %I SET bytea_output = escape', current_database());
     EXECUTE format('ALTER DATABASE %I SET extra_float_digits = 0', current_database());
+    EXECUTE format('ALTER DATABASE %I SET TimeZone = ''Etc/UTC''', current_database());
 END $$;
 """
-CONFIG = "pipelines: {typed: {table: typed}, stored: {table: stored}}"
+CONFIG = """
+pipelines:
+  typed: {table: typed, batch_mode: merged}
+  stepwise: {table: typed, batch_mode: stepwise}
+  stored: {table: stored}
+"""
+BOTH_MODES = pytest.mark.parametrize("pipeline", ["typed", "stepwise"])
 
 
 def exactly(value):
@@ -138,26 +155,30 @@ def exactly(value):
 
 
 @pytest.mark.parametrize("sql_type", GOOD)
-def test_values_survive_the_round_trip(door, new_id, sql_type):
+@BOTH_MODES
+def test_values_survive_the_round_trip(door, new_id, pipeline, sql_type):
     field = column(sql_type)
     pairs = [case if isinstance(case, tuple) else (case, case) for case in [*GOOD[sql_type], None]]
     keys = [new_id() for _ in pairs]
     writes = [Write({"id": key, field: sent}) for key, (sent, _) in zip(keys, pairs, strict=True)]
     expected = [exactly(back) for _, back in pairs]
     for results in (
-        door.update("typed", writes, returning=True),
-        door.update("typed", [Write(write.fields, "merge") for write in writes], returning=True),
-        door.query("typed", keys),
+        door.update(pipeline, writes, returning=True),
+        door.update(pipeline, [Write(write.fields, "merge") for write in writes], returning=True),
+        door.query(pipeline, keys),
     ):
         assert [exactly(result.row[field]) for result in results] == expected
 
 
 @pytest.mark.parametrize(("sql_type", "value", "sqlstate"), BAD, ids=repr)
-def test_a_value_that_its_type_refuses_fails_alone(door, new_id, sql_type, value, sqlstate):
+@BOTH_MODES
+def test_a_value_that_its_type_refuses_fails_alone(
+    door, new_id, pipeline, sql_type, value, sqlstate
+):
     keys = [new_id() for _ in range(3)]
     field = column(sql_type)
     writes = [Write({"id": key, field: value if key == keys[1] else None}) for key in keys]
-    results = door.update("typed", writes)
+    results = door.update(pipeline, writes)
     assert statuses(results) == ["OK", "INVALID", "OK"]
     assert results[1].field in (field, f"{sql_type}_check")
     assert sqlstate in (None, results[1].sqlstate)
@@ -225,3 +246,14 @@ def test_bytes_in_an_array_are_stored_as_bytes(db, start_server, connect):
     assert db.value("SELECT parts = ARRAY['\\x0001', '\\xff']::bytea[] FROM blobs")
     refused = door.put("blobs", {"id": 1, "parts": Json('["not base64!"]')})
     assert (refused.status, refused.field) == ("INVALID", "parts")
+
+
+def test_keys_that_the_encoding_stores_alike_are_one_key(postgres, cleanup, connect):
+    schema = "CREATE TABLE marks (k text PRIMARY KEY, n int)"
+    db = cleanup.enter_context(postgres.database(schema, "EUC_JP"))
+    door = connect(cleanup.enter_context(Server("pipelines: {marks: {table: marks}}", db.conninfo)))
+    keys = ["\u00a6", "\uffe4"]
+    writes = [Write({"k": keys[n % 2], "n": n}) for n in range(6)]
+    assert statuses(door.update("marks", writes)) == ["OK"] * 6
+    assert db.sql("SELECT n FROM marks") == [(5,)]
+    assert [result.row["n"] for result in door.query("marks", keys)] == [5, 5]

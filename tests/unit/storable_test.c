@@ -1,10 +1,12 @@
 #include "server/core/convert.h"
 #include "tests/unit/suite.h"
 
-static const struct field money = {.type = FIELD_DECIMAL, .size = {true, 2, 2}}; /* numeric(4,2) */
-static const struct field share = {.type = FIELD_DECIMAL, .size = {true, 0, 2}}; /* numeric(2,2) */
-static const struct field real = {.type = FIELD_DECIMAL, .size = {true, INT32_MAX, 0}};
-static const struct field code = {.type = FIELD_TEXT, .size = {true, 3, 0}, .nullable = true};
+static const struct field money = {.type = FIELD_DECIMAL,
+                                   .size = {true, 2, 2, 0}}; /* numeric(4,2) */
+static const struct field share = {.type = FIELD_DECIMAL,
+                                   .size = {true, 0, 2, 0}}; /* numeric(2,2) */
+static const struct field real = {.type = FIELD_DECIMAL, .size = {true, INT32_MAX, 0, 0}};
+static const struct field code = {.type = FIELD_TEXT, .size = {true, 3, 0, 0}, .nullable = true};
 static const struct field label = {.type = FIELD_TEXT};
 static const struct field domain = {.type = FIELD_UUID, .is_domain = true, .nullable = true};
 static const struct field day = {.type = FIELD_DATE};

@@ -10,6 +10,7 @@ endforeach()
 configure_file(migrations.c.in migrations.c @ONLY)
 
 add_library(backend_pg STATIC ${CMAKE_CURRENT_BINARY_DIR}/migrations.c
+  catalog_type.c sql_value.c times.c
   catalog.c catalog_key.c catalog_own_sql.c catalog_table.c connection.c errors.c job_sql.c
   job_store.c job_trips.c ledger.c libpq_connect.c
   own_schema.c params.c pool.c postgres.c recovery.c rows.c

@@ -3,56 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "proto/text.h"
-#include "server/backend/pg/oids.h"
 #include "server/backend/pg/session_settings.h"
 #include "server/core/memory.h"
-
-static const struct known_type {
-    Oid oid;
-    enum field_type field_type;
-    bool is_bounded;
-    bool is_exact;
-    int64_t highest;
-} known_types[] = {
-    {OID_INT2, FIELD_INTEGER, true, true, INT16_MAX},
-    {OID_INT4, FIELD_INTEGER, true, true, INT32_MAX},
-    {OID_INT8, FIELD_INTEGER, true, true, INT64_MAX},
-    {OID_BOOL, FIELD_BOOLEAN, true, true, 0},
-    {OID_UUID, FIELD_UUID, true, true, 0},
-    {OID_TEXT, FIELD_TEXT, false, true, 0},
-    {OID_VARCHAR, FIELD_TEXT, false, true, 0},
-    {OID_BYTEA, FIELD_BYTES, false, true, 0},
-    {OID_NUMERIC, FIELD_DECIMAL, false, false, 0},
-    {OID_FLOAT4, FIELD_DECIMAL, true, false, 0},
-    {OID_FLOAT8, FIELD_DECIMAL, true, false, 0},
-    {OID_JSON, FIELD_JSON, false, false, 0},
-    {OID_JSONB, FIELD_JSON, false, false, 0},
-    {OID_DATE, FIELD_DATE, true, false, 0},
-    {OID_TIMESTAMP, FIELD_TIMESTAMP, true, false, 0},
-    {OID_TIMESTAMPTZ, FIELD_TIMESTAMP, true, false, 0},
-};
-
-enum {
-    /* About the longest varchar(n) that still counts as short. */
-    SHORT_STRING_MODIFIER = 1024,
-    /* A modifier is this much more than a varchar's length, or a numeric's precision and scale. */
-    MODIFIER_OFFSET = 4,
-    SCALE_BITS = 16,
-};
-
-static const char type_query[] =
-    "WITH RECURSIVE chain AS ("
-    "  SELECT $1::oid AS oid, $2::int4 AS modifier, 0 AS depth"
-    "  UNION ALL"
-    "  SELECT t.typbasetype, t.typtypmod, depth + 1"
-    "  FROM chain JOIN pg_type t USING (oid) WHERE t.typtype = 'd') "
-    "SELECT oid, modifier, depth > 0 AS is_domain, t.typcategory AS category,"
-    "  format_type($1, $2) AS declared, format_type(oid, -1) AS base,"
-    "  format_type(oid, modifier) AS modified,"
-    "  (SELECT enumlabel FROM pg_enum WHERE enumtypid = t.oid"
-    "   ORDER BY enumsortorder LIMIT 1) AS first_label "
-    "FROM chain JOIN pg_type t USING (oid) ORDER BY depth DESC LIMIT 1";
 
 bool catalog_refuse(struct catalog *catalog, const char *format, ...)
 {
@@ -135,82 +87,6 @@ int catalog_find_row(const PGresult *result, int first, int count, const char *n
         }
     }
     return -1;
-}
-
-static void classify(struct sql_type *type, char category, long modifier)
-{
-    const bool is_enum = category == 'E';
-    type->is_string = category == 'S' || category == 'V';
-    type->is_zoneless = type->base_oid == OID_TIMESTAMP || type->base_oid == OID_TIMESTAMP_ARRAY;
-    type->is_bounded = is_enum;
-    type->is_exact = is_enum;
-    type->field_type = category == 'S' || is_enum ? FIELD_TEXT : FIELD_OTHER;
-    if (category == 'A') {
-        type->field_type = FIELD_ARRAY;
-    }
-    for (size_t i = 0; i < COUNT_OF(known_types); i++) {
-        const struct known_type *known = &known_types[i];
-        if (known->oid == type->base_oid) {
-            type->field_type = known->field_type;
-            type->is_bounded = known->is_bounded;
-            type->is_exact = known->is_exact;
-            type->highest = known->highest;
-            type->lowest = -known->highest - 1;
-        }
-    }
-    if (modifier >= 0) {
-        type->is_bounded |=
-            type->base_oid == OID_NUMERIC || (type->is_string && modifier <= SHORT_STRING_MODIFIER);
-    }
-}
-
-static bool is_utf8(const struct catalog *catalog)
-{
-    const char *encoding = PQparameterStatus(catalog->connection, "server_encoding");
-    return encoding != NULL && strcmp(encoding, "UTF8") == 0;
-}
-
-static struct field_size size_of(const struct catalog *catalog, const struct sql_type *type,
-                                 int32_t modifier)
-{
-    const bool is_text = type->base_oid == OID_TEXT || type->base_oid == OID_VARCHAR;
-    if (is_text ? !is_utf8(catalog) : type->field_type != FIELD_DECIMAL) {
-        return (struct field_size){0};
-    }
-    if (modifier < MODIFIER_OFFSET) {
-        return (struct field_size){.is_known = true, .length = INT32_MAX};
-    }
-    modifier -= MODIFIER_OFFSET;
-    if (is_text) {
-        return (struct field_size){.is_known = true, .length = modifier};
-    }
-    /* A negative scale reads as more than any precision. */
-    const int32_t precision = modifier >> SCALE_BITS;
-    const int32_t scale = modifier & ((1 << SCALE_BITS) - 1);
-    return (struct field_size){scale <= precision, precision - scale, scale};
-}
-
-bool catalog_describe_type(struct catalog *catalog, const char *oid, const char *modifier,
-                           struct sql_type *type)
-{
-    const PGresult *result = catalog_query(catalog, type_query, oid, modifier);
-    if (result == NULL || PQntuples(result) != 1) {
-        return catalog_refuse(catalog, "a type has just been dropped; try again");
-    }
-    struct source *source = catalog->source;
-    *type = (struct sql_type){
-        .base_oid = (Oid)strtoul(catalog_text(result, 0, "oid"), NULL, 10),
-        .declared = source_keep(source, catalog_text(result, 0, "declared")),
-        .base = source_keep(source, catalog_text(result, 0, "base")),
-        .first_label = source_keep(source, catalog_text(result, 0, "first_label")),
-        .is_domain = catalog_flag(result, 0, "is_domain"),
-    };
-    const int32_t base_modifier = (int32_t)strtol(catalog_text(result, 0, "modifier"), NULL, 10);
-    classify(type, catalog_text(result, 0, "category")[0], base_modifier);
-    type->size = size_of(catalog, type, base_modifier);
-    type->rounded =
-        source_keep(source, catalog_text(result, 0, type->is_string ? "base" : "modified"));
-    return true;
 }
 
 static bool run(struct catalog *catalog, const char *sql)

@@ -81,7 +81,7 @@ static size_t begin_array(struct buffer *out, Oid element, uint32_t count)
     return start;
 }
 
-/* As sql_put_array declares it. */
+/* As sql_value_put_cells declares it. */
 static Oid element_type(enum field_type type)
 {
     switch (type) {

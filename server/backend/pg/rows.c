@@ -1,12 +1,9 @@
 #include "server/backend/pg/rows.h"
 
+#include "proto/json_null.h"
 #include "server/backend/pg/oids.h"
+#include "server/backend/pg/times.h"
 #include "server/core/memory.h"
-
-enum {
-    DATE_SIZE = sizeof "2000-01-01" - 1,
-    LONGEST_TIMESTAMP = sizeof "2000-01-01 00:00:00.000000+00" - 1,
-};
 
 static int column_of_output(int output, int number_column)
 {
@@ -77,23 +74,6 @@ struct entry *rows_keyed_entry(const PGresult *result, int row, const struct sou
     return batch_find(batch, &key, 1);
 }
 
-/* From ISO style in UTC. What RFC 3339 cannot say (infinity, BC, year 10000) stays as it is. */
-static struct carpool_text to_rfc_3339(struct carpool_text iso,
-                                       char spelled[static LONGEST_TIMESTAMP + 1])
-{
-    if (iso.size <= DATE_SIZE || iso.size > LONGEST_TIMESTAMP || iso.data[DATE_SIZE] != ' ' ||
-        iso.data[iso.size - 1] == 'C') {
-        return iso;
-    }
-    if (strcmp(iso.data + iso.size - strlen("+00"), "+00") == 0) {
-        iso.size -= strlen("+00");
-    }
-    memcpy(spelled, iso.data, iso.size);
-    spelled[DATE_SIZE] = 'T';
-    spelled[iso.size] = 'Z';
-    return (struct carpool_text){spelled, iso.size + 1};
-}
-
 static void put_bytea(struct buffer *out, struct carpool_text name, const char *escaped)
 {
     struct carpool_value value = {.type = CARPOOL_BYTES};
@@ -104,10 +84,20 @@ static void put_bytea(struct buffer *out, struct carpool_text name, const char *
     PQfreemem(bytes);
 }
 
-static void put_field(const PGresult *result, int row, int column, const struct field *field,
-                      struct buffer *out)
+static void put_times(struct buffer *out, struct carpool_text name, struct carpool_text json)
 {
-    char timestamp[LONGEST_TIMESTAMP + 1];
+    struct buffer in_utc = {0};
+    times_put_array(&in_utc, json);
+    memory_require(!in_utc.failed);
+    row_put_field(out, name, &(struct carpool_value){CARPOOL_JSON, .text = buffer_text(&in_utc)});
+    buffer_free(&in_utc);
+}
+
+static void put_field(const PGresult *result, int row, int column, const struct source *source,
+                      uint16_t number, struct buffer *out)
+{
+    const struct field *field = &source->fields[number];
+    char timestamp[TIME_TEXT_SIZE];
     struct carpool_value value = {
         .type = field_type_in_answers(field->type),
         .text = text_at(result, row, column),
@@ -119,7 +109,14 @@ static void put_field(const PGresult *result, int row, int column, const struct 
     } else if (field->type == FIELD_BOOLEAN) {
         value.integer = value.text.data[0] == 't';
     } else if (field->type == FIELD_TIMESTAMP) {
-        value.text = to_rfc_3339(value.text, timestamp);
+        value.text = times_spell(value.text, !field->is_local_time, timestamp);
+    } else if (field->type == FIELD_JSON && field->nullable && text_is(value.text, "null") &&
+               source->schema.kind == SCHEMA_TABLE) {
+        value.text = text_of(JSON_NULL_BESIDE_SQL_NULL);
+    } else if (field->type == FIELD_ARRAY && value.text.data[0] == '[' &&
+               source->columns[number].type.element->base_oid == OID_TIMESTAMPTZ) {
+        put_times(out, field->name, value.text);
+        return;
     } else if (field->type == FIELD_BYTES) {
         put_bytea(out, field->name, value.text.data);
         return;
@@ -131,7 +128,6 @@ void rows_put_fields(const PGresult *result, int row, const struct source *sourc
                      int number_column, struct buffer *out)
 {
     for (uint16_t i = 0; i < source->output_count; i++) {
-        put_field(result, row, column_of_output(i, number_column),
-                  &source->fields[source->outputs[i]], out);
+        put_field(result, row, column_of_output(i, number_column), source, source->outputs[i], out);
     }
 }

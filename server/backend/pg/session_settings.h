@@ -3,14 +3,14 @@
 
 /* A select list that makes them, for the session or, if `is_local`, for the transaction.
  *
- * - UTC and ISO make times parse and print alike everywhere; the next two keep every digit.
+ * - ISO makes times print alike everywhere, and leaves the order of day and month as it is. The
+ *   time zone stays the connection's own. The next two keep every digit.
  * - A statement is planned once for all batch sizes, and goes straight to the index: a scan of the
  *   whole table would outlive a small table's growth.
  * - A backend that we have left ends by itself.
  * - A role named carpool has our own schema first in its default path, where our tables would hide
  *   the user's tables of the same names. It goes last. */
 #define SESSION_SETTINGS(is_local)                                                         \
-    "set_config('TimeZone', 'UTC', " is_local "), "                                        \
     "set_config('DateStyle', 'ISO', " is_local "), "                                       \
     "set_config('extra_float_digits', '3', " is_local "), "                                \
     "set_config('bytea_output', 'hex', " is_local "), "                                    \

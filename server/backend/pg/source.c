@@ -55,6 +55,10 @@ uint16_t source_add_field(struct source *source, const char *name, const struct 
         .highest = column->type.highest,
         .size = column->type.size,
         .is_domain = column->type.is_domain,
+        .has_integer_elements =
+            column->type.element != NULL && column->type.element->field_type == FIELD_INTEGER,
+        .is_local_time = column->type.is_local_time,
+        .needs_iso_dates = column->type.needs_iso_dates,
         .nullable = true,
     };
     return number;

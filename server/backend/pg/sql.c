@@ -1,40 +1,10 @@
 #include "server/backend/pg/sql.h"
 
-#include "server/backend/pg/oids.h"
-
-/* One cell, which PostgreSQL parses before the statement starts. */
-static void put_value(struct buffer *sql, const struct column *column, int parameter)
-{
-    const struct sql_type *type = &column->type;
-    if (type->field_type == FIELD_INTEGER) {
-        buffer_printf(sql, "$%d::int8", parameter);
-    } else if (type->field_type == FIELD_ARRAY) {
-        buffer_printf(sql, "$%d::json", parameter);
-    } else {
-        buffer_printf(sql, "$%d%s::%s", parameter, type->is_zoneless ? "::timestamptz" : "",
-                      type->base);
-    }
-}
+#include "server/backend/pg/sql_value.h"
 
 void sql_put_array(struct buffer *sql, const struct column *column, int parameter)
 {
-    const struct sql_type *type = &column->type;
-    switch (type->field_type) {
-    case FIELD_INTEGER:
-        buffer_printf(sql, "$%d::int8[]", parameter);
-        break;
-    case FIELD_BOOLEAN:
-    case FIELD_BYTES:
-        buffer_printf(sql, "$%d::%s[]", parameter, type->base);
-        break;
-    case FIELD_ARRAY:
-        buffer_printf(sql, "$%d::text[]::json[]", parameter);
-        break;
-    default:
-        /* By way of timestamptz, so that an offset is converted and not dropped. */
-        buffer_printf(sql, "$%d::text[]%s::%s[]", parameter,
-                      type->is_zoneless ? "::timestamptz[]" : "", type->base);
-    }
+    sql_value_put_cells(sql, &column->type, parameter);
 }
 
 /* The columns of `b` after `n`. The one past the shape's cells is the expected version. */
@@ -65,7 +35,7 @@ static void put_parameters(struct buffer *sql, const struct source *source, stru
         const struct column *column = &source->columns[field_at(source, shape, i)];
         if (shape.is_single) {
             buffer_append_string(sql, ", (");
-            put_value(sql, column, i + 2);
+            sql_value_put_cell(sql, &column->type, i + 2);
         } else {
             buffer_append_string(sql, ", unnest(");
             sql_put_array(sql, column, i + 2);
@@ -74,24 +44,6 @@ static void put_parameters(struct buffer *sql, const struct source *source, stru
         put_name_at(sql, shape, i);
     }
     buffer_append_string(sql, ") AS b");
-}
-
-/* JSON from `json`, with `respelling` in place of each of its strings, which that calls `s`. */
-#define EACH_STRING(json, respelling)                                                           \
-    "(SELECT string_agg(COALESCE(to_json(" respelling ")::text, piece[2]), '' ORDER BY place) " \
-    "FROM regexp_matches(" json "::text, $$(\"(?:[^\"\\\\]|\\\\.)*\")|([^\"]+)$$, 'g') "        \
-    "WITH ORDINALITY AS pieces(piece, place), "                                                 \
-    "LATERAL (SELECT piece[1]::json #>> '{}') AS strings(s))::json"
-
-/* Bytes are base64 inside an array too, where PostgreSQL's JSON has them in hex. */
-#define FROM_BASE64(json) EACH_STRING(json, "decode(s, 'base64')")
-#define TO_BASE64(json) EACH_STRING(json, "replace(encode(s::bytea, 'base64'), chr(10), '')")
-
-/* json_to_record reads nested JSON arrays, and refuses a value that a cast would cut. */
-static void put_from_json(struct buffer *sql, uint16_t field, const char *type)
-{
-    buffer_printf(sql, ", json_to_record(json_build_object('v', b.c%u)) AS r%u(v %s)", field, field,
-                  type);
 }
 
 static bool has_arrays(const struct source *source, struct shape shape)
@@ -112,15 +64,10 @@ static void put_with_arrays(struct buffer *sql, const struct source *source, str
     for (uint16_t i = 0; i < shape.count; i++) {
         const uint16_t field = shape_field(shape, i);
         const struct sql_type *type = &source->columns[field].type;
-        if (type->base_oid == OID_BYTEA_ARRAY) {
-            buffer_printf(sql, ", r%u.v AS c%u", field, field);
-            buffer_printf(&readers,
-                          ", json_to_record(json_build_object('v', " FROM_BASE64(
-                              "b.c%u") ")) AS r%u(v bytea[])",
-                          field, field);
-        } else if (type->field_type == FIELD_ARRAY) {
+        if (type->field_type == FIELD_ARRAY) {
             buffer_printf(sql, ", r%u.v::%s AS c%u", field, type->base, field);
-            put_from_json(&readers, field, type->is_zoneless ? "timestamptz[]" : type->base);
+            buffer_append_string(&readers, ", ");
+            sql_value_put_array_reader(&readers, type, field);
         } else {
             buffer_printf(sql, ", b.c%u", field);
         }
@@ -144,11 +91,9 @@ void sql_put_outputs(struct buffer *sql, const struct source *source)
 {
     for (uint16_t i = 0; i < source->output_count; i++) {
         const struct column *column = &source->columns[source->outputs[i]];
-        if (column->type.base_oid == OID_BYTEA_ARRAY) {
-            buffer_printf(sql, ", " TO_BASE64("to_json(t.%s)"), column->quoted);
-        } else if (column->type.field_type == FIELD_ARRAY) {
-            buffer_printf(sql, ", to_json(t.%s%s)", column->quoted,
-                          column->type.is_zoneless ? "::timestamptz[]" : "");
+        if (column->type.field_type == FIELD_ARRAY) {
+            buffer_append_string(sql, ", ");
+            sql_value_put_array_as_json(sql, &column->type, column->quoted);
         } else {
             buffer_printf(sql, ", t.%s", column->quoted);
         }
@@ -190,7 +135,9 @@ void sql_put_trial(struct buffer *sql, const struct source *source, struct shape
     if (type->is_string || type->field_type == FIELD_ARRAY) {
         buffer_append_string(sql, "SELECT FROM ");
         sql_put_batch(sql, source, shape);
-        put_from_json(sql, field, type->declared);
+        /* It refuses a value that a cast would cut. */
+        buffer_printf(sql, ", json_to_record(json_build_object('v', b.c%u%s)) AS r(v %s)", field,
+                      type->field_type == FIELD_ARRAY ? "::text" : "", type->declared);
     } else {
         buffer_printf(sql, "SELECT b.c%u::%s FROM ", field, type->declared);
         sql_put_batch(sql, source, shape);

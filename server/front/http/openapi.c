@@ -213,23 +213,32 @@ static void put_type(struct buffer *out, struct carpool_row field)
         const char *type;
         const char *more;
     } types[] = {
-        {"integer", "integer", ",'format':'int64'"},
-        {"boolean", "boolean", ""},
-        {"decimal", "number", ""},
-        {"uuid", "string", ",'format':'uuid'"},
-        {"bytes", "string", ",'contentEncoding':'base64'"},
-        {"array", "array", ",'items':{}"},
-        {"timestamp", "string", ",'format':'date-time'"},
-        {"date", "string", ",'format':'date'"},
-        {"other", "string", ""},
+        {"integer", "'integer'", ",'format':'int64'"},
+        {"boolean", "'boolean'", ""},
+        {"decimal", "'number'", ""},
+        {"uuid", "'string'", ",'format':'uuid'"},
+        {"bytes", "'string'", ",'contentEncoding':'base64'"},
+        {"array", "'array','string'", ",'items':{}"},
+        {"timestamp", "'string'", ",'format':'date-time'"},
+        {"date", "'string'", ",'format':'date'"},
+        {"other", "'string'", ""},
     };
     size_t i = 0;
     while (i < COUNT_OF(types) - 1 && !text_is(property(field, "type").text, types[i].ours)) {
         i++;
     }
-    buffer_printf(out, is(field, "nullable") ? ",\"type\":[\"%s\",\"null\"]" : ",\"type\":\"%s\"",
-                  types[i].type);
-    put(out, types[i].more);
+    const bool is_list = is(field, "nullable") || strchr(types[i].type, ',') != NULL;
+    put(out, is_list ? ",'type':[" : ",'type':");
+    put(out, types[i].type);
+    put(out, is(field, "nullable") ? ",'null'" : "");
+    put(out, is_list ? "]" : "");
+    put(out, is(field, "local_time") ? "" : types[i].more);
+}
+
+static bool takes_documents(struct carpool_row field)
+{
+    const struct carpool_text type = property(field, "type").text;
+    return text_is(type, "json") || text_is(type, "array");
 }
 
 /* The rules bind what is sent; rows written by others may break them. */
@@ -272,6 +281,7 @@ static void put_answer_schema(struct buffer *out, const struct description *pipe
     put(out, many ? "}" : "");
 }
 
+/* An array or an object in a list of keys holds a key's parts, so a document goes inside one. */
 static void put_key_schema(struct buffer *out, struct carpool_rows fields)
 {
     const size_t count = count_fields(fields, "key");
@@ -280,7 +290,10 @@ static void put_key_schema(struct buffer *out, struct carpool_rows fields)
         put(out, "{'type':'array','maxItems':0}");
         return;
     }
-    if (count > 1) {
+    struct carpool_rows first = fields;
+    const bool has_parts =
+        count > 1 || (next_field(&first, "key", &field) && takes_documents(field));
+    if (has_parts) {
         buffer_printf(out, "{\"type\":\"array\",\"minItems\":%zu,\"maxItems\":%zu", count, count);
         put(out, ",'prefixItems':[");
     }
@@ -288,7 +301,7 @@ static void put_key_schema(struct buffer *out, struct carpool_rows fields)
         put(out, i > 0 ? "," : "");
         put_field_schema(out, field, true);
     }
-    put(out, count > 1 ? "]}" : "");
+    put(out, has_parts ? "]}" : "");
 }
 
 static void put_key_segments(struct buffer *out, struct carpool_rows fields)
@@ -308,7 +321,11 @@ static void put_key_parameters(struct buffer *out, struct carpool_rows fields)
         put(out, ",{'in':'path','required':true,'name':'");
         put_url_name(out, property(field, "name").text);
         put(out, "','schema':");
-        put_field_schema(out, field, true);
+        if (takes_documents(field)) {
+            put(out, "{'type':'string'}");
+        } else {
+            put_field_schema(out, field, true);
+        }
         put(out, "}");
     }
 }

@@ -65,7 +65,8 @@ def utc(text: str) -> str:
 TEXTS = ["x", "", " ", "NULL", "\\N", "a\"b'c\\", "{1,2}", "\t\r\n", "é🚗", "$1 %s; --", "y" * 3000]
 DOCUMENTS = [Json(t) for t in ("{}", '"a"', r'[null, "\"\\"]', "[17.90]", '{"b": 1, "a": "é"}')]
 TIMES = ["2024-02-29T12:00:00Z", "1969-12-31T23:59:59.999999Z", "infinity"]
-OFFSET = Sample("2024-01-01T01:00:00+02:00", "2023-12-31 23:00:00")
+LOCAL_TIMES = [time.removesuffix("Z") for time in TIMES]
+OFFSET = Sample("2024-01-01T01:00:00+02:00", "2024-01-01 04:45:00")  # in the server's zone
 AS_JSON = "to_json({})::text"
 FOREIGN = "REFERENCES parents"
 
@@ -88,7 +89,7 @@ TYPES = [
     Type("uuid", str, [str(uuid.UUID(int=2**127 + 171)), "AB" * 16], ["ab"]),
     Type("date", str, ["2024-02-29", "0001-01-01", "-infinity"], ["2023-02-29"]),
     Type("timestamptz", utc, [*TIMES, OFFSET.sent], ["teatime"]),
-    Type("timestamp", utc, [*TIMES, OFFSET], ["teatime"]),
+    Type("timestamp", lambda text: text.replace(" ", "T"), [*LOCAL_TIMES, OFFSET], ["teatime"]),
     Type("mood", str, ["happy", 'so "so"', "NULL"], ["furious"]),
     Type("json", Json, DOCUMENTS),
     Type("jsonb", Json, DOCUMENTS),
