@@ -27,7 +27,8 @@ class Column:
 
     def definition(self) -> str:
         parts = [quoted(self.name), self.type.sql, self.type.constraint.format(quoted(self.name))]
-        if self.not_null:
+        # A null sent to a NOT NULL json column is JSON's, which a twin's NULL is not.
+        if self.not_null and not self.type.sql.startswith("json"):
             parts.append("NOT NULL")
         if self.has_default:
             parts.append(f"DEFAULT $${sample(self.type.good[0]).literal}$$")
