@@ -145,6 +145,9 @@ pipelines:
   typed: {table: typed, batch_mode: merged}
   stepwise: {table: typed, batch_mode: stepwise}
   stored: {table: stored}
+  months:
+    params: {one: interval month, many: "interval month[]"}
+    query: SELECT n, one, many FROM batch
 """
 BOTH_MODES = pytest.mark.parametrize("pipeline", ["typed", "stepwise"])
 
@@ -183,6 +186,13 @@ def test_a_value_that_its_type_refuses_fails_alone(
     assert results[1].field in (field, f"{sql_type}_check")
     assert sqlstate in (None, results[1].sqlstate)
     assert statuses(door.query("typed", keys)) == ["OK", "NOT_FOUND", "OK"]
+
+
+def test_a_param_is_parsed_with_its_interval_fields(one_door):
+    assert one_door.get("months", ("6", Json("[7]"))) == {
+        "one": "6 mons",
+        "many": Json('["7 mons"]'),
+    }
 
 
 def test_of_many_fields_the_bad_one_is_named(one_door, new_id):

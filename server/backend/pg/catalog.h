@@ -57,5 +57,9 @@ int catalog_find_row(const PGresult *result, int first, int count, const char *n
 [[nodiscard]] bool catalog_describe_type(struct catalog *catalog, const char *oid,
                                          const char *modifier, struct sql_type *type);
 
+/* The same for a param, whose type `name` has that `oid`. */
+[[nodiscard]] bool catalog_describe_param(struct catalog *catalog, const char *oid,
+                                          const char *name, struct sql_type *type);
+
 /* Once the key's fields are added: settles `exact_key`, and how its parts can be hashed. */
 void catalog_study_key(struct catalog *catalog);

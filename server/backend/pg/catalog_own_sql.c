@@ -31,7 +31,8 @@ static bool add_param(struct catalog *catalog, const struct param_config *param)
         .quoted = source_keep(source, catalog_text(result, 0, "quoted")),
         .collate = "",
     };
-    if (!catalog_describe_type(catalog, catalog_text(result, 0, "type"), "-1", &column.type)) {
+    if (!catalog_describe_param(catalog, catalog_text(result, 0, "type"), param->type,
+                                &column.type)) {
         return false;
     }
     source->fields[source_add_field(source, param->name, &column)].input = true;

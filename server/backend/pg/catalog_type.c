@@ -221,3 +221,19 @@ bool catalog_describe_type(struct catalog *catalog, const char *oid, const char 
            describe_members(catalog, catalog_text(result, 0, "oid"), type);
 }
 // NOLINTEND(misc-no-recursion)
+
+/* A param's modifier is ignored, but for an interval's, which says what a bare number counts. */
+bool catalog_describe_param(struct catalog *catalog, const char *oid, const char *name,
+                            struct sql_type *type)
+{
+    const unsigned long number = strtoul(oid, NULL, 10);
+    if (number != OID_INTERVAL && number != OID_INTERVAL_ARRAY) {
+        return catalog_describe_type(catalog, oid, "-1", type);
+    }
+    struct arena *arena = &catalog->source->arena;
+    const PGresult *typed =
+        catalog_query(catalog, arena_printf(arena, "SELECT NULL::%s", name).data, NULL, NULL);
+    return typed != NULL &&
+           catalog_describe_type(catalog, oid, arena_printf(arena, "%d", PQfmod(typed, 0)).data,
+                                 type);
+}
