@@ -37,6 +37,12 @@ static void put_settings(struct buffer *out, struct carpool_row settings)
                       description_member(settings, numbers[i]).integer);
     }
     buffer_printf(out, "when_full %.*s\n", TEXT_ARGS(text_in(settings, "when_full")));
+    const struct carpool_text reason = text_in(settings, "stepwise_because");
+    if (reason.size > 0) {
+        buffer_printf(out, "  writes stepwise%s, because of %.*s\n",
+                      description_says(settings, "serial") ? " and one batch at a time" : "",
+                      TEXT_ARGS(reason));
+    }
 }
 
 static void put_cache(struct buffer *out, struct carpool_row settings)

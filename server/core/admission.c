@@ -31,11 +31,33 @@ static bool is_overloaded_by(const struct lane *lane, const struct call *call)
     return lane->call_bytes + call->size_bytes > MOST_CALL_BYTES;
 }
 
+void admission_queue_list(struct call *call)
+{
+    for (; call->queued_count < call->admitted_count; call->queued_count++) {
+        struct item *item = &call->items[call->queued_count];
+        if (item->state == ITEM_BEHIND && (item->holds_key || item->key_count == 0)) {
+            lane_enqueue(call->lane, item);
+        } else if (item->state != ITEM_ANSWERED) {
+            return;
+        }
+    }
+}
+
+void admission_queue_holder(struct lane *lane, struct item *item)
+{
+    if (item->call->keeps_list_order) {
+        item->state = ITEM_BEHIND;
+        admission_queue_list(item->call);
+    } else {
+        lane_enqueue(lane, item);
+    }
+}
+
 void admission_queue_write(struct pipeline *pipeline, struct item *item)
 {
     if (item->key_count == 0 ||
         order_claim(&pipeline->holders, item, pipeline->schema->exact_key)) {
-        lane_enqueue(&pipeline->writes, item);
+        admission_queue_holder(&pipeline->writes, item);
     }
 }
 
@@ -190,6 +212,7 @@ void admission_submit(struct pipeline *pipeline, struct call *call)
     }
     call->bare = pipeline->schema->bare;
     call->many = pipeline->schema->many;
+    call->keeps_list_order = pipeline->schema->is_serial && lane->kind == BATCH_WRITE;
     call->schema_check = pipeline->checks_started;
     call->unanswered_count = call->item_count;
     set_deadline(pipeline, call);

@@ -73,13 +73,13 @@ static void leave_place(struct lane *lane, struct item *item)
     }
     struct item *next_holder = order_release(&pipeline->holders, item);
     if (next_holder != NULL && next_holder->state == ITEM_BEHIND) {
-        lane_enqueue(lane, next_holder);
+        admission_queue_holder(lane, next_holder);
     }
     lane->admitted_items--;
     lane->admitted_bytes -= item->source_size;
 }
 
-static void conclude(struct item *item, enum carpool_status status)
+void item_answer(struct item *item, enum carpool_status status)
 {
     assert(item->state != ITEM_ANSWERED);
     struct call *call = item->call;
@@ -94,20 +94,10 @@ static void conclude(struct item *item, enum carpool_status status)
     item->status = status;
     lane->counters->queued--;
     lane->counters->items[call->origin->door][status]++;
-    call_release(call);
-}
-
-void item_answer(struct item *item, enum carpool_status status)
-{
-    if (status == CARPOOL_OK || status == CARPOOL_STALE) {
-        struct item *outranked = NULL;
-        while ((outranked = order_first_outranked(item)) != NULL) {
-            conclude(outranked, CARPOOL_STALE);
-        }
-    } else {
-        order_clear_outranked(item);
+    if (call->keeps_list_order) {
+        admission_queue_list(call);
     }
-    conclude(item, status);
+    call_release(call);
 }
 
 void item_fail(struct item *item, const struct carpool_outcome *outcome)

@@ -3,7 +3,6 @@
 
 #include "server/core/followers.h"
 #include "server/core/memory.h"
-#include "server/core/order.h"
 #include "server/core/pipeline.h"
 
 enum {
@@ -59,19 +58,7 @@ static uint32_t weed(struct batch *batch)
     return count;
 }
 
-/* The item to send in this one's place: itself, or a later write with a higher version. */
-static struct item *choose_write(struct pipeline *pipeline, struct item *item)
-{
-    struct item *highest =
-        order_choose_highest(&pipeline->holders, item, pipeline->schema, pipeline->core->now_us);
-    if (highest != item) {
-        list_insert_after(&item->link, &highest->link);
-        list_remove(&item->link);
-    }
-    return highest;
-}
-
-static void take_off(const struct batch *batch, struct item *item, uint32_t position)
+void batch_share_seat(struct batch *batch, struct item *item, uint32_t position)
 {
     item->state = ITEM_IN_FLIGHT;
     item->position = position;
@@ -86,7 +73,7 @@ struct entry *batch_seat(struct batch *batch, struct item *item)
     const bool may_miss = batch->kind == BATCH_READ && !batch->lane->pipeline->schema->many;
     struct entry *entry = &batch->entries[batch->count];
     *entry = (struct entry){.item = item, .status = may_miss ? CARPOOL_NOT_FOUND : CARPOOL_OK};
-    take_off(batch, item, batch->count++);
+    batch_share_seat(batch, item, batch->count++);
     return entry;
 }
 
@@ -95,7 +82,7 @@ static void seat_or_share(struct batch *batch, struct item *item)
     const struct item *twin =
         key_index_find(&batch->index, (struct key){item->key_hash, item->cells, item->key_count});
     if (twin != NULL) {
-        take_off(batch, item, twin->position);
+        batch_share_seat(batch, item, twin->position);
     } else {
         key_index_add(&batch->index, item);
         batch_seat(batch, item);
@@ -121,7 +108,6 @@ static void seat_items(struct batch *batch, uint32_t item_count)
 {
     struct pipeline *pipeline = batch->lane->pipeline;
     const bool deduplicate = batch->kind == BATCH_READ && pipeline->settings->deduplicate;
-    const bool chooses = batch->kind == BATCH_WRITE && !batch->aside;
     const uint32_t seats = count_seats(batch, item_count);
     batch->entries = memory_resize(batch->entries, seats * sizeof *batch->entries);
     batch->count = 0;
@@ -133,10 +119,10 @@ static void seat_items(struct batch *batch, uint32_t item_count)
         if (deduplicate) {
             seat_or_share(batch, item_of(link));
         } else {
-            batch_seat(batch, chooses ? choose_write(pipeline, item_of(link)) : item_of(link));
+            batch_seat(batch, item_of(link));
         }
     }
-    if (seats > item_count) {
+    if (batch->kind == BATCH_WRITE) {
         followers_seat(batch, seats, MOST_BATCH_BYTES);
     }
 }
@@ -177,6 +163,7 @@ static void hand_over(struct batch *batch)
     batch->started_us = pipeline->core->now_us;
     batch->sent_us = 0;
     batch->failure = (struct carpool_outcome){0};
+    batch->culprit = NULL;
     pipeline->core->batches_in_flight++;
     pipeline->handler->start(pipeline->handler, batch);
 }
@@ -289,7 +276,7 @@ static bool is_jammed(const struct lane *lane)
 static bool may_borrow_slot(const struct lane *lane)
 {
     const struct handler *handler = lane->pipeline->handler;
-    if (!lane->pipeline->settings->borrows_slots || lane->kind == BATCH_IDENTIFY ||
+    if (!lane->pipeline->settings->borrows_slots || lane->most_in_flight == 1 ||
         handler->leeway == NULL) {
         return false;
     }

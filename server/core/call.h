@@ -61,6 +61,8 @@ struct call {
     uint32_t item_count;
     uint32_t admitted_count;
     uint32_t unanswered_count; /* its items, and anyone in the middle of going through them */
+    uint32_t queued_count; /* with `keeps_list_order`: items from the first that are on their way */
+    bool keeps_list_order; /* a write that waits for its key holds back those after it */
     bool cancelled;
     bool awaits_check; /* an item was refused, perhaps only by an outdated schema */
     bool bare;

@@ -81,6 +81,10 @@ static void put_settings(struct buffer *out, const struct pipeline *pipeline)
     put_integer(out, "max_delay_us", pipeline->partitioning.default_delay_us);
     put_integer(out, "partitions", settings->partitions);
     put_cache(out, pipeline->cache);
+    const bool is_stepwise = schema->stepwise_reason != NULL;
+    put_text(out, "batch_mode", text_of(is_stepwise ? "stepwise" : "merged"));
+    put_text(out, "stepwise_because", text_of(is_stepwise ? schema->stepwise_reason : ""));
+    put_flag(out, "serial", schema->is_serial);
     row_end(out, row);
 }
 

@@ -24,13 +24,20 @@ enum verdict {
 /* One item's place in a batch, and what the handler found for it. */
 struct entry {
     struct item *item;
-    enum carpool_status status; /* starts as OK for a write or with `many`, else NOT_FOUND */
     const char *message;        /* to go with the status, or NULL; borrowed like `failure` */
-    uint64_t key_hash;
-    bool locked;
-    uint16_t wave; /* how many writes to its key come before it in this batch */
+    enum carpool_status status; /* starts as OK for a write or with `many`, else NOT_FOUND */
     uint32_t row_count;
     size_t row_bytes;
+    uint64_t key_hash;
+    uint32_t follows; /* past the first wave: the position of the write before it to its key */
+    uint16_t wave;    /* how many writes to its key come before it in this batch */
+    bool locked;
+
+    /* It outranks other upserts to its key, whose answers depend on the version that was stored
+     * before. Unless there was none, the handler gives that. */
+    bool wants_old_version;
+    bool has_old_version;
+    int64_t old_version;
 };
 
 struct batch {
@@ -48,13 +55,15 @@ struct batch {
     /* For the handler to set. */
     int64_t sent_us;
     struct carpool_outcome failure; /* borrowed until batch_finish returns */
+    const struct entry *culprit;    /* the one whose own statement failed, or NULL */
 
     /* Core's own. */
     struct lane *lane;
     struct list link;
-    struct list items;    /* those of `entries`, and reads that share an entry with another */
-    struct list suspects; /* the other half of a failed batch, waiting to see how this half does */
-    bool is_piece;        /* of a failed batch */
+    struct list items; /* those of `entries`, and equal reads or outranked writes that share one */
+    struct list suspects;   /* more of a failed batch, waiting to see how this part does */
+    bool is_piece;          /* of a failed batch */
+    uint16_t version_field; /* as it was when the batch left */
     int64_t started_us;
     struct key_index index;
     struct buffer rows; /* each row after the u32 position of its entry */
@@ -91,6 +100,9 @@ struct entry *batch_find(const struct batch *batch, const struct cell *cells, ui
  * result to batch_end_row. That is false once the batch holds more than one answer may. */
 size_t batch_begin_row(struct batch *batch, const struct entry *entry);
 [[nodiscard]] bool batch_end_row(struct batch *batch, struct entry *entry, size_t start);
+
+/* Drops every row, for a handler that has rolled back and starts over. */
+void batch_clear_rows(struct batch *batch);
 
 void batch_finish(struct batch *batch, enum verdict verdict);
 

@@ -43,7 +43,6 @@ struct item {
 
     enum item_state state;
     bool holds_key;
-    bool outranked;      /* the write that holds its key has a version at least as high */
     uint32_t generation; /* of the schema that made the cells */
     uint32_t position;   /* of its entry, while in flight */
     uint32_t source_size;

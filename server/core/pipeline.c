@@ -30,6 +30,7 @@ static void lane_init(struct lane *lane, struct pipeline *pipeline, enum batch_k
 static void use_schema(struct pipeline *pipeline, const struct schema *schema)
 {
     pipeline->schema = schema;
+    pipeline->writes.most_in_flight = schema->is_serial ? 1 : pipeline->settings->max_concurrency;
     pipeline->scratch =
         memory_resize(pipeline->scratch, (schema->field_count + 1) * sizeof(struct cell));
 }
@@ -43,10 +44,10 @@ struct pipeline *pipeline_new(struct core *core, const struct pipeline_settings 
     pipeline->name = text_of(settings->name);
     pipeline->counters.name = settings->name;
     pipeline->handler = handler;
-    use_schema(pipeline, schema);
     lane_init(&pipeline->reads, pipeline, BATCH_READ);
     lane_init(&pipeline->writes, pipeline, BATCH_WRITE);
     lane_init(&pipeline->identify, pipeline, BATCH_IDENTIFY);
+    use_schema(pipeline, schema);
     *error = partitioning_init(&pipeline->partitioning, settings, schema);
     if (*error != NULL) {
         pipeline_free(pipeline);

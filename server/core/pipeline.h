@@ -38,7 +38,7 @@ struct lane {
     uint32_t size_limit;        /* `batch_size`, or less while batches keep failing */
     size_t answer_bytes;        /* for each item of the last batch */
     int64_t impatient_until_us; /* a locked row was just met, and more are likely */
-    int64_t no_followers_until_us;
+    int64_t no_waves_until_us;
 };
 
 struct pipeline {
@@ -117,6 +117,12 @@ void admission_continue(struct lane *lane);
 /* Queues a write whose `key_hash` is known, or lines it up behind its key. */
 void admission_queue_write(struct pipeline *pipeline, struct item *item);
 
+/* Queues a write that has its key to itself, unless the order of its list holds it back. */
+void admission_queue_holder(struct lane *lane, struct item *item);
+
+/* With `keeps_list_order`: queues the call's next writes, up to the first that has to wait. */
+void admission_queue_list(struct call *call);
+
 /* Checks an admitted item again if the schema has changed. False: it has been answered. */
 bool admission_refresh(struct pipeline *pipeline, struct item *item);
 
@@ -129,6 +135,9 @@ void batch_free(struct batch *batch);
 
 /* Gives an item of the batch the next entry. */
 struct entry *batch_seat(struct batch *batch, struct item *item);
+
+/* Adds an item that gets its answer from the entry at `position`. */
+void batch_share_seat(struct batch *batch, struct item *item, uint32_t position);
 
 /* verdict.c */
 

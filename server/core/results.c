@@ -26,6 +26,15 @@ bool batch_end_row(struct batch *batch, struct entry *entry, size_t start)
     return batch->rows.size <= CARPOOL_MAX_ANSWER_BYTES;
 }
 
+void batch_clear_rows(struct batch *batch)
+{
+    buffer_clear(&batch->rows);
+    for (uint32_t i = 0; i < batch->count; i++) {
+        batch->entries[i].row_count = 0;
+        batch->entries[i].row_bytes = 0;
+    }
+}
+
 /* A write has happened by now, so it stays OK and goes without its row. */
 static void refuse_rows(struct item *item, enum carpool_status reason)
 {
@@ -92,7 +101,7 @@ void results_share_out(struct batch *batch)
         struct item *item = item_of(link);
         struct entry *entry = &batch->entries[item->position];
         prepare(item, entry);
-        if (item != entry->item) {
+        if (item != entry->item && batch->kind == BATCH_READ) {
             list_append(&entry->item->same_key, &item->same_key);
         }
     }

@@ -18,11 +18,14 @@ struct schema {
     enum schema_kind kind;
     const char *source;         /* the table, or "" */
     const struct field *fields; /* the key's first, in its order */
+    /* Why each write gets a statement to itself, in words; NULL if like writes share one. */
+    const char *stepwise_reason;
     uint16_t field_count;
     uint16_t key_count;
     uint16_t version;  /* a field's number, or NO_FIELD */
     bool exact_key;    /* equal keys have equal cells; if not, only the handler can tell */
     bool repeats_keys; /* a write batch may have several waves */
+    bool is_serial;    /* its writes can see each other: one batch at a time, and lists in order */
     bool readable;
     bool writable;
     bool bare;

@@ -1,8 +1,11 @@
 /* What follows from the end of a batch.
  *
- * A batch that fails by some item's fault is halved, and the first half runs while the second
- * waits as its suspects. If the first half fails too, the suspects go back to the queue, to ride
- * in a full batch. If it succeeds, the fault is among the suspects, which are halved at once.
+ * A batch that fails by some item's fault is split, and the first part runs while the second waits
+ * as its suspects. If the first part fails too, the suspects go back to the queue, to ride in a
+ * full batch. If it succeeds, the fault is among the suspects, which are halved at once.
+ *
+ * If the handler knows the culprit, that alone is the suspect. It is still not answered until it
+ * has failed by itself, since its error came from writes before it that were rolled back.
  */
 #include "server/core/followers.h"
 #include "server/core/observer.h"
@@ -31,6 +34,20 @@ static void return_from_flight(struct core *core, struct list *items)
     }
 }
 
+static void run_as_piece(struct batch *batch)
+{
+    batch->is_piece = true;
+    batch->attempts = 0;
+    run_again(batch);
+}
+
+static void move_last(struct list *from, struct list *to)
+{
+    struct list *last = from->previous;
+    list_remove(last);
+    list_insert_after(to, last);
+}
+
 /* Only while `suspects` is empty. */
 static void halve(struct batch *batch)
 {
@@ -39,14 +56,26 @@ static void halve(struct batch *batch)
         count++;
     }
     for (size_t moved = 0; moved < count / 2; moved++) {
-        struct list *last = batch->items.previous;
-        list_remove(last);
-        list_insert_after(&batch->suspects, last);
+        move_last(&batch->items, &batch->suspects);
     }
-    batch->is_piece = true;
-    batch->attempts = 0;
     batch->lane->counters->splits += count > 1;
-    run_again(batch);
+    run_as_piece(batch);
+}
+
+/* Likewise. What came after the culprit goes back to the queue. */
+static void single_out(struct batch *batch, const struct item *culprit)
+{
+    struct list later;
+    list_init(&later);
+    while (batch->items.previous != &culprit->link) {
+        move_last(&batch->items, &later);
+    }
+    queue_put_back(&batch->lane->queue, &later);
+    if (batch->items.next != &culprit->link) {
+        move_last(&batch->items, &batch->suspects);
+    }
+    batch->lane->counters->splits++;
+    run_as_piece(batch);
 }
 
 void batch_retire(struct batch *batch)
@@ -84,7 +113,11 @@ static void split(struct batch *batch)
 {
     adapt_size(batch, false);
     clear_suspects(batch);
-    halve(batch);
+    if (batch->culprit != NULL) {
+        single_out(batch, batch->culprit->item);
+    } else {
+        halve(batch);
+    }
 }
 
 static void fail_all(struct batch *batch, const struct carpool_outcome *outcome)
@@ -152,6 +185,9 @@ static void on_done(struct batch *batch)
         note_pace(batch);
         put_back_excess(batch);
         results_share_out(batch);
+        if (batch->kind == BATCH_WRITE) {
+            followers_judge_versions(batch);
+        }
         LIST_EACH (link, &batch->items) {
             item_answer(item_of(link), item_of(link)->status);
         }
@@ -185,7 +221,8 @@ static bool set_locked_aside(struct batch *batch)
     bool found = false;
     LIST_EACH (link, &batch->items) {
         struct item *item = item_of(link);
-        if (batch->count == 1 || batch->entries[item->position].locked) {
+        const struct entry *entry = &batch->entries[item->position];
+        if (batch->count == 1 || entry->locked || entry == batch->culprit) {
             list_remove(link);
             list_append(&lane->aside, link);
             item->state = ITEM_ASIDE;
@@ -299,8 +336,11 @@ void batch_finish(struct batch *batch, enum verdict verdict)
         return;
     }
     land(batch, verdict);
-    const bool had_followers =
-        verdict != VERDICT_DONE && verdict != VERDICT_UNKNOWN && followers_send_back(batch);
+    const bool had_followers = batch->kind == BATCH_WRITE && verdict != VERDICT_DONE &&
+                               verdict != VERDICT_UNKNOWN && followers_send_back(batch);
+    if (had_followers) {
+        batch->culprit = NULL; /* it may have been one of them */
+    }
     if (had_followers && verdict == VERDICT_FAULT) {
         run_again(batch);
     } else {

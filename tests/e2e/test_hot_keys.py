@@ -18,6 +18,8 @@ CREATE TABLE plain (LIKE rows INCLUDING ALL, FOREIGN KEY (parent) REFERENCES par
 CREATE TABLE gains_trigger (LIKE rows INCLUDING ALL);
 CREATE TABLE gains_rule (LIKE rows INCLUDING ALL);
 CREATE TABLE altered (LIKE rows INCLUDING ALL);
+CREATE TABLE free (id bigint PRIMARY KEY, version bigint, n numeric(3));
+CREATE TABLE checked (LIKE free INCLUDING ALL, CHECK (n >= 0));
 CREATE TABLE history (place serial, id bigint, n int, tx bigint DEFAULT txid_current());
 CREATE FUNCTION remember() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
     INSERT INTO history (id, n) VALUES (NEW.id, NEW.n);
@@ -36,6 +38,8 @@ pipelines:
   plain_apart: {table: plain, touch: at, repeat_keys: false}
   gains_trigger: {table: gains_trigger, touch: at}
   gains_rule: {table: gains_rule, touch: at}
+  free: {table: free, version: version}
+  checked: {table: checked, version: version}
   altered: {table: altered}
   command:
     params: {id: bigint}
@@ -165,9 +169,13 @@ CASES = {
 }
 
 
+@pytest.mark.parametrize("mode", ["stepwise", "merged"])
 @pytest.mark.parametrize("case", CASES)
-def test_each_write_is_answered_as_if_alone(door, db, new_id, case):
+def test_each_write_is_answered_as_if_alone(start_server, connect, db, new_id, case, mode):
     pipeline, writes, expected, stored = CASES[case]
+    door = connect(
+        start_server(CONFIG.replace("{table: rows,", f"{{batch_mode: {mode}, table: rows,"))
+    )
     key = new_id()
     sent = []
     for fields in map(dict, writes):
@@ -175,6 +183,47 @@ def test_each_write_is_answered_as_if_alone(door, db, new_id, case):
         sent.append(Write({"id": key, **fields}, op))
     assert statuses(door.update(pipeline, sent)) == expected.split()
     assert [n for values in history(db, key) for n in values] == stored
+
+
+@pytest.mark.parametrize("pipeline", ["free", "checked"])
+@pytest.mark.parametrize(
+    ("stored", "expected"),
+    [
+        (None, "OK OK STALE OK STALE"),
+        (2, "STALE OK STALE OK STALE"),
+        (4, "STALE STALE STALE OK STALE"),
+        (5, "STALE STALE STALE STALE STALE"),
+    ],
+)
+def test_versions_of_one_key_are_judged_in_their_order(
+    door, db, new_id, pipeline, stored, expected
+):
+    key = new_id()
+    if stored is not None:
+        db.sql(f"INSERT INTO {pipeline} VALUES (%s, %s, 3)", key, stored)
+    writes = [Write({"id": key, "version": v, "n": n}) for n, v in enumerate([2, 4, 3, 5, 5])]
+    assert statuses(door.update(pipeline, writes)) == expected.split()
+    assert door.get(pipeline, key) == {"id": key, "version": 5, "n": 3}
+
+
+@pytest.mark.parametrize(("pipeline", "bad"), [("free", 1000), ("checked", -1)])
+def test_a_higher_version_does_not_excuse_a_bad_write(door, new_id, pipeline, bad):
+    key = new_id()
+    writes = [Write({"id": key, "version": v, "n": n}) for v, n in enumerate([1, bad, 3])]
+    assert statuses(door.update(pipeline, writes)) == ["OK", "INVALID", "OK"]
+
+
+@pytest.mark.parametrize(("pipeline", "updates"), [("free", 1), ("checked", 50)])
+def test_only_the_highest_version_is_sent_if_the_others_cannot_fail(
+    door, db, new_id, pipeline, updates
+):
+    key = new_id()
+    db.sql(f"INSERT INTO {pipeline} VALUES (%s, 0)", key)
+    place = f"SELECT (ctid::text::point)[1] FROM {pipeline} WHERE id = %s"
+    before = db.value(place, key)
+    writes = [Write({"id": key, "version": v, "n": 1}) for v in range(1, 51)]
+    assert statuses(door.update(pipeline, writes)) == ["OK"] * 50
+    assert db.value(place, key) - before == updates
 
 
 def additions(key, parents):

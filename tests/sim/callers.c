@@ -55,8 +55,9 @@ static int64_t draw_version(struct sim *sim)
     return sim->version + sim_draw(sim, VERSION_SPREAD);
 }
 
-static struct write draw_write(struct sim *sim)
+static struct write draw_write(const struct table *table)
 {
+    struct sim *sim = table->sim;
     struct write write = {.op = CARPOOL_UPSERT};
     if (!sim_chance(sim, sim->upsert_percent)) {
         write.op = sim_draw(sim, CARPOOL_OP_COUNT);
@@ -65,7 +66,8 @@ static struct write draw_write(struct sim *sim)
             write.op != CARPOOL_INSERT && sim_chance(sim, 30) ? draw_version(sim) : ABSENT;
     }
     if (write.op != CARPOOL_DELETE) {
-        const bool poisoned = sim_chance(sim, sim->trouble_percent);
+        const bool poisoned =
+            !table->fields[COLUMN_LEFT].is_unconstrained && sim_chance(sim, sim->trouble_percent);
         write.values[COLUMN_VERSION] = draw_version(sim);
         write.values[COLUMN_LEFT] = poisoned ? POISON : (int64_t)sim_draw(sim, INT32_MAX);
         write.values[COLUMN_RIGHT] = sim_chance(sim, 15) ? sim_draw(sim, INT32_MAX) : ABSENT;
@@ -81,7 +83,7 @@ static void draw_errand(struct order *order, struct errand *errand)
     struct key_state *key = &order->table->keys[errand->key];
     errand->first_state = key_state_count(key) - 1;
     if (order->kind == CARPOOL_UPDATE) {
-        errand->write = draw_write(sim);
+        errand->write = draw_write(order->table);
         buffer_append(&key->writes, &errand, sizeof errand);
     }
     errand->poisoned = errand->key == KEYS || errand->write.values[COLUMN_LEFT] == POISON;
@@ -198,8 +200,6 @@ static bool is_deserved(const struct order *order, const struct errand *errand)
         return !errand->committed && (errand->poisoned || errand->malformed);
     case CARPOOL_UNKNOWN:
         return errand->in_doubt;
-    case CARPOOL_STALE:
-        return !is_read && !errand->malformed && !errand->in_doubt;
     default:
         return !errand->poisoned && !errand->malformed && !errand->in_doubt &&
                (is_read ? is_fresh(key, errand) : errand->committed);

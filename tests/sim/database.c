@@ -59,13 +59,15 @@ static void commit(struct table *table, struct batch *batch, struct entry *entry
     struct key_state *key = key_of(table, entry->item);
     const struct write write = write_of(entry->item);
     struct row row = present_row(key);
+    if (entry->wants_old_version && row.exists) {
+        entry->has_old_version = true;
+        entry->old_version = row.values[COLUMN_VERSION];
+    }
     entry->status = model_apply(&row, &write);
     buffer_append(&key->states, &row, sizeof row);
     if (write.return_row && entry->status == CARPOOL_OK) {
         put_row(table->sim, batch, entry, row);
     }
-    REQUIRE(table->sim, !errand_of(entry->item)->committed);
-    errand_of(entry->item)->committed = true;
 }
 
 /* A read looks as soon as it is sent and answers later, so that it is as old as it can be. */
@@ -80,12 +82,15 @@ static void look(struct table *table, struct batch *batch, struct entry *entry)
     put_row(table->sim, batch, entry, row);
 }
 
-static bool holds_poison(const struct batch *batch)
+/* PostgreSQL says which item failed only if that had a statement to itself. */
+static bool holds_poison(struct sim *sim, struct batch *batch)
 {
     for (uint32_t i = 0; i < batch->count; i++) {
         const struct item *item = batch->entries[i].item;
         if (tenant_of(item) == POISON ||
             (batch->kind == BATCH_WRITE && write_of(item).values[COLUMN_LEFT] == POISON)) {
+            const bool is_known = batch->kind == BATCH_WRITE && sim_chance(sim, 50);
+            batch->culprit = is_known ? &batch->entries[i] : NULL;
             return true;
         }
     }
@@ -99,6 +104,7 @@ static bool meets_lock(struct table *table, struct batch *batch)
     for (uint32_t i = 0; i < batch->count && batch->kind == BATCH_WRITE; i++) {
         if (key_of(table, batch->entries[i].item)->locked) {
             batch->entries[i].locked = sim_chance(table->sim, 50);
+            errand_of(batch->entries[i].item)->met_lock = true;
             met = true;
         }
     }
@@ -118,7 +124,7 @@ static enum verdict choose_verdict(struct table *table, struct batch *batch)
     if (meets_lock(table, batch)) {
         return VERDICT_LOCKED;
     }
-    if (holds_poison(batch)) {
+    if (holds_poison(sim, batch)) {
         batch->failure.status = CARPOOL_INVALID;
         return VERDICT_FAULT;
     }
@@ -127,11 +133,11 @@ static enum verdict choose_verdict(struct table *table, struct batch *batch)
 }
 
 static void note_verdict(struct table *table, const struct batch *batch, const struct item *item,
-                         enum verdict verdict)
+                         enum verdict verdict, bool takes_effect)
 {
     /* Only an item that keeps failing alone may be given up on. */
     const bool turned_away =
-        batch->entries[item->position].wave == 0 &&
+        (batch->kind != BATCH_WRITE || item->holds_key) &&
         (verdict == VERDICT_REFUSED || (verdict == VERDICT_RETRYABLE && batch->count == 1));
     if (batch->kind == BATCH_READ && turned_away) {
         key_of(table, item)->read_turned_away_step = table->sim->step;
@@ -139,6 +145,8 @@ static void note_verdict(struct table *table, const struct batch *batch, const s
     if (batch->kind == BATCH_WRITE) {
         key_of(table, item)->writer = NULL;
         key_of(table, item)->next_wave = 0;
+        REQUIRE(table->sim, !errand_of(item)->committed);
+        errand_of(item)->committed = takes_effect;
     }
     errand_of(item)->turned_away = turned_away;
     errand_of(item)->in_doubt = verdict == VERDICT_UNKNOWN;
@@ -148,9 +156,11 @@ static void finish(struct table *table, struct batch *batch, enum verdict verdic
 {
     const bool takes_effect =
         verdict == VERDICT_DONE || (verdict == VERDICT_UNKNOWN && sim_chance(table->sim, 50));
+    LIST_EACH (link, &batch->items) {
+        note_verdict(table, batch, item_of(link), verdict, takes_effect);
+    }
     for (uint32_t i = 0; i < batch->count; i++) {
         struct entry *entry = &batch->entries[i];
-        note_verdict(table, batch, entry->item, verdict);
         if (takes_effect && batch->kind == BATCH_WRITE) {
             commit(table, batch, entry);
         } else if (takes_effect && batch->kind == BATCH_IDENTIFY) {
@@ -193,6 +203,7 @@ static void check_bounds(const struct table *table, const struct batch *batch)
     REQUIRE(sim, batch->count <= (batch->aside ? 1 : table->settings.batch_size));
     REQUIRE(sim, alike <= table->settings.max_concurrency ||
                      (table->settings.borrows_slots && sim->leeway.has_spare_room));
+    REQUIRE(sim, alike == 1 || batch->kind != BATCH_WRITE || !table->schema.is_serial);
     REQUIRE(sim, items <= table->settings.capacity);
 }
 
@@ -200,6 +211,19 @@ static bool may_ride_together(const struct pipeline_settings *settings, int64_t 
 {
     const bool hashed = settings->partitions > 0 && a != NAMED_TENANT && b != NAMED_TENANT;
     return a == b || hashed || settings->partition_by.count == 0;
+}
+
+/* A write passes an earlier one of its list only if that has met a lock, or is in another
+ * partition. */
+static void check_list_order(const struct table *table, const struct item *item)
+{
+    for (const struct item *earlier = item->call->items; earlier < item; earlier++) {
+        const bool is_before =
+            earlier->state == ITEM_IN_FLIGHT && earlier->position < item->position;
+        REQUIRE(table->sim, is_before || earlier->state == ITEM_ANSWERED ||
+                                errand_of(earlier)->met_lock || errand_of(item)->met_lock ||
+                                table->settings.partition_by.count > 0);
+    }
 }
 
 static void board(struct table *table, struct batch *batch, struct entry *entry)
@@ -211,7 +235,6 @@ static void board(struct table *table, struct batch *batch, struct entry *entry)
     REQUIRE(sim,
             batch->kind == BATCH_IDENTIFY || may_ride_together(&table->settings, tenant_of(item),
                                                                tenant_of(batch->entries[0].item)));
-    errand_of(item)->sent = true;
     if (batch->kind == BATCH_WRITE) {
         struct key_state *key = key_of(table, item);
         REQUIRE(sim, key->writer == NULL || key->writer == batch);
@@ -219,6 +242,9 @@ static void board(struct table *table, struct batch *batch, struct entry *entry)
         REQUIRE(sim, entry->wave == 0 || table->schema.repeats_keys);
         REQUIRE(sim, entry == batch->entries || entry->wave >= entry[-1].wave);
         key->writer = batch;
+        if (table->schema.is_serial) {
+            check_list_order(table, item);
+        }
     } else if (batch->kind == BATCH_READ) {
         look(table, batch, entry);
     }
@@ -229,6 +255,9 @@ static void start(struct handler *handler, struct batch *batch)
     struct table *table = table_of(handler);
     struct sim *sim = table->sim;
     check_bounds(table, batch);
+    LIST_EACH (link, &batch->items) {
+        errand_of(item_of(link))->sent = true;
+    }
     for (uint32_t i = 0; i < batch->count; i++) {
         board(table, batch, &batch->entries[i]);
     }
@@ -260,7 +289,6 @@ void database_init(struct table *table)
         .has_room = has_room,
         .start = start,
         .leeway = leeway,
-
     };
     for (size_t i = 0; i < COUNT_OF(table->keys); i++) {
         buffer_append(&table->keys[i].states, &(struct row){0}, sizeof(struct row));

@@ -42,50 +42,10 @@ enum carpool_status model_apply(struct row *row, const struct write *write)
     return CARPOOL_OK;
 }
 
-static bool is_plain_upsert(const struct write *write)
+/* Moves `row` past a write. */
+static void replay(const struct sim *sim, struct row *row, const struct errand *errand)
 {
-    return write->op == CARPOOL_UPSERT && write->expected == ABSENT && !write->return_row;
-}
-
-static bool are_rivals(const struct write *a, const struct write *b)
-{
-    for (enum column column = COLUMN_VERSION; column < COLUMN_COUNT; column++) {
-        if ((a->values[column] == ABSENT) != (b->values[column] == ABSENT)) {
-            return false;
-        }
-    }
-    return is_plain_upsert(a) && is_plain_upsert(b);
-}
-
-/* The one exception to order: a plain upsert is STALE if a higher one with the same fields
- * committed after it, with nothing else between them. */
-static bool is_outranked(struct errand *const *writes, size_t count)
-{
-    const struct write *loser = &writes[0]->write;
-    for (size_t i = 1; i < count; i++) {
-        const struct write *later = &writes[i]->write;
-        if (!writes[i]->committed) {
-            continue;
-        }
-        if (!are_rivals(loser, later)) {
-            return false;
-        }
-        if (later->values[COLUMN_VERSION] > loser->values[COLUMN_VERSION]) {
-            return true;
-        }
-    }
-    return false;
-}
-
-/* Moves `row` past the first of `writes`. */
-static void replay(const struct sim *sim, struct row *row, struct errand *const *writes,
-                   size_t count)
-{
-    const struct errand *errand = writes[0];
-    if (errand->status == CARPOOL_STALE) {
-        REQUIRE(sim, errand->committed || is_plain_upsert(&errand->write));
-        REQUIRE(sim, judge(row, &errand->write) == CARPOOL_STALE || is_outranked(writes, count));
-    } else if (errand->committed) {
+    if (errand->committed) {
         const enum carpool_status status = model_apply(row, &errand->write);
         REQUIRE(sim, errand->status == status || errand->status == CARPOOL_UNKNOWN);
         const bool has_row = errand->status == CARPOOL_OK && errand->write.return_row;
@@ -96,10 +56,9 @@ static void replay(const struct sim *sim, struct row *row, struct errand *const 
 void model_check_key(const struct sim *sim, const struct key_state *key)
 {
     struct errand *const *writes = (struct errand *const *)key->writes.data;
-    const size_t count = key->writes.size / sizeof *writes;
     struct row row = {0};
-    for (size_t i = 0; i < count; i++) {
-        replay(sim, &row, writes + i, count - i);
+    for (size_t i = 0; i < key->writes.size / sizeof *writes; i++) {
+        replay(sim, &row, writes[i]);
     }
     REQUIRE(sim, row_equal(row, key_state_at(key, key_state_count(key) - 1)));
 }

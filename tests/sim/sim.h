@@ -60,6 +60,7 @@ struct errand {
     size_t first_state; /* a read's: the oldest of its key's states that it may see */
 
     bool sent;
+    bool met_lock;
     bool committed;
     bool in_doubt;
     bool turned_away;
@@ -81,6 +82,7 @@ struct table {
     struct sim *sim;
     struct handler handler;
     struct pipeline_settings settings;
+    struct field fields[COLUMN_COUNT];
     struct schema schema;
     struct cache_settings cache_settings;
     struct key_state keys[KEYS + 1]; /* the last is the poisoned key */

@@ -64,15 +64,22 @@ static void add_table(struct sim *sim, struct table *table, char *name)
     table->sim = sim;
     table->settings.name = name;
     draw_settings(sim, &table->settings);
+    const bool is_serial = sim_chance(sim, 30);
+    const bool is_unconstrained = !is_serial && sim_chance(sim, 50);
+    for (enum column column = 0; column < COLUMN_COUNT; column++) {
+        table->fields[column] = sim_fields[column];
+        table->fields[column].is_unconstrained = is_unconstrained;
+    }
     table->schema = (struct schema){
         .kind = SCHEMA_TABLE,
         .source = name,
-        .fields = sim_fields,
+        .fields = table->fields,
         .field_count = COLUMN_COUNT,
         .key_count = COLUMN_VERSION,
         .version = COLUMN_VERSION,
         .exact_key = sim_chance(sim, 70),
         .repeats_keys = sim_chance(sim, 80),
+        .is_serial = is_serial,
         .readable = true,
         .writable = true,
     };
@@ -116,28 +123,10 @@ static bool was_ever_sent(const struct order *order)
     return order->kind == CARPOOL_QUERY; /* it may have shared another's entry, unseen */
 }
 
-static bool share_a_key(const struct order *a, const struct order *b)
-{
-    for (uint32_t i = 0; i < a->count; i++) {
-        for (uint32_t j = 0; j < b->count; j++) {
-            if (a->errands[i].key == b->errands[j].key) {
-                return a->table == b->table && a->kind == b->kind;
-            }
-        }
-    }
-    return false;
-}
-
-/* By its own delay, or by that of a later write which outranked it. */
+/* Its writes may have had to wait for others, but a delay counts from a call's arrival. */
 static bool may_be_delayed(const struct sim *sim, const struct order *order)
 {
-    LIST_EACH (link, &sim->open_orders) {
-        const struct order *other = order_of(link);
-        if (sim->now_us < other->sent_us + LONGEST_DELAY_US && share_a_key(order, other)) {
-            return true;
-        }
-    }
-    return false;
+    return sim->now_us < order->sent_us + LONGEST_DELAY_US;
 }
 
 /* Only a delay may keep a call waiting while the database has nothing to do. */

@@ -267,6 +267,9 @@ static const char *const PIPELINE_NAMES[] = {
     "cache_entries",
     "cache_bytes",
     "feed_lag_us",
+    "batch_mode",
+    "stepwise_because",
+    "serial",
 };
 static const char *const FIELD_NAMES[] = {
     "name",   "type",     "sql_type",    "key", "version", "partition", "input",
@@ -293,7 +296,7 @@ START_TEST(a_description_survives)
 {
     answer_put_header(&record, 7, &(struct carpool_answer){.many = true, .result_count = 1});
     const size_t start = answer_begin_result(&record, &FINE);
-    put_properties(PIPELINE_NAMES, "tttbbbbiiiiiitbttbiiiiiii");
+    put_properties(PIPELINE_NAMES, "tttbbbbiiiiiitbttbiiiiiiittb");
     put_properties(FIELD_NAMES, "tttbbbbbbbdnt");
     put_properties(FIELD_NAMES, "tttbbbbbbbndt");
     answer_end_result(&record, start);

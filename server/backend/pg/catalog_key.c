@@ -3,10 +3,13 @@
 
 #include "server/backend/pg/catalog_table.h"
 
-/* A row for each part of each unique index that covers every row by plain columns. */
+/* A row for each part of each unique index that covers every row by plain columns. Equality is a
+ * B-tree's third strategy. The GiST index of a key WITHOUT OVERLAPS numbers its operators as it
+ * likes, and ON CONFLICT cannot update through it. */
 static const char index_query[] =
     "SELECT i.indnkeyatts AS part_count, i.indisprimary AS is_primary,"
-    "  i.indimmediate AS is_immediate, a.attname AS name,"
+    "  i.indimmediate AND NOT i.indisexclusion AS can_arbitrate, a.attname AS name,"
+    "  array_agg(a.attname) OVER (PARTITION BY i.indexrelid) AS columns,"
     "  format('OPERATOR(%s.%s)', o.oprnamespace::regnamespace, o.oprname) AS equals,"
     "  CASE WHEN c.oid IS NOT NULL"
     "    THEN format(' COLLATE %s.%I', c.collnamespace::regnamespace, c.collname) END AS collate,"
@@ -14,9 +17,10 @@ static const char index_query[] =
     "FROM pg_index i CROSS JOIN generate_series(0, i.indnkeyatts - 1) AS part"
     "  JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = i.indkey[part]"
     "  JOIN pg_opclass k ON k.oid = i.indclass[part]"
-    "  JOIN pg_amop m ON m.amopfamily = k.opcfamily AND m.amopstrategy = 3"
+    "  JOIN pg_amop m ON m.amopfamily = k.opcfamily"
     "    AND m.amoplefttype = k.opcintype AND m.amoprighttype = k.opcintype"
     "  JOIN pg_operator o ON o.oid = m.amopopr"
+    "    AND CASE WHEN i.indisexclusion THEN o.oprname = '=' ELSE m.amopstrategy = 3 END"
     "  LEFT JOIN pg_collation c ON c.oid = i.indcollation[part] "
     "WHERE i.indrelid = $1 AND i.indisunique AND i.indisvalid"
     "  AND i.indpred IS NULL AND i.indexprs IS NULL "
@@ -61,8 +65,7 @@ static bool choose_index(struct table *table)
         table->key_count = (int)strtol(catalog_text(table->indexes, row, "part_count"), NULL, 10);
         if (row + table->key_count <= PQntuples(table->indexes) &&
             index_is_key(table, row, table->key_count)) {
-            table->source->can_arbitrate =
-                catalog_flag(table->indexes, row, "is_immediate") && !table->source->has_rules;
+            table->source->can_arbitrate = catalog_flag(table->indexes, row, "can_arbitrate");
             return true;
         }
     }

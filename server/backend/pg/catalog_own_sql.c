@@ -227,6 +227,17 @@ static bool check_plan(struct catalog *catalog, int param_count)
     return plan != NULL;
 }
 
+/* Planning the command has locked the tables that it writes. */
+static bool find_reach(struct catalog *catalog)
+{
+    static const char written_query[] =
+        "SELECT ARRAY(SELECT relation FROM pg_locks JOIN pg_class c ON c.oid = relation"
+        "  WHERE pid = pg_backend_pid() AND mode = 'RowExclusiveLock' AND relkind NOT IN ('i', "
+        "'I'))";
+    const PGresult *written = catalog_query(catalog, written_query, NULL, NULL);
+    return written != NULL && reach_load(catalog, PQgetvalue(written, 0, 0), "{}");
+}
+
 bool catalog_load_own_sql(struct catalog *catalog)
 {
     const struct pipeline_config *config = catalog->config;
@@ -234,7 +245,6 @@ bool catalog_load_own_sql(struct catalog *catalog)
     const bool is_query = config->query.text != NULL;
     const struct setting *own = is_query ? &config->query : &config->command;
     source->schema.kind = is_query ? SCHEMA_QUERY : SCHEMA_COMMAND;
-    source->schema.repeats_keys = config->repeat_keys;
     source->schema.readable = is_query;
     source->schema.writable = !is_query;
     source->schema.many = config->many;
@@ -262,5 +272,5 @@ bool catalog_load_own_sql(struct catalog *catalog)
             return false;
         }
     }
-    return check_plan(catalog, param_count);
+    return check_plan(catalog, param_count) && (is_query || find_reach(catalog));
 }

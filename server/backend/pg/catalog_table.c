@@ -5,21 +5,12 @@
 #include "server/backend/pg/sql.h"
 
 static const char relation_query[] =
-    "SELECT c.oid, format('%I.%I', n.nspname, c.relname) AS name, c.relhasrules AS has_rules,"
+    "SELECT c.oid, format('%I.%I', n.nspname, c.relname) AS name,"
     "  c.relkind IN ('r', 'p', 'm') AS is_table, c.relkind = 'm' AS is_view,"
     "  row_security_active(c.oid) AS row_security, quote_ident(current_user) AS role,"
     "  has_any_column_privilege(c.oid, 'UPDATE') AS may_lock "
     "FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace "
     "WHERE c.oid = COALESCE(to_regclass($1), to_regclass(quote_ident($1)))";
-
-/* Its own triggers and its partitions'. Those that may skip a write are FOR EACH ROW (1) BEFORE (2)
- * DELETE (8) or UPDATE (16). */
-static const char trigger_query[] =
-    "WITH RECURSIVE family(id) AS ("
-    "  SELECT $1::oid UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = id) "
-    "SELECT count(*) > 0 AS has_any,"
-    "  count(*) FILTER (WHERE tgtype & 3 = 3 AND tgtype & 24 <> 0) > 0 AS may_skip "
-    "FROM family JOIN pg_trigger ON tgrelid = id WHERE NOT tgisinternal";
 
 static const char column_query[] =
     "SELECT attname AS name, quote_ident(attname) AS quoted, atttypid AS type,"
@@ -38,6 +29,21 @@ static const char column_query[] =
     "  has_column_privilege(attrelid, attnum, 'UPDATE') AS may_update "
     "FROM pg_attribute JOIN pg_type t ON t.oid = atttypid "
     "WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
+
+/* The columns that no constraint, generated column or index can find fault with, in any of the
+ * tables in $1. An ordinary index refuses only a long value. */
+static const char unconstrained_query[] =
+    "SELECT attname AS name, bool_or(i.indrelid IS NOT NULL) AS is_indexed "
+    "FROM pg_attribute a JOIN pg_class c ON c.oid = attrelid"
+    "  LEFT JOIN pg_index i ON i.indrelid = attrelid AND attnum = ANY (indkey) "
+    "WHERE attrelid = ANY ($1::oid[]) AND attnum > 0 GROUP BY attname "
+    "HAVING NOT bool_or(indisunique IS TRUE"
+    "  OR EXISTS (SELECT FROM pg_constraint WHERE conrelid = attrelid AND contype <> 'n'"
+    "             AND conkey && ARRAY[attnum, 0::int2])"
+    "  OR EXISTS (SELECT FROM pg_index WHERE indrelid = attrelid"
+    "             AND (indexprs IS NOT NULL OR indpred IS NOT NULL AND indisunique))"
+    "  OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = a.attrelid AND attgenerated <> '')"
+    "  OR c.relispartition AND NOT pg_partition_root(c.oid) = ANY ($1::oid[]))";
 
 static int find_column(struct table *table, const char *name, int line)
 {
@@ -83,23 +89,13 @@ static bool query_catalog(struct table *table)
     }
     struct source *source = table->source;
     source->table = source_keep(source, catalog_text(table->relation, 0, "name"));
-    /* First, so that a change made while we read shows as a change afterwards. */
-    const PGresult *fingerprint = catalog_query(catalog, SQL_FINGERPRINT, source->table, NULL);
-    const char *oid = catalog_text(table->relation, 0, "oid");
-    const PGresult *triggers = catalog_query(catalog, trigger_query, oid, NULL);
-    table->columns = catalog_query(catalog, column_query, oid, NULL);
-    if (fingerprint == NULL || triggers == NULL || table->columns == NULL) {
+    table->columns =
+        catalog_query(catalog, column_query, catalog_text(table->relation, 0, "oid"), NULL);
+    if (table->columns == NULL) {
         return false;
     }
-    source->fingerprint = source_keep(source, PQgetvalue(fingerprint, 0, 0));
     source->row_security = catalog_flag(table->relation, 0, "row_security");
     source->may_lock = catalog_flag(table->relation, 0, "may_lock");
-    source->may_skip = catalog_flag(triggers, 0, "may_skip");
-    source->has_rules = catalog_flag(table->relation, 0, "has_rules");
-    /* SQL that keeps a row's history may count on one write to it in each transaction. */
-    const bool is_watched = source->has_rules || catalog_flag(triggers, 0, "has_any");
-    source->schema.repeats_keys =
-        table->config->has_repeat_keys ? table->config->repeat_keys : !is_watched;
     source->schema.source = source->table;
     source->schema.readable = true;
     source->schema.writable =
@@ -287,6 +283,37 @@ static bool may_read(struct table *table)
     return true;
 }
 
+static bool find_reach(struct table *table)
+{
+    struct source *source = table->source;
+    const char *oid = catalog_text(table->relation, 0, "oid");
+    const char *key = catalog_text(table->indexes, table->key_row, "columns");
+    if (!reach_load(table->catalog, arena_printf(&source->arena, "{%s}", oid).data, key)) {
+        return false;
+    }
+    source->can_arbitrate &= !source->reach.has_rules;
+    return true;
+}
+
+static bool mark_unconstrained(struct table *table)
+{
+    struct source *source = table->source;
+    if (source->schema.version == NO_FIELD || source->row_security ||
+        source->reach.reason != NULL || source->schema.stepwise_reason != NULL) {
+        return true;
+    }
+    const PGresult *columns =
+        catalog_query(table->catalog, unconstrained_query, source->reach.written, NULL);
+    for (uint16_t i = 0; columns != NULL && i < source->schema.field_count; i++) {
+        const struct column *column = &source->columns[i];
+        const int row = catalog_find_row(columns, 0, PQntuples(columns), column->name);
+        source->fields[i].is_unconstrained =
+            row >= 0 && (!catalog_flag(columns, row, "is_indexed") ||
+                         (column->type.is_bounded && !column->type.is_string));
+    }
+    return columns != NULL;
+}
+
 static bool make_read(struct table *table)
 {
     struct source *source = table->source;
@@ -315,5 +342,6 @@ bool catalog_load_table(struct catalog *catalog)
     return table_add_key(&table) && add_other_fields(&table) && set_version(&table) &&
            add_outputs(&table) && may_read(&table) &&
            set_stamp(&table, &config->touch, true, &source->touch) &&
-           set_stamp(&table, &config->created, false, &source->created) && make_read(&table);
+           set_stamp(&table, &config->created, false, &source->created) && find_reach(&table) &&
+           mark_unconstrained(&table) && make_read(&table);
 }

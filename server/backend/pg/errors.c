@@ -28,15 +28,17 @@ static const struct {
     {"XX", {VERDICT_FAULT, CARPOOL_INTERNAL, false, false}}, /* PostgreSQL's own fault */
 };
 
+/* A bad value, a broken constraint, or whatever a trigger chose to raise. */
+static const struct meaning bad_write = {VERDICT_FAULT, CARPOOL_INVALID, false, false};
+
 struct carpool_text error_field(const PGresult *error, int code)
 {
     const char *field = PQresultErrorField(error, code);
     return text_of(field != NULL ? field : "");
 }
 
-struct meaning error_meaning(const PGresult *error)
+static struct meaning meaning_of_sqlstate(struct carpool_text sqlstate)
 {
-    const struct carpool_text sqlstate = error_field(error, PG_DIAG_SQLSTATE);
     if (sqlstate.size == 0) {
         return (struct meaning){VERDICT_RETRYABLE, CARPOOL_UNAVAILABLE, false, true};
     }
@@ -45,8 +47,26 @@ struct meaning error_meaning(const PGresult *error)
             return meanings[i].meaning;
         }
     }
-    /* A bad value, a broken constraint, or whatever a trigger chose to raise. */
-    return (struct meaning){VERDICT_FAULT, CARPOOL_INVALID, false, false};
+    return bad_write;
+}
+
+/* A function can raise any SQLSTATE, and its text is for the write that set it off. So an error
+ * from inside a function never counts against the whole batch, nor against a connection that lives
+ * on. */
+struct meaning error_meaning(const PGresult *error)
+{
+    struct meaning meaning = meaning_of_sqlstate(error_field(error, PG_DIAG_SQLSTATE));
+    const bool is_from_function =
+        error_field(error, PG_DIAG_CONTEXT).size > 0 &&
+        text_is(error_field(error, PG_DIAG_SEVERITY_NONLOCALIZED), "ERROR");
+    if (!is_from_function || (meaning.verdict != VERDICT_REFUSED && !meaning.doubts_connection)) {
+        return meaning;
+    }
+    if (text_is(error_field(error, PG_DIAG_SOURCE_FUNCTION), "exec_stmt_raise")) {
+        return bad_write;
+    }
+    meaning.verdict = VERDICT_FAULT;
+    return meaning;
 }
 
 struct carpool_outcome error_outcome(const PGresult *error, enum carpool_status status)

@@ -68,6 +68,7 @@ static void announce(const struct route *route)
     } else {
         log_info("pipeline %s serves a %s", name, schema->readable ? "query" : "command");
     }
+    reach_log(schema, name);
 }
 
 static struct route *new_route(struct postgres *postgres, const struct pipeline_config *config,

@@ -1,5 +1,6 @@
-/* After a round has failed: rolls back, and finds out what core needs to know. That is which rows
- * are locked, which field of a lone item is at fault, or that the table has changed. */
+/* After a round has failed: rolls back, and finds out what core needs to know. That is which item
+ * failed, which rows are locked, which field of a lone item is at fault, or that the table has
+ * changed. */
 #include <stdlib.h>
 
 #include "server/backend/pg/catalog.h"
@@ -44,6 +45,7 @@ static void on_source_loaded(struct trip *trip)
     }
     log_info("pipeline %s: read its definition from the database again",
              route->config->settings.name);
+    reach_log(&trip->reloaded->schema, route->config->settings.name);
     handler_set_schema(&route->handler, &trip->reloaded->schema);
     source_release(route->source);
     route->source = trip->reloaded;
@@ -73,6 +75,14 @@ static struct carpool_text field_of_column(const struct source *source, const PG
     return text_of("");
 }
 
+/* Nobody is at fault if the turn did not come, and nor is an upsert whose row has just appeared. */
+static bool only_lost_out(const struct trip *trip)
+{
+    const struct meaning meaning = error_meaning(trip->cause);
+    return (trip->cause_subject == TRIP_SUBJECT_TURN && meaning.verdict == VERDICT_LOCKED) ||
+           (trip->may_lose_race && meaning.status == CARPOOL_ALREADY_EXISTS);
+}
+
 static void conclude(struct trip *trip)
 {
     if (trip->is_settled) {
@@ -83,7 +93,12 @@ static void conclude(struct trip *trip)
         reload(trip);
         return;
     }
+    if (only_lost_out(trip)) {
+        finish_unavailable(trip, VERDICT_RETRYABLE, "other writes kept coming first; not applied");
+        return;
+    }
     const struct meaning meaning = error_meaning(trip->cause);
+    trip->batch->culprit = trip_entry_of(trip, trip->cause_subject);
     struct carpool_outcome *failure = &trip->batch->failure;
     *failure = error_outcome(trip->cause, meaning.status);
     const struct carpool_text field = field_of_column(trip->source, trip->cause);
@@ -159,6 +174,9 @@ static bool send_inquiry(struct trip *trip)
     const struct batch *batch = trip->batch;
     const enum verdict verdict = error_meaning(trip->cause).verdict;
     const bool is_table = trip->source->schema.kind == SCHEMA_TABLE;
+    if (only_lost_out(trip)) {
+        return false;
+    }
     if (verdict == VERDICT_LOCKED && is_table && batch->kind == BATCH_WRITE && batch->count > 1) {
         send_find_locked(trip);
         return true;
@@ -168,13 +186,14 @@ static bool send_inquiry(struct trip *trip)
     }
     const bool looks = ledger_send_second_look(trip);
     const bool tries = is_about_a_value(trip->cause);
-    if (is_table) {
+    const bool verifies = trip->source->fingerprint != NULL;
+    if (verifies) {
         trip_send_fingerprint(trip);
     }
     if (tries) {
         send_trials(trip);
     }
-    return looks || is_table || tries;
+    return looks || verifies || tries;
 }
 
 void recovery_begin(struct trip *trip)
@@ -182,7 +201,9 @@ void recovery_begin(struct trip *trip)
     trip->is_recovering = true;
     trip->commit_sent = false;
     trip->cause = trip->error;
+    trip->cause_subject = trip->error_subject;
     trip->error = NULL;
+    trip->route->change_run = 0;
     if (trip->cause != NULL) {
         ledger_notice_error(trip, trip->cause);
     }

@@ -1,6 +1,7 @@
-/* A batch of a `query` or a `command`: the user's one statement, once for each wave. */
+/* A batch of a `query` or a `command`: the user's one statement, once for each wave, or if the
+ * batch is stepwise once for each request. */
 #include "server/backend/pg/rows.h"
-#include "server/backend/pg/trip.h"
+#include "server/backend/pg/stepwise.h"
 
 static void take_row(struct trip *trip, struct entry *entry, const PGresult *result, int row)
 {
@@ -44,38 +45,91 @@ static struct riders wave_from(const struct trip *trip, uint32_t start)
     return (struct riders){trip->batch, trip->entries + start, end - start};
 }
 
-void own_sql_send(struct trip *trip)
+static void send_statement(struct trip *trip, struct riders riders)
 {
     const struct source *source = trip->source;
     const bool returns_rows = source->number_column >= 0;
     if (source->schema.kind == SCHEMA_COMMAND && returns_rows) {
-        for (uint32_t i = 0; i < trip->count; i++) {
-            trip->entries[i]->status = CARPOOL_NOT_FOUND;
+        for (uint32_t i = 0; i < riders.count; i++) {
+            riders.entries[i]->status = CARPOOL_NOT_FOUND;
         }
     }
     const struct statement own = {
         .sql = source->statement,
         .read = returns_rows ? read_rows : NULL,
+        .subject = riders.count == 1 ? trip_subject_of(trip, riders.entries[0]) : 0,
         .streams = !source->outputs_bounded,
     };
+    trip_send_batch(trip, own, shape_of_item(riders.entries[0]->item), riders);
+}
+
+void own_sql_send(struct trip *trip)
+{
     for (uint32_t sent = 0; sent < trip->count;) {
         const struct riders wave = wave_from(trip, sent);
-        trip_send_batch(trip, own, shape_of_item(wave.entries[0]->item), wave);
+        send_statement(trip, wave);
         if (sent == 0 && wave.count < trip->count) {
-            trip_send_deferred_checks(trip);
+            trip_send_deferred_checks(trip, 0);
         }
         sent += wave.count;
     }
 }
 
+static void send_stepwise(struct trip *trip)
+{
+    stepwise_send_take_turn(trip);
+    for (uint32_t i = 0; i < trip->count; i++) {
+        send_statement(trip, (struct riders){trip->batch, trip->entries + i, 1});
+        stepwise_send_end_of_write(trip, i);
+    }
+}
+
+static void after_command(struct trip *trip);
+
+static void send_command(struct trip *trip)
+{
+    trip_send_begin(trip);
+    if (trip->source->schema.stepwise_reason != NULL) {
+        send_stepwise(trip);
+    } else {
+        own_sql_send(trip);
+    }
+    trip_send_fingerprint(trip);
+    trip_end_round(trip, after_command);
+}
+
+/* NOT_FOUND says that nothing was changed, but the statement may have changed something for a
+ * request whose `n` it did not return. So the others run again without those. */
+static void after_command(struct trip *trip)
+{
+    uint32_t found_count = 0;
+    for (uint32_t i = 0; i < trip->count; i++) {
+        if (trip->entries[i]->status != CARPOOL_NOT_FOUND) {
+            trip->entries[found_count++] = trip->entries[i];
+        }
+    }
+    if (found_count == trip->count) {
+        trip_commit(trip);
+        return;
+    }
+    trip->count = found_count;
+    batch_clear_rows(trip->batch);
+    trip_send_rollback(trip);
+    if (found_count > 0) {
+        send_command(trip);
+    } else {
+        trip_send_begin(trip);
+        trip_commit(trip);
+    }
+}
+
 void run_own_sql(struct trip *trip)
 {
-    const bool is_command = trip->batch->kind == BATCH_WRITE;
-    if (is_command) {
-        trip_send_begin(trip);
-    } else {
+    if (trip->batch->kind == BATCH_READ) {
         trip_send_settings(trip);
+        own_sql_send(trip);
+        trip_end_round(trip, trip_succeed);
+    } else if (trip->source->schema.stepwise_reason == NULL || stepwise_admit(trip)) {
+        send_command(trip);
     }
-    own_sql_send(trip);
-    trip_end_round(trip, is_command ? trip_commit : trip_succeed);
 }

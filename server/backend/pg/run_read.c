@@ -85,10 +85,10 @@ void run_identify(struct trip *trip)
     trip_end_round(trip, trip_succeed);
 }
 
-/* For own SQL there is nothing to compare, but an answer still shows that the database is there. */
+/* For a query there is nothing to compare, but an answer still shows that the database is there. */
 void run_verify(struct trip *trip)
 {
-    if (trip->source->schema.kind == SCHEMA_TABLE) {
+    if (trip->source->fingerprint != NULL) {
         trip_send_fingerprint(trip);
     } else {
         connection_send(trip->connection, &(struct statement){.sql = "SELECT 1"});

@@ -1,4 +1,4 @@
-/* A batch of writes to a table, as one transaction. Items that are alike share each statement.
+/* A merged batch of writes to a table: one transaction, in which like items share each statement.
  *
  * An item that a statement does not return could be absent, stale, or caught in a race. So the
  * next round asks, under a row lock.
@@ -11,19 +11,17 @@
  *   absent ---> INSERT ---> done; or NOT_FOUND
  *
  * An insert starts at PROBE, or at INSERT if it has no key to look for. A write that a trigger may
- * skip starts at PROBE too, or that trigger would run in CHANGE and again in CHANGE_LOCKED.
+ * skip starts at PROBE too, or that trigger would run in CHANGE and again in CHANGE_LOCKED; and so
+ * does one that has to tell the version it replaces.
  *
  * Two short cuts are guesses. If either MISSES, the batch is rolled back and run without it.
  *
  *   INSERT_NEW   after a long run of new keys, the next are taken for new too, and not looked for
  *   FOLLOW       once the first write to each key is done, all later waves go in one round, which
- *                is right if each of their writes changes its row
+ *                is right if each of their writes finds its row
  */
-#include <stdlib.h>
-
 #include "server/backend/pg/rows.h"
-#include "server/backend/pg/trip.h"
-#include "server/core/key_sort.h"
+#include "server/backend/pg/table_write.h"
 
 enum {
     /* A run of new keys must be this long, and this many times the batch, to guess by it. */
@@ -50,55 +48,6 @@ static enum step step_of(const struct trip *trip, const struct entry *entry)
     return ((const enum step *)trip->steps)[entry - trip->batch->entries];
 }
 
-/* 0 if the two can share a statement. */
-static int compare_kinds(const struct entry *first, const struct entry *second)
-{
-    const struct item *a = first->item;
-    const struct item *b = second->item;
-    if (first->wave != second->wave) {
-        return first->wave - second->wave;
-    }
-    if (a->op != b->op) {
-        return (int)a->op - (int)b->op;
-    }
-    if ((a->expected != NULL) != (b->expected != NULL)) {
-        return a->expected != NULL ? 1 : -1;
-    }
-    if (a->return_row != b->return_row) {
-        return a->return_row ? 1 : -1;
-    }
-    return item_compare_fields(a, b);
-}
-
-static int compare_entries(const void *first, const void *second)
-{
-    return compare_kinds(*(const struct entry *const *)first, *(const struct entry *const *)second);
-}
-
-static uint32_t run_end(const struct trip *trip, uint32_t start)
-{
-    uint32_t end = start + 1;
-    while (end < trip->count && compare_kinds(trip->entries[start], trip->entries[end]) == 0) {
-        end++;
-    }
-    return end;
-}
-
-/* Brings like items together, and each such run into the order of its keys. */
-static void sort_entries(struct trip *trip)
-{
-    struct entry **entries = trip->entries;
-    uint32_t start = 0;
-    uint32_t end = run_end(trip, start);
-    if (end < trip->count) {
-        qsort(entries, trip->count, sizeof(struct entry *), compare_entries);
-        end = run_end(trip, start);
-    }
-    for (; start < trip->count; start = end, end = run_end(trip, start)) {
-        key_sort(entries + start, end - start);
-    }
-}
-
 static void read_changed(struct listener *listener, uint32_t subject, const PGresult *result)
 {
     (void)subject;
@@ -122,125 +71,74 @@ static void read_probed(struct listener *listener, uint32_t subject, const PGres
     (void)subject;
     struct trip *trip = trip_of(listener);
     for (int row = 0; row < PQntuples(result); row++) {
+        struct entry *entry = rows_numbered_entry(result, row, 0, trip->batch);
         const enum carpool_status status = (enum carpool_status)rows_integer(result, row, 1);
-        settle(trip, rows_numbered_entry(result, row, 0, trip->batch),
-               status == CARPOOL_OK ? STEP_CHANGE_LOCKED : STEP_DONE, status);
+        settle(trip, entry, status == CARPOOL_OK ? STEP_CHANGE_LOCKED : STEP_DONE, status);
+        if (entry->wants_old_version && !PQgetisnull(result, row, 2)) {
+            entry->has_old_version = true;
+            entry->old_version = rows_integer(result, row, 2);
+        }
     }
 }
 
-static void read_inserted(struct listener *listener, uint32_t position, const PGresult *result)
+static void read_guessed(struct listener *listener, uint32_t subject, const PGresult *result)
 {
-    struct trip *trip = trip_of(listener);
-    struct entry *entry = &trip->batch->entries[position];
-    if (PQntuples(result) > 0 && trip_check_columns(trip, result, 0)) {
-        trip_take_row(trip, entry, result, 0, 0);
-    }
-}
-
-static void read_guessed(struct listener *listener, uint32_t position, const PGresult *result)
-{
-    trip_of(listener)->unconfirmed_count -= strtoul(PQcmdTuples((PGresult *)result), NULL, 10);
-    read_inserted(listener, position, result);
-}
-
-static void read_was_stale(struct listener *listener, uint32_t position, const PGresult *result)
-{
-    if (PQntuples(result) > 0) {
-        trip_of(listener)->batch->entries[position].status = CARPOOL_STALE;
-    }
+    trip_of(listener)->unconfirmed_count -= write_row_count(result);
+    write_read_row(listener, subject, result);
 }
 
 static void send_change(struct trip *trip, struct riders riders, enum step if_not_returned)
 {
-    const struct source *source = trip->source;
     const struct item *item = riders.entries[0]->item;
-    /* A locked row that is not changed was skipped by a trigger, which SQL counts as success, or
-     * is one that a policy does not let us delete. */
-    const bool is_hidden = item->op == CARPOOL_DELETE && source->row_security;
+    const enum carpool_status status = write_status_if_skipped(trip->source, item);
     for (uint32_t i = 0; i < riders.count; i++) {
-        settle(trip, riders.entries[i], if_not_returned,
-               is_hidden ? CARPOOL_NOT_FOUND : CARPOOL_OK);
+        settle(trip, riders.entries[i], if_not_returned, status);
     }
-    struct buffer *sql = trip_new_sql(trip);
-    sql_put_change(sql, source, item);
-    const struct statement change = {
-        .sql = buffer_string(sql),
-        .read = read_changed,
-        .streams = item->return_row && !source->outputs_bounded,
-    };
-    trip_send_batch(trip, change, shape_of_item(item), riders);
-}
-
-static bool key_is_insertable(const struct source *source, const struct item *item)
-{
-    for (uint16_t i = 0; i < item->cell_count; i++) {
-        if (!source->columns[item->cells[i].field].insertable) {
-            return false;
-        }
-    }
-    return true;
+    write_send_change(trip, riders, shape_of_item(item), read_changed);
 }
 
 static void settle_as_absent(struct trip *trip, struct entry *entry)
 {
-    const struct item *item = entry->item;
-    if (!op_inserts(item->op)) {
-        settle(trip, entry, STEP_DONE, CARPOOL_NOT_FOUND);
-    } else if (item->expected != NULL) {
-        settle(trip, entry, STEP_DONE, CARPOOL_CONFLICT);
-    } else if (key_is_insertable(trip->source, item)) {
-        settle(trip, entry, STEP_INSERT, CARPOOL_OK);
-    } else {
-        settle(trip, entry, STEP_DONE, CARPOOL_INVALID);
-        entry->message = "the database generates this key; leave it out to insert a row";
-    }
+    settle(trip, entry, write_inserts(trip->source, entry->item) ? STEP_INSERT : STEP_DONE,
+           CARPOOL_OK);
+    write_settle_absent(trip->source, entry);
 }
 
+/* A write that starts here has not had its values parsed, and a bad one outranks other answers. */
 static void send_probe(struct trip *trip, struct riders riders)
 {
     const struct item *item = riders.entries[0]->item;
+    const bool starts_here = item->op == CARPOOL_INSERT || trip->source->reach.may_skip;
     for (uint32_t i = 0; i < riders.count; i++) {
         settle_as_absent(trip, riders.entries[i]);
     }
-    struct buffer *sql = trip_new_sql(trip);
-    sql_put_probe(sql, trip->source, item);
-    trip_send_batch(trip, (struct statement){.sql = buffer_string(sql), .read = read_probed},
-                    sql_probe_shape(trip->source, item), riders);
+    write_send_probe(trip, riders,
+                     starts_here ? shape_of_item(item) : write_probe_shape(trip->source, item),
+                     read_probed);
 }
 
-/* If a key is taken after all, by a race or a trigger, the batch fails and is split; an upsert
- * that ends up alone then goes through ON CONFLICT. RETURNING cannot say which item a new row came
- * from, so an item that wants its row gets a statement to itself. */
+/* RETURNING cannot say which item a new row came from, so an item that wants its row gets a
+ * statement to itself. */
 static void send_insert(struct trip *trip, struct riders riders, bool is_guess)
 {
-    const struct source *source = trip->source;
     const struct item *item = riders.entries[0]->item;
-    const bool or_update =
-        trip->batch->count == 1 && item->op != CARPOOL_INSERT && source->can_arbitrate;
     for (uint32_t i = 0; i < riders.count; i++) {
         settle(trip, riders.entries[i], STEP_DONE, CARPOOL_OK);
     }
-    struct buffer *sql = trip_new_sql(trip);
-    sql_put_insert(sql, source, item, (struct insert_terms){is_guess, or_update});
-    struct statement insert = {.sql = buffer_string(sql),
-                               .read = is_guess ? read_guessed : read_inserted};
     trip->inserted_count += riders.count;
     trip->unconfirmed_count += is_guess ? riders.count : 0;
     const uint32_t stride = item->return_row ? 1 : riders.count;
+    struct shape shape = shape_of_item(item);
+    shape.is_single = item->return_row;
     for (uint32_t i = 0; i < riders.count; i += stride) {
-        insert.subject = (uint32_t)(riders.entries[i] - trip->batch->entries);
-        trip_send_batch(trip, insert, shape_of_item(item),
-                        (struct riders){trip->batch, riders.entries + i, stride});
-    }
-    if (or_update && source->schema.version != NO_FIELD) {
-        const struct statement was_stale = {
-            .sql = SQL_WAS_STALE, .read = read_was_stale, .subject = insert.subject};
-        connection_send(trip->connection, &was_stale);
+        write_send_insert(trip, (struct riders){trip->batch, riders.entries + i, stride}, shape,
+                          is_guess, is_guess ? read_guessed : write_read_row);
     }
 }
 
 static void send_step(struct trip *trip, enum step step, struct riders riders)
 {
+    trip->has_written |= step != STEP_PROBE;
     switch (step) {
     case STEP_CHANGE:
         send_change(trip, riders, STEP_PROBE);
@@ -274,7 +172,7 @@ static bool send_runs(struct trip *trip, enum step step)
         if (step_of(trip, entry) != step) {
             continue;
         }
-        if (riders.count > 0 && compare_kinds(gathered[0], entry) != 0) {
+        if (riders.count > 0 && !write_is_alike(gathered[0], entry)) {
             send_step(trip, step, riders);
             riders.count = 0;
         }
@@ -301,7 +199,7 @@ static bool send_later_waves(struct trip *trip)
     if (!any_is_at(trip, STEP_FOLLOW)) {
         return false;
     }
-    trip_send_deferred_checks(trip);
+    trip_send_deferred_checks(trip, 0);
     return send_runs(trip, STEP_FOLLOW);
 }
 
@@ -316,10 +214,23 @@ static bool send_steps(struct trip *trip)
     return sent || send_later_waves(trip);
 }
 
-static void run_again(struct trip *trip)
+/* A follower's row is there and locked if the write before it found or made that row. If the
+ * follower then changes nothing, its version has lost. Entries go by wave, so one pass settles them
+ * all. */
+static void settle_stale_followers(struct trip *trip)
 {
-    trip->batch->failure = outcome_of(CARPOOL_UNAVAILABLE, "the batch must run again; not applied");
-    trip_finish(trip, VERDICT_RETRYABLE, true);
+    const struct source *source = trip->source;
+    if (source->schema.version == NO_FIELD || source->reach.runs_code || source->row_security) {
+        return;
+    }
+    for (uint32_t i = 0; i < trip->count; i++) {
+        struct entry *entry = trip->entries[i];
+        const struct entry *before = &trip->batch->entries[entry->follows];
+        if (step_of(trip, entry) == STEP_MISSED && step_of(trip, before) == STEP_DONE &&
+            (before->status == CARPOOL_OK || before->status == CARPOOL_STALE)) {
+            settle(trip, entry, STEP_DONE, CARPOOL_STALE);
+        }
+    }
 }
 
 static void note_new_keys(const struct trip *trip)
@@ -332,15 +243,30 @@ static void note_new_keys(const struct trip *trip)
     *run = trip->inserted_count == could_insert ? *run + could_insert : 0;
 }
 
+static void next_round(struct trip *trip);
+
+/* Writing locks a table against changes, so a fingerprint taken after that stays true until COMMIT.
+ */
+static bool send_round(struct trip *trip)
+{
+    const bool was_locked = trip->has_written;
+    if (!send_steps(trip) && trip->round_count > 0) {
+        return false;
+    }
+    if (trip->round_count++ == 0 || trip->has_written != was_locked) {
+        trip_send_fingerprint(trip);
+    }
+    trip_end_round(trip, next_round);
+    return true;
+}
+
 static void next_round(struct trip *trip)
 {
+    settle_stale_followers(trip);
     if (trip->unconfirmed_count > 0 || any_is_at(trip, STEP_MISSED)) {
         trip->route->new_key_run = 0;
-        trip_send_rollback(trip);
-        trip_end_round(trip, run_again);
-    } else if (send_steps(trip)) {
-        trip_end_round(trip, next_round);
-    } else {
+        write_start_over(trip);
+    } else if (!send_round(trip)) {
         note_new_keys(trip);
         trip_commit(trip);
     }
@@ -350,16 +276,9 @@ static bool may_guess_new(const struct trip *trip)
 {
     const uint64_t needed = SHORTEST_NEW_RUN + (uint64_t)NEW_RUN_PER_ITEM * trip->count;
     return trip->route->new_key_run >= needed && trip->batch->attempts == 1 &&
-           !trip->source->has_rules;
+           !trip->source->reach.has_rules;
 }
 
-static bool is_likely_new(const struct trip *trip, const struct item *item)
-{
-    return may_guess_new(trip) && op_inserts(item->op) && item->expected == NULL &&
-           key_is_insertable(trip->source, item);
-}
-
-/* The probe's lock goes by the privilege and the policies for UPDATE, which a delete may lack. */
 static enum step first_step(const struct trip *trip, const struct entry *entry)
 {
     const struct source *source = trip->source;
@@ -367,18 +286,20 @@ static enum step first_step(const struct trip *trip, const struct entry *entry)
     if (entry->wave > 0) {
         return STEP_FOLLOW;
     }
-    if (is_likely_new(trip, item)) {
+    if (may_guess_new(trip) && write_inserts(source, item)) {
         return STEP_INSERT_NEW;
     }
-    const bool can_lock = source->may_lock && !(item->op == CARPOOL_DELETE && source->row_security);
-    return item->op == CARPOOL_INSERT || (source->may_skip && can_lock) ? STEP_PROBE : STEP_CHANGE;
+    const bool looks_first =
+        item->op == CARPOOL_INSERT || source->reach.may_skip || entry->wants_old_version;
+    return looks_first ? STEP_PROBE : STEP_CHANGE;
 }
 
 void run_write(struct trip *trip)
 {
     trip->steps = arena_take(&trip->arena, trip->batch->count * sizeof(enum step));
+    memset(trip->steps, STEP_DONE, trip->batch->count * sizeof(enum step));
     trip->gathered = arena_take(&trip->arena, trip->count * sizeof(struct entry *));
-    sort_entries(trip);
+    write_sort(trip->entries, trip->count);
     for (uint32_t i = 0; i < trip->count; i++) {
         struct entry *entry = trip->entries[i];
         if (entry->item->key_count == 0) {
@@ -388,8 +309,5 @@ void run_write(struct trip *trip)
         }
     }
     trip_send_begin(trip);
-    send_steps(trip);
-    /* By now we hold a lock on the table, so what this sees stays true until COMMIT. */
-    trip_send_fingerprint(trip);
-    trip_end_round(trip, next_round);
+    send_round(trip);
 }

@@ -2,6 +2,7 @@
  * TABLE a new one replaces it, and batches in flight keep the one they started with. */
 #pragma once
 
+#include "server/backend/pg/reach.h"
 #include "server/backend/pg/sql_type.h"
 #include "server/core/arena.h"
 #include "server/core/schema.h"
@@ -34,16 +35,17 @@ struct source {
     const char *statement;
     int number_column; /* where its result says whose row it is; -1 if it does not */
 
+    /* Tables and commands only. */
+    struct reach reach;
+    const char *fingerprint; /* as it was when this was loaded */
+
     /* Tables only. */
     const char *table;   /* qualified and quoted */
     const char *touch;   /* a quoted column, or NULL */
     const char *created; /* a quoted column, or NULL */
-    const char *fingerprint;
-    bool reads_by_key;  /* `statement` returns the key, where others return the item's number */
-    bool can_arbitrate; /* ON CONFLICT works on its key */
-    bool may_lock;      /* locking a row takes the UPDATE privilege, which deleting it does not */
-    bool may_skip;      /* a trigger can skip the update or delete of a row */
-    bool has_rules;
+    bool reads_by_key;   /* `statement` returns the key, where others return the item's number */
+    bool can_arbitrate;  /* ON CONFLICT works on its key */
+    bool may_lock;       /* locking a row takes the UPDATE privilege, which deleting it does not */
     bool row_security;
 };
 

@@ -3,24 +3,13 @@
  *
  * A statement sees its items as the relation `b`, made from one array for each column: $1 holds
  * the items' numbers, `b.n`, and the rest their cells, `b.c<field>`, then `b.expected`. The table
- * is `t`. Statements that return rows put `b.n` first, unless they say otherwise.
+ * is `t`. Statements that return rows put `b.n` first, unless they say otherwise. For a single item
+ * the parameters are bare values, and a write is the plain statement that its caller might send.
  */
 #pragma once
 
 #include "server/backend/pg/source.h"
 #include "server/core/item.h"
-
-/* Changes whenever a column, a unique index, a rule or a trigger of the table in $1 does. */
-#define SQL_FINGERPRINT                                                    \
-    "SELECT sum(xmin::text::int8 + id::int8) FROM ("                       \
-    "  SELECT xmin, attrelid AS id FROM pg_attribute"                      \
-    "  WHERE attrelid = $1::text::regclass AND attnum > 0"                 \
-    "  UNION ALL SELECT xmin, indexrelid FROM pg_index"                    \
-    "  WHERE indrelid = $1::text::regclass AND indisunique AND indisvalid" \
-    "  UNION ALL SELECT xmin, oid FROM pg_rewrite"                         \
-    "  WHERE ev_class = $1::text::regclass"                                \
-    "  UNION ALL SELECT xmin, oid FROM pg_trigger"                         \
-    "  WHERE tgrelid = $1::text::regclass AND NOT tgisinternal) AS parts"
 
 /* An upsert that returns nothing has lost to the stored version, or a trigger has skipped it. Only
  * the first sets this for the rest of the transaction. */
@@ -74,12 +63,15 @@ void sql_put_trial(struct buffer *sql, const struct source *source, struct shape
 /* Its shape is the key. With `reads_by_key` it takes no numbers, and returns the key first. */
 void sql_put_read(struct buffer *sql, const struct source *source);
 
-/* Updates or deletes the rows that exist and whose version allows it, and returns those. */
-void sql_put_change(struct buffer *sql, const struct source *source, const struct item *item);
+/* Updates or deletes the rows that exist and whose version allows it, and returns those. A single
+ * item's statement returns its row, with 0 for a number, only if the item asks for it. */
+void sql_put_change(struct buffer *sql, const struct source *source, const struct item *item,
+                    struct shape shape);
 
-/* Locks the rows that exist, and returns the status that each one's version calls for. */
-void sql_put_probe(struct buffer *sql, const struct source *source, const struct item *item);
-struct shape sql_probe_shape(const struct source *source, const struct item *item);
+/* Locks the rows that exist, and returns the status that each one's version calls for, and that
+ * version. */
+void sql_put_probe(struct buffer *sql, const struct source *source, const struct item *item,
+                   struct shape shape);
 
 struct insert_terms {
     /* Leaves out the items whose rows it can see. Not for a table with rules: their actions run
@@ -90,7 +82,7 @@ struct insert_terms {
 
 /* Returns the row, with 0 for a number, if the item asks for it. */
 void sql_put_insert(struct buffer *sql, const struct source *source, const struct item *item,
-                    struct insert_terms terms);
+                    struct shape shape, struct insert_terms terms);
 
 /* Returns the keys whose rows another transaction has locked. */
 void sql_put_find_locked(struct buffer *sql, const struct source *source);

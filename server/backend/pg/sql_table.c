@@ -19,30 +19,38 @@ static void put_key_match(struct buffer *sql, const char *alias, const struct so
     }
 }
 
-/* Keeps the items of `b` for which no row is found. `locking` is a locking clause, or "". */
-static void put_where_no_row(struct buffer *sql, const struct source *source, const char *locking)
+/* A write that may insert goes by the key's index, as ON CONFLICT does, and so leaves the tables
+ * that inherit alone. `item` is NULL for a read. */
+static void put_table(struct buffer *sql, const struct source *source, const struct item *item)
 {
-    buffer_printf(sql, " WHERE NOT EXISTS (SELECT FROM %s AS l WHERE ", source->table);
+    const bool is_only = source->reach.has_heirs && item != NULL && op_inserts(item->op);
+    buffer_printf(sql, "%s%s", is_only ? "ONLY " : "", source->table);
+}
+
+/* Keeps the items of `b` for which no row is found. `locking` is a locking clause, or "". */
+static void put_where_no_row(struct buffer *sql, const struct source *source,
+                             const struct item *item, const char *locking)
+{
+    buffer_append_string(sql, " WHERE NOT EXISTS (SELECT FROM ");
+    put_table(sql, source, item);
+    buffer_append_string(sql, " AS l WHERE ");
     put_key_match(sql, "l", source);
     buffer_printf(sql, "%s)", locking);
 }
 
-static void put_join(struct buffer *sql, const struct source *source, struct shape shape)
+static void put_join(struct buffer *sql, const struct source *source, const struct item *item,
+                     struct shape shape)
 {
     buffer_append_string(sql, " FROM ");
     sql_put_batch(sql, source, shape);
-    buffer_printf(sql, " JOIN %s AS t ON ", source->table);
+    buffer_append_string(sql, " JOIN ");
+    put_table(sql, source, item);
+    buffer_append_string(sql, " AS t ON ");
     put_key_match(sql, "t", source);
 }
 
-void sql_put_read(struct buffer *sql, const struct source *source)
+static void put_read_by_key(struct buffer *sql, const struct source *source)
 {
-    if (!source->reads_by_key) {
-        buffer_append_string(sql, "SELECT b.n");
-        sql_put_outputs(sql, source);
-        put_join(sql, source, shape_of_key(source));
-        return;
-    }
     const struct column *key = &source->columns[0];
     buffer_printf(sql, "SELECT t.%s", key->quoted);
     sql_put_outputs(sql, source);
@@ -51,6 +59,23 @@ void sql_put_read(struct buffer *sql, const struct source *source)
     buffer_append_string(sql, "ANY (");
     sql_put_array(sql, key, 1);
     buffer_append_string(sql, ")");
+}
+
+void sql_put_read(struct buffer *sql, const struct source *source)
+{
+    if (source->reads_by_key) {
+        put_read_by_key(sql, source);
+    } else {
+        buffer_append_string(sql, "SELECT b.n");
+        sql_put_outputs(sql, source);
+        put_join(sql, source, NULL, shape_of_key(source));
+    }
+    /* Of several rows with one key the first is the answer, and the table's own must win. */
+    if (source->reach.has_heirs) {
+        buffer_append_string(
+            sql,
+            " ORDER BY EXISTS (SELECT FROM pg_inherits WHERE inhrelid = t.tableoid), t.tableoid");
+    }
 }
 
 /* The value that the item gives a field: from `b`, or from the row that ON CONFLICT turned away. */
@@ -134,30 +159,45 @@ static void put_returned(struct buffer *sql, const char *first, const struct sou
     }
 }
 
-void sql_put_change(struct buffer *sql, const struct source *source, const struct item *item)
+void sql_put_change(struct buffer *sql, const struct source *source, const struct item *item,
+                    struct shape shape)
 {
     if (item->op == CARPOOL_DELETE) {
         buffer_printf(sql, "DELETE FROM %s AS t USING ", source->table);
     } else if (has_assignments(source, item)) {
-        buffer_printf(sql, "UPDATE %s AS t SET ", source->table);
+        buffer_append_string(sql, "UPDATE ");
+        put_table(sql, source, item);
+        buffer_append_string(sql, " AS t SET ");
         put_assignments(sql, source, item, false);
         buffer_append_string(sql, " FROM ");
     } else {
         put_returned(sql, "SELECT b.n", source, item);
-        put_join(sql, source, shape_of_item(item));
+        put_join(sql, source, item, shape);
         return;
     }
-    sql_put_batch(sql, source, shape_of_item(item));
+    sql_put_batch(sql, source, shape);
     buffer_append_string(sql, " WHERE ");
     put_key_match(sql, "t", source);
     buffer_append_string(sql, " AND ");
     put_is_expected(sql, source, item);
     buffer_append_string(sql, " AND ");
     put_is_newer(sql, source, item, false);
-    put_returned(sql, " RETURNING b.n", source, item);
+    if (!shape.is_single || item->return_row) {
+        put_returned(sql, shape.is_single ? " RETURNING 0" : " RETURNING b.n", source, item);
+    }
 }
 
-void sql_put_probe(struct buffer *sql, const struct source *source, const struct item *item)
+/* A lock goes by the privilege and the policies for UPDATE, which a delete may lack. */
+static bool probe_locks(const struct source *source, const struct item *item)
+{
+    if (item->op == CARPOOL_DELETE) {
+        return source->may_lock && !source->row_security;
+    }
+    return source->may_lock && item->op != CARPOOL_INSERT && has_assignments(source, item);
+}
+
+void sql_put_probe(struct buffer *sql, const struct source *source, const struct item *item,
+                   struct shape shape)
 {
     if (item->op == CARPOOL_INSERT) {
         buffer_printf(sql, "SELECT b.n, %d", CARPOOL_ALREADY_EXISTS);
@@ -168,23 +208,13 @@ void sql_put_probe(struct buffer *sql, const struct source *source, const struct
         put_is_newer(sql, source, item, false);
         buffer_printf(sql, " THEN %d ELSE %d END", CARPOOL_STALE, CARPOOL_OK);
     }
-    put_join(sql, source, sql_probe_shape(source, item));
-    const bool changes =
-        item->op == CARPOOL_DELETE || (item->op != CARPOOL_INSERT && has_assignments(source, item));
-    if (changes && source->may_lock) {
+    if (source->schema.version != NO_FIELD) {
+        buffer_printf(sql, ", t.%s", source->columns[source->schema.version].quoted);
+    }
+    put_join(sql, source, item, shape);
+    if (probe_locks(source, item)) {
         buffer_append_string(sql, " FOR NO KEY UPDATE OF t");
     }
-}
-
-/* A write that starts here has not had its values parsed, and a bad one outranks other answers. */
-struct shape sql_probe_shape(const struct source *source, const struct item *item)
-{
-    struct shape shape = shape_of_item(item);
-    const struct cell *version = item_cell(item, source->schema.version);
-    if (item->op != CARPOOL_INSERT && !source->may_skip) {
-        shape.count = version != NULL ? (uint16_t)(version - item->cells + 1) : item->key_count;
-    }
-    return shape;
 }
 
 static void put_on_conflict(struct buffer *sql, const struct source *source,
@@ -206,7 +236,7 @@ static void put_on_conflict(struct buffer *sql, const struct source *source,
 }
 
 void sql_put_insert(struct buffer *sql, const struct source *source, const struct item *item,
-                    struct insert_terms terms)
+                    struct shape shape, struct insert_terms terms)
 {
     struct buffer names = {0};
     struct buffer values = {0};
@@ -229,9 +259,9 @@ void sql_put_insert(struct buffer *sql, const struct source *source, const struc
         buffer_append_string(sql, " SELECT");
     }
     buffer_append_string(sql, " FROM ");
-    sql_put_batch(sql, source, shape_of_item(item));
+    sql_put_batch(sql, source, shape);
     if (terms.if_absent) {
-        put_where_no_row(sql, source, "");
+        put_where_no_row(sql, source, item, "");
     }
     if (terms.or_update) {
         put_on_conflict(sql, source, item);
@@ -247,6 +277,6 @@ void sql_put_insert(struct buffer *sql, const struct source *source, const struc
 void sql_put_find_locked(struct buffer *sql, const struct source *source)
 {
     buffer_append_string(sql, "SELECT b.n");
-    put_join(sql, source, shape_of_key(source));
-    put_where_no_row(sql, source, " FOR NO KEY UPDATE SKIP LOCKED");
+    put_join(sql, source, NULL, shape_of_key(source));
+    put_where_no_row(sql, source, NULL, " FOR NO KEY UPDATE SKIP LOCKED");
 }

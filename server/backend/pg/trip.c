@@ -153,6 +153,8 @@ static void take_first_step(struct trip *trip)
         run_own_sql(trip);
     } else if (trip->batch->kind == BATCH_READ) {
         run_read(trip);
+    } else if (trip->source->schema.stepwise_reason != NULL) {
+        run_stepwise(trip);
     } else {
         run_write(trip);
     }
@@ -252,9 +254,10 @@ void trip_send_rollback(struct trip *trip)
     send_simple(trip, "ROLLBACK");
 }
 
-void trip_send_deferred_checks(struct trip *trip)
+void trip_send_deferred_checks(struct trip *trip, uint32_t subject)
 {
-    send_simple(trip, "SET CONSTRAINTS ALL IMMEDIATE");
+    connection_send(trip->connection, &(struct statement){.sql = "SET CONSTRAINTS ALL IMMEDIATE",
+                                                          .subject = subject});
 }
 
 static void read_fingerprint(struct listener *listener, uint32_t subject, const PGresult *result)
@@ -271,11 +274,14 @@ static void read_fingerprint(struct listener *listener, uint32_t subject, const 
 void trip_send_fingerprint(struct trip *trip)
 {
     const struct statement statement = {
-        .sql = SQL_FINGERPRINT,
+        .sql = trip->source->reach.fingerprint,
         .params = trip_new_params(trip),
         .read = read_fingerprint,
     };
-    params_add_text(statement.params, trip->source->table);
+    params_add_text(statement.params, trip->source->reach.objects);
+    if (trip->source->table != NULL) {
+        params_add_text(statement.params, trip->source->table);
+    }
     connection_send(trip->connection, &statement);
 }
 

@@ -19,6 +19,7 @@ struct route {
     void (*run)(struct trip *trip); /* the first step of its reads or writes; NULL: as its kind */
     int64_t verified_us;            /* when its source last proved current */
     uint64_t new_key_run; /* how many writes in a row, of those that could, have inserted */
+    uint64_t change_run;  /* how many stepwise writes in a row have changed their row */
 };
 
 /* What all routes share. */
@@ -46,8 +47,12 @@ struct trip {
     struct entry **entries; /* those of the batch's that are to run; a step may sort them */
     uint32_t count;
 
+    void *steps;        /* what the run has found out about each of the batch's entries */
+    bool may_lose_race; /* a unique violation may only mean that its one row has just appeared */
+
     /* run_write.c's own. */
-    void *steps;
+    uint32_t round_count;
+    bool has_written;
     struct entry **gathered; /* room for the riders of one statement */
     uint32_t inserted_count;
     uint32_t unconfirmed_count; /* of the rows guessed to be new */
@@ -70,6 +75,7 @@ struct trip {
     PGresult *error; /* the first of the last round */
     uint32_t error_subject;
     PGresult *cause; /* the error that recovery is about */
+    uint32_t cause_subject;
     struct source *reloaded;
     char *reload_error;
 };
@@ -81,6 +87,7 @@ void run_read(struct trip *trip);
 void run_identify(struct trip *trip);
 void run_verify(struct trip *trip);
 void run_write(struct trip *trip);
+void run_stepwise(struct trip *trip);
 void run_own_sql(struct trip *trip);
 
 /* For steps. */
@@ -93,6 +100,21 @@ static inline struct trip *trip_of(struct listener *listener)
 static inline struct riders trip_riders(const struct trip *trip)
 {
     return (struct riders){trip->batch, trip->entries, trip->count};
+}
+
+/* A statement's subject is the entry that it alone is for; or this, or 0. */
+#define TRIP_SUBJECT_TURN UINT32_MAX
+
+static inline uint32_t trip_subject_of(const struct trip *trip, const struct entry *entry)
+{
+    return (uint32_t)(entry - trip->batch->entries) + 1;
+}
+
+/* NULL if the subject is no entry. */
+static inline struct entry *trip_entry_of(const struct trip *trip, uint32_t subject)
+{
+    return subject >= 1 && subject <= trip->batch->count ? &trip->batch->entries[subject - 1]
+                                                         : NULL;
 }
 
 /* The shared buffers for the next statement, emptied. */
@@ -112,10 +134,11 @@ void trip_send_settings(struct trip *trip);
 void trip_send_begin(struct trip *trip);
 void trip_send_rollback(struct trip *trip);
 
-/* Before the second wave, so that a later write cannot hide what an earlier one has violated. */
-void trip_send_deferred_checks(struct trip *trip);
+/* So that a later write cannot hide what an earlier one has violated. From here on, every check
+ * runs at the end of its statement. */
+void trip_send_deferred_checks(struct trip *trip, uint32_t subject);
 
-/* Sets `is_outdated` if the table's definition has changed. */
+/* Sets `is_outdated` if the table, or anything that its writes reach, has changed. */
 void trip_send_fingerprint(struct trip *trip);
 
 void trip_end_round(struct trip *trip, void (*next)(struct trip *trip));

@@ -1,0 +1,138 @@
+#include "server/backend/pg/reach.h"
+
+#include "proto/text.h"
+#include "server/backend/pg/catalog.h"
+#include "server/ops/log.h"
+
+extern const char reach_query[];
+
+/* Every write transaction compares the fingerprint, so it leaves out the catalogs that hold nothing
+ * for this source. The first entry in one of those shows in another part, such as a table's flags.
+ */
+static const char flags_part[] =
+    "SELECT hashtext(ROW(oid, relhastriggers, relhasrules, relhassubclass, relchecks,"
+    "  row_security_active(oid))::text)::int8 FROM pg_class WHERE oid = ANY ($1::text::oid[])";
+
+static const char columns_part[] =
+    " UNION ALL SELECT xmin::text::int8 + attrelid::int8 FROM pg_attribute"
+    " WHERE attrelid = $2::text::regclass AND attnum > 0";
+
+static const struct fingerprint_part {
+    const char *needed; /* the column of reach.sql that says so; NULL: always */
+    const char *catalog;
+    const char *owner; /* its column that is among the objects */
+    const char *id;
+} parts[] = {
+    {NULL, "pg_index", "indrelid", "indexrelid"},
+    {"watch_triggers", "pg_trigger", "tgrelid", "oid"},
+    {"watch_rules", "pg_rewrite", "ev_class", "oid"},
+    {"watch_children", "pg_inherits", "inhparent", "inhrelid"},
+    {"watch_checks", "pg_constraint", "conrelid", "oid"},
+    {"watch_policies", "pg_policy", "polrelid", "oid"},
+    {"watch_defaults", "pg_attrdef", "adrelid", "oid"},
+    {"watch_functions", "pg_proc", "oid", "oid"},
+    {"watch_types", "pg_type", "oid", "oid"},
+    {"watch_types", "pg_constraint", "contypid", "oid"},
+};
+
+static const char *spell_fingerprint(struct source *source, const PGresult *found)
+{
+    struct buffer sql = {0};
+    buffer_printf(&sql, "SELECT sum(part) FROM (%s%s", flags_part,
+                  source->table != NULL ? columns_part : "");
+    for (const struct fingerprint_part *part = parts; part < parts + COUNT_OF(parts); part++) {
+        if (part->needed == NULL || catalog_flag(found, 0, part->needed)) {
+            buffer_printf(&sql,
+                          " UNION ALL SELECT xmin::text::int8 + %s::int8 FROM %s"
+                          " WHERE %s = ANY ($1::text::oid[])",
+                          part->id, part->catalog, part->owner);
+        }
+    }
+    buffer_append_string(&sql, ") AS parts(part)");
+    const char *kept = source_keep(source, buffer_string(&sql));
+    buffer_free(&sql);
+    return kept;
+}
+
+/* NULL if the column is. */
+static const char *spell(struct source *source, const PGresult *found, const char *before,
+                         const char *column, const char *after)
+{
+    const char *text = catalog_text(found, 0, column);
+    return text[0] != '\0' ? arena_printf(&source->arena, "%s%s%s", before, text, after).data
+                           : NULL;
+}
+
+static struct reach read_reach(struct source *source, const PGresult *found)
+{
+    return (struct reach){
+        .reason = spell(source, found, "", "reason", ""),
+        .runs_code = catalog_flag(found, 0, "runs_code"),
+        .writes_interact = catalog_flag(found, 0, "writes_interact"),
+        .keeps_state = catalog_flag(found, 0, "keeps_state"),
+        .defers = catalog_flag(found, 0, "defers"),
+        .may_skip = catalog_flag(found, 0, "may_skip"),
+        .has_rules = catalog_flag(found, 0, "has_rules"),
+        .has_heirs = catalog_flag(found, 0, "has_heirs"),
+        .defer_again = spell(source, found, "SET CONSTRAINTS ", "deferred", " DEFERRED"),
+        .take_turn =
+            spell(source, found, "SELECT set_config('lock_timeout', '1s', true), ", "locks", ""),
+        .fingerprint = spell_fingerprint(source, found),
+        .objects = spell(source, found, "", "objects", ""),
+        .written = spell(source, found, "", "written", ""),
+    };
+}
+
+static void settle_batches(struct source *source, const struct pipeline_config *config)
+{
+    const struct reach *reach = &source->reach;
+    struct schema *schema = &source->schema;
+    if (config->batch_mode == BATCH_MODE_STEPWISE) {
+        schema->stepwise_reason = "its batch_mode";
+    } else if (config->batch_mode == BATCH_MODE_AUTO) {
+        schema->stepwise_reason = reach->reason;
+    }
+    const bool allows_several = config->has_max_concurrency && config->settings.max_concurrency > 1;
+    schema->is_serial =
+        schema->stepwise_reason != NULL && reach->writes_interact && !allows_several;
+    /* Code that keeps a row's history may count on one write to it in each transaction. */
+    schema->repeats_keys = config->has_repeat_keys
+                               ? config->repeat_keys
+                               : schema->kind == SCHEMA_TABLE && !reach->runs_code;
+}
+
+static bool take_fingerprint(struct catalog *catalog)
+{
+    struct source *source = catalog->source;
+    const PGresult *result =
+        catalog_query(catalog, source->reach.fingerprint, source->reach.objects, source->table);
+    if (result != NULL) {
+        source->fingerprint = source_keep(source, PQgetvalue(result, 0, 0));
+    }
+    return result != NULL;
+}
+
+bool reach_load(struct catalog *catalog, const char *tables, const char *key)
+{
+    const char *command = catalog->config->command.text;
+    const char *const values[] = {tables, key, command != NULL ? command : ""};
+    const PGresult *found =
+        catalog_check(catalog,
+                      PQexecParams(catalog->connection, reach_query, COUNT_OF(values), NULL, values,
+                                   NULL, NULL, 0),
+                      "cannot read the catalog");
+    if (found == NULL) {
+        return false;
+    }
+    catalog->source->reach = read_reach(catalog->source, found);
+    settle_batches(catalog->source, catalog->config);
+    return take_fingerprint(catalog);
+}
+
+void reach_log(const struct schema *schema, const char *pipeline)
+{
+    if (schema->writable && schema->stepwise_reason != NULL) {
+        log_info("pipeline %s writes stepwise%s, because of %s", pipeline,
+                 schema->is_serial ? " and one batch at a time" : "", schema->stepwise_reason);
+    }
+}
