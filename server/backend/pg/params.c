@@ -138,6 +138,7 @@ static void add_value(struct params *params, const struct field *field, const st
     if (cell->form == CELL_NULL) {
         end_param(params, start);
         params->sizes[params->count - 1] = NULL_SIZE;
+        params->formats[params->count - 1] = FORMAT_TEXT; /* a type need not have a binary form */
     } else if (type == OID_INT8) {
         add_integer(params, cell->integer);
     } else if (type == OID_BOOL) {
