@@ -47,28 +47,6 @@ def comparable(row, table):
     }
 
 
-def is_folded(index, operations, results):
-    """The one exception: of adjacent plain upserts with the same fields, the highest is sent."""
-    mine = operations[index]
-
-    def alike(other):
-        plain = other.op == "upsert" and other.expected_version is None
-        return plain and other.version is not None and other.fields.keys() == mine.fields.keys()
-
-    if results[index].status != "STALE" or not alike(mine):
-        return False
-    for neighbours in (range(index + 1, len(operations)), range(index - 1, -1, -1)):
-        for n in (n for n in neighbours if operations[n].number == mine.number):
-            if results[n].status == "INVALID":  # perhaps refused before it was queued
-                continue
-            if not alike(operations[n]):
-                break
-            outranks = (operations[n].version, -n) > (mine.version, -index)
-            if outranks and results[n].status in ("OK", "STALE"):
-                return True
-    return False
-
-
 class Caller:
     """Any write to any of its keys. So many fail that Carpool takes no short cut for long."""
 
@@ -99,10 +77,7 @@ class Caller:
         operations = [self.operation(moment) for moment in moments]
         returning = random.random() < 0.3
         results = self.door.update(table.name, [one.write() for one in operations], returning)
-        for index, (operation, result) in enumerate(zip(operations, results, strict=True)):
-            if is_folded(index, operations, results):
-                self.tally["folded"] += 1
-                continue
+        for operation, result in zip(operations, results, strict=True):
             right, row = self.twin.write(operation)
             assert result.status in right, f"statuses differ: {operation}, {result}"
             if returning and row:
@@ -177,6 +152,15 @@ def test_carpool_agrees_with_plain_statements(db):
     assert {"OK", "STALE", "NOT_FOUND", "ALREADY_EXISTS", "CONFLICT", "INVALID"} <= tally.keys()
 
 
+def test_stepwise_batches_agree_with_plain_statements(db):
+    kinds = [Caller, HotKeysCaller, NewKeysCaller]
+    for number in range(TABLES // 2):
+        table = Table(f"stepwise_{number}", Random(f"{SEED} stepwise {number}"))
+        table.settings["batch_mode"] = "stepwise"
+        door = DOORS[list(DOORS)[number % len(DOORS)]]
+        compare(db, table, OPERATIONS // TABLES // 2, door, kind=kinds[number % len(kinds)])
+
+
 # The callers that lead to each, and how many writes took it.
 SHORT_CUTS = {
     "hot_keys": (HotKeysCaller, "count(*) - count(DISTINCT (name, key, tx))"),
@@ -191,7 +175,7 @@ def test_a_short_cut_agrees_with_plain_statements(db, short_cut):
     for number in range(TABLES // 2):
         exact_keys = number % 3 < 2
         table = Table(f"{short_cut}_{number}", Random(f"{SEED} {short_cut} {number}"), exact_keys)
-        table.settings["repeat_keys"] = True
+        table.settings |= {"repeat_keys": True, "batch_mode": "merged"}  # despite the trigger
         door = DOORS[list(DOORS)[number % len(DOORS)]]
         tally += compare(db, table, OPERATIONS // TABLES, door, NOTED.format(table.name), kind)
     count = db.value(f"SELECT {taken} FROM writes WHERE starts_with(name, %s)", short_cut)

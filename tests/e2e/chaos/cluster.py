@@ -17,6 +17,7 @@ from harness.server import Server
 from chaos.checker import CACHED
 
 TIMEOUT_S = 0.5
+BATCH_MODES = ("merged", "auto")  # of each replica; the trigger makes `auto` stepwise
 
 # The trigger runs while the row is locked, so positions give the order of one key's writes.
 SCHEMA = """
@@ -36,12 +37,13 @@ CREATE PUBLICATION carpool FOR TABLE cells;
 CONFIG = """
 listen: {{grpc: '{self.grpc}', http: '{self.http}', shm: '{self.shm}'}}
 pipelines:
-  table: {{table: cells, timeout: {timeout}}}
-  versioned: {{table: cells, version: stamp, timeout: {timeout}}}
-  hot: {{table: cells, repeat_keys: true, timeout: {timeout}}}
-  new: {{table: cells, timeout: {timeout}}}
+  table: {{table: cells, batch_mode: {mode}, timeout: {timeout}}}
+  versioned: {{table: cells, version: stamp, batch_mode: {mode}, timeout: {timeout}}}
+  hot: {{table: cells, repeat_keys: true, batch_mode: {mode}, timeout: {timeout}}}
+  new: {{table: cells, batch_mode: {mode}, timeout: {timeout}}}
   command:
     repeat_keys: true
+    batch_mode: {mode}
     params: {{id: bigint, stamp: bigint, ok: boolean}}
     key: [id]
     timeout: {timeout}
@@ -81,7 +83,8 @@ class Replica:
         self.shm = stack.enter_context(tempfile.TemporaryDirectory(prefix="carpool-")) + "/socket"
         self.relay = stack.enter_context(Relay(db.postgres.socket_path))
         self._conninfo = db.conninfo_with(host="127.0.0.1", port=self.relay.port, sslmode="disable")
-        self._config = CONFIG.format(self=self, timeout=f"{TIMEOUT_S}s", redis=redis.url)
+        mode = BATCH_MODES[number % len(BATCH_MODES)]
+        self._config = CONFIG.format(self=self, mode=mode, timeout=f"{TIMEOUT_S}s", redis=redis.url)
         self._running = stack.enter_context(contextlib.ExitStack())
         self.start()
 
