@@ -131,7 +131,7 @@ static char *open_database(struct server *server)
     mask_stop_signals(SIG_UNBLOCK);
     server->postgres = postgres_open(server->engine, &server->config, &error);
     if (error == NULL) {
-        server->caches = caches_open(server->engine, &server->config, &error);
+        server->caches = caches_open(server->engine, &server->config, server->postgres, &error);
     }
     mask_stop_signals(SIG_BLOCK);
     return error;

@@ -97,12 +97,24 @@ void cache_activate(struct cache *cache)
     }
 }
 
+static void distrust_feed_after_suspension(struct cache *cache)
+{
+    int64_t (*read_boot_clock)(void) = cache->settings->read_boot_clock;
+    if (read_boot_clock != NULL && read_boot_clock() >= cache->trust_until_boot_us) {
+        cache->trust_until_us = 0;
+    }
+}
+
 /* Puts `item`, which may be NULL, at the end of the line, and looks up the read at its head. */
 static void move_line(struct cache *cache, struct item *item)
 {
     struct item *first = cache->lined_up[cache->next_place];
     cache->lined_up[cache->next_place] = item;
     cache->next_place = (cache->next_place + 1) % LINED_UP_READS;
+    /* Once a round, which falls between every read's arrival and its look-up. */
+    if (cache->next_place == 0 && cache->shared == NULL) {
+        distrust_feed_after_suspension(cache);
+    }
     const struct item *middle =
         cache->lined_up[(cache->next_place + LINED_UP_READS / 2 - 1) % LINED_UP_READS];
     if (middle != NULL) {

@@ -17,11 +17,15 @@ struct cache_settings {
     bool follows_feed;   /* it is used only while a feed vouches for it */
     struct names tables; /* whose rows it shows, spelled as a schema's `source` is */
     uint64_t seed;       /* secret */
+    /* With a feed; may be NULL. Core's own time is that of the turn's start, and the process or the
+     * machine may have been suspended since. This clock is read afresh, and counts such time. */
+    int64_t (*read_boot_clock)(void);
 };
 
 /* A feed's word that it has reported every change up to some moment. */
 struct feed_mark {
     int64_t trust_until_us;
+    int64_t trust_until_boot_us; /* the same moment, by `read_boot_clock` */
     int64_t lag_us;
     /* The stretch of the database's log that it has followed without a break. */
     uint64_t first_position;

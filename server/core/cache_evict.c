@@ -68,6 +68,7 @@ void cache_hear_feed(struct cache *cache, const struct feed_mark *mark)
         cache_lose_feed(cache);
     }
     cache->trust_until_us = mark->trust_until_us;
+    cache->trust_until_boot_us = mark->trust_until_boot_us;
     cache->heard_us = now_us_of(cache) - mark->lag_us;
     cache->counters->feed_lag_us = (uint64_t)mark->lag_us;
     if (cache->shared != NULL && now_us_of(cache) < mark->trust_until_us) {

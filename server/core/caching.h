@@ -21,6 +21,7 @@ struct cache {
     struct store store;
     struct buffer key; /* the last one spelled */
     int64_t trust_until_us;
+    int64_t trust_until_boot_us;
     int64_t heard_us; /* the last moment that the feed has vouched for */
 
     /* When keys were last forgotten, several to a stripe. A batch that began no later than that may

@@ -67,11 +67,12 @@ def test_start_up_asks_for_the_wal_level_and_a_restart(db, monkeypatch):
         ("CREATE UNLOGGED TABLE fleeting (id int PRIMARY KEY)", "fleeting", "not in the log"),
         ("CREATE VIEW seen AS SELECT 1", "seen", "not in the log"),
         ("SELECT", "absent", "cannot find table absent"),
-        (
+        pytest.param(
             "CREATE TABLE filtered (id int PRIMARY KEY);"
             "ALTER PUBLICATION carpool ADD TABLE filtered WHERE (id > 0)",
             "filtered",
             "row filter",
+            marks=pytest.mark.needs_postgres(15),
         ),
         (
             "CREATE TABLE secured (id int PRIMARY KEY);"
@@ -140,3 +141,99 @@ def test_start_up_sees_a_standby(db):
         mark.unlink()
         restart(db.postgres)
     assert "is a standby; connect to its primary" in error
+
+
+NEEDS_18 = pytest.mark.needs_postgres(18)
+STORED = "twice int GENERATED ALWAYS AS (v * 2) STORED"
+VIRTUAL = "twice int GENERATED ALWAYS AS (v * 2) VIRTUAL"
+PARTITIONED = " PARTITION BY HASH (k); CREATE TABLE p PARTITION OF t FOR VALUES WITH"
+PARTITIONED += " (MODULUS 1, REMAINDER 0)"
+BY_KEY = "pipelines: {t: {table: t, key: [k], cache: {}}}"
+
+
+def advice_in(log):
+    """The statements that a refusal or a warning says to run."""
+    found = re.search(r"run ((?:ALTER|CREATE) .*;)", log)
+    return re.findall(r"\S[^;]*;", found[1]) if found else []
+
+
+def take_writes(db):
+    for table in db.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'public'"):
+        db.sql(f"UPDATE {table[0]} SET v = v; DELETE FROM {table[0]}")
+
+
+@pytest.mark.parametrize(
+    ("table", "outcome"),
+    [
+        ("(id int PRIMARY KEY, k int UNIQUE, v int)", "evicts by key"),
+        (f"(id int PRIMARY KEY, k int NOT NULL UNIQUE, v int, {STORED})", "evicts by key"),
+        (f"(k int NOT NULL UNIQUE, v int, {STORED})", "evicts by key"),
+        ("(id int, k int UNIQUE, v int, PRIMARY KEY (k, id))" + PARTITIONED, "evicts by key"),
+        ("(k int UNIQUE, v int)" + PARTITIONED, "each new partition would refuse"),
+        (
+            "(k int UNIQUE, v int); CREATE TABLE child () INHERITS (t)",
+            "evicts by key",
+        ),
+        (
+            "(k int PRIMARY KEY, v int); CREATE TABLE keyless (v int);"
+            "CREATE PUBLICATION carpool FOR TABLE t, keyless WITH (publish = 'insert')",
+            "rename it",
+        ),
+        pytest.param(
+            "(id int PRIMARY KEY, k int UNIQUE, v int); CREATE PUBLICATION other FOR TABLE t (id)",
+            "empties its cache",
+            marks=pytest.mark.needs_postgres(15),
+        ),
+        *(
+            pytest.param(table, outcome, marks=NEEDS_18)
+            for table, outcome in [
+                (f"(id int PRIMARY KEY, k int NOT NULL UNIQUE, v int, {VIRTUAL})", "evicts by key"),
+                (f"(id int PRIMARY KEY, k int UNIQUE, v int, {STORED})", "empties its cache"),
+                (f"(id int PRIMARY KEY, k int UNIQUE, v int, {VIRTUAL})", "empties its cache"),
+                (f"(k int UNIQUE, v int, {STORED})", "give it a primary key"),
+                (f"(k int UNIQUE, v int, {STORED}, PRIMARY KEY (k, twice))", "evicts by key"),
+                (
+                    f"(k int UNIQUE, v int, {STORED}); ALTER TABLE t REPLICA IDENTITY FULL",
+                    "evicts by key",
+                ),
+                (
+                    f"(k int PRIMARY KEY, v int, {VIRTUAL}); ALTER TABLE t REPLICA IDENTITY FULL",
+                    "evicts by key",
+                ),
+            ]
+        ),
+    ],
+)
+def test_no_step_of_any_advice_breaks_a_table(postgres, table, outcome):
+    with postgres.database(f"CREATE TABLE t {table}") as db:
+        for _ in range(3):
+            code, log = run_to_exit(BY_KEY, db.conninfo, ["--check"])
+            for statement in advice_in(log):
+                db.sql(statement)
+                take_writes(db)
+        assert not advice_in(log)
+        if outcome == "evicts by key":
+            assert code == 0, log
+            assert "empties its cache" not in log
+        else:
+            assert outcome in log
+
+
+def test_the_feed_leaves_when_it_could_pass_for_a_standby(
+    db, start_server, connect, background, cleanup
+):
+    server = start_server(CONFIG)
+    door = connect(server)
+    wait_until(lambda: door.describe()[0]["cache_live"], "the cache to be live")
+    writer = cleanup.enter_context(contextlib.closing(db.connect()))
+    with db.absent_standby("*"):
+        wait_until(lambda: "synchronous_standby_names" in server.log, "the reason to be logged")
+        commit = background(writer.cursor().execute, "INSERT INTO users VALUES (1)")
+        waiting = (
+            "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND query ~ '^INSERT'"
+        )
+        wait_until(lambda: db.sql(waiting), "the commit to wait for a standby")
+        wait_until(lambda: not door.describe()[0]["cache_live"], "the cache to be left")
+        assert not commit.done()
+    commit.result()
+    wait_until(lambda: door.describe()[0]["cache_live"], "the feed to return")

@@ -2,3 +2,4 @@ add_check_suite(sim SOURCES callers.c database.c model.c sim_test.c LIBRARIES se
 add_check_suite(fills SOURCES fills_test.c LIBRARIES server_core)
 add_check_suite(overload SOURCES overload_test.c LIBRARIES server_core)
 add_check_suite(store SOURCES store_test.c LIBRARIES server_core)
+add_check_suite(suspension SOURCES suspension_test.c LIBRARIES server_core)

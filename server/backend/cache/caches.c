@@ -4,9 +4,12 @@
 #include <sodium/randombytes.h>
 #include <stdlib.h>
 
-#include "server/backend/feed/survey.h"
+#include "server/backend/feed/family.h"
+#include "server/backend/feed/feed.h"
+#include "server/backend/pg/postgres.h"
 #include "server/backend/pg/server_choice.h"
 #include "server/backend/pg/session.h"
+#include "server/backend/pg/trip.h"
 #include "server/backend/redis/redis.h"
 #include "server/core/memory.h"
 #include "server/engine/engine.h"
@@ -18,14 +21,16 @@ enum {
     START_POLL_US = 5 * 1000,
 };
 
-#define NAMED_TABLE "COALESCE(to_regclass($1), to_regclass(quote_ident($1)))"
-#define NAMED_FAMILY SURVEY_FAMILY(NAMED_TABLE)
-
 /* The table first, then its partitions and parents, since a write to any of them may change it. */
-static const char family_query[] = NAMED_FAMILY
-    "SELECT format('%I.%I', n.nspname, c.relname), c.oid "
-    "FROM family JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = c.relnamespace "
-    "ORDER BY c.oid = " NAMED_TABLE " DESC";
+#define FAMILY_QUERY(table)                                                                  \
+    FAMILY_SQL(table)                                                                        \
+    "SELECT format('%I.%I', n.nspname, c.relname), c.oid "                                   \
+    "FROM family JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = c.relnamespace " \
+    "ORDER BY c.oid = " table " DESC"
+
+static const char family_by_name_query[] =
+    FAMILY_QUERY("COALESCE(to_regclass($1), to_regclass(quote_ident($1)))");
+static const char family_by_oid_query[] = FAMILY_QUERY("$1");
 
 /* The same for every replica, however it reaches the database, and after a failover too. */
 static const char origin_query[] =
@@ -36,6 +41,8 @@ struct cached {
     const struct pipeline_config *config;
     struct cache_settings settings;
     struct names tables; /* those that the config names, qualified */
+    struct cached_query query;
+    struct arena arena; /* holds the query's texts */
     struct buffer origin_names;
     struct buffer origin_oids;
     struct cache *cache;
@@ -45,6 +52,7 @@ struct cached {
 struct caches {
     struct engine *engine;
     const struct config *config;
+    struct postgres *postgres;
     struct cached *all;
     size_t count;
     struct feed *feed;
@@ -64,10 +72,17 @@ static void free_names(struct names *names)
     free(names->names);
 }
 
+static void add_family(struct cached *cached, const PGresult *family)
+{
+    for (int row = 0; row < PQntuples(family); row++) {
+        add_name(&cached->settings.tables, PQgetvalue(family, row, 0));
+    }
+}
+
 static char *add_table(const struct caches *caches, struct cached *cached, struct line *line,
                        const char *table)
 {
-    const PGresult *family = line_query(line, family_query, table, NULL);
+    const PGresult *family = line_query(line, family_by_name_query, table, NULL);
     if (PQntuples(family) == 0) {
         return config_message(
             caches->config, cached->config->cache.line,
@@ -79,9 +94,7 @@ static char *add_table(const struct caches *caches, struct cached *cached, struc
     add_name(&cached->tables, PQgetvalue(family, 0, 0));
     buffer_printf(&cached->origin_names, "%s ", PQgetvalue(family, 0, 0));
     buffer_printf(&cached->origin_oids, "%s ", PQgetvalue(family, 0, 1));
-    for (int row = 0; row < PQntuples(family); row++) {
-        add_name(&cached->settings.tables, PQgetvalue(family, row, 0));
-    }
+    add_family(cached, family);
     return NULL;
 }
 
@@ -94,6 +107,31 @@ static char *add_tables(const struct caches *caches, struct cached *cached, stru
         error = add_table(caches, cached, line, config->cache.tables.names[i]);
     }
     return error;
+}
+
+/* So that our own writes evict at once, also from a table that `tables` leaves out. */
+static char *add_query(const struct caches *caches, struct cached *cached, struct line *line)
+{
+    const PGresult *path = line_query(line, "SHOW search_path", NULL, NULL);
+    struct dependencies dependencies = {0};
+    if (path != NULL) {
+        const struct source *source = postgres_route(caches->postgres, cached->config)->source;
+        cached->query.statement = arena_printf(&cached->arena, "%s", source->statement).data;
+        cached->query.search_path = arena_printf(&cached->arena, "%s", PQgetvalue(path, 0, 0)).data;
+    }
+    if (dependencies_find(&dependencies, line, &cached->query)) {
+        for (size_t i = 0; i < dependencies.tables.count; i++) {
+            add_family(cached,
+                       line_query(line, family_by_oid_query, dependencies.tables.names[i], NULL));
+        }
+    }
+    dependencies_free(&dependencies);
+    if (line->problem == NULL) {
+        return NULL;
+    }
+    return config_message(caches->config, cached->config->cache.line,
+                          "pipeline %s: cannot find out which tables its query reads: %s",
+                          cached->config->settings.name, line->problem);
 }
 
 static char *add_redis(const struct caches *caches, struct cached *cached, struct line *line)
@@ -136,7 +174,11 @@ static char *add_cache(struct caches *caches, struct line *line,
         .follows_feed = config->cache.invalidate == INVALIDATE_WAL,
     };
     randombytes_buf(&cached->settings.seed, sizeof cached->settings.seed);
+    cached->settings.read_boot_clock = cached->settings.follows_feed ? feed_read_boot_clock : NULL;
     char *error = add_tables(caches, cached, line);
+    if (error == NULL && cached->settings.follows_feed && config->query.text != NULL) {
+        error = add_query(caches, cached, line);
+    }
     if (error != NULL) {
         return error;
     }
@@ -153,7 +195,7 @@ static char *open_feed(struct caches *caches)
          cached++) {
         if (cached->settings.follows_feed) {
             subjects[count++] =
-                (struct feed_subject){cached->cache, cached->config, cached->tables};
+                (struct feed_subject){cached->cache, cached->config, cached->tables, cached->query};
         }
     }
     char *error = NULL;
@@ -164,11 +206,13 @@ static char *open_feed(struct caches *caches)
     return error;
 }
 
-struct caches *caches_open(struct engine *engine, const struct config *config, char **error)
+struct caches *caches_open(struct engine *engine, const struct config *config,
+                           struct postgres *postgres, char **error)
 {
     struct caches *caches = memory_new(1, sizeof *caches);
     caches->engine = engine;
     caches->config = config;
+    caches->postgres = postgres;
     caches->all = memory_new(config->pipeline_count, sizeof *caches->all);
     struct line line = {.stop_descriptor = -1};
     *error = NULL;
@@ -245,6 +289,7 @@ void caches_close(struct caches *caches)
         }
         free_names(&cached->settings.tables);
         free_names(&cached->tables);
+        arena_free(&cached->arena);
         buffer_free(&cached->origin_names);
         buffer_free(&cached->origin_oids);
     }

@@ -80,13 +80,14 @@ static struct watch make_watch(struct arena *arena, const struct feed_subject *s
     return watch;
 }
 
-static void warn_of_blunt_evictions(const struct watch *watch)
+static void warn_of_blunt_evictions(const struct watch *watch, struct findings *findings)
 {
     if (watch->is_served && watch->key_count > 0 && !watch->has_old_keys) {
-        log_warn(
-            "pipeline %s: its key is not part of the replica identity, so any UPDATE or DELETE "
-            "empties its cache; to evict by key, run ALTER TABLE %s REPLICA IDENTITY FULL",
-            watch->subject.config->settings.name, watch->subject.tables.names[0]);
+        const char *sql = buffer_string(&findings->old_key_sql);
+        log_warn("pipeline %s: its key is not part of the replica identity, so any UPDATE or "
+                 "DELETE empties its cache%s%s",
+                 watch->subject.config->settings.name, *sql != '\0' ? "; to evict by key, run" : "",
+                 sql);
     }
 }
 
@@ -98,7 +99,7 @@ static bool survey_all(struct line *line, struct board *board, struct findings *
     line_close(&stream);
     for (size_t i = 0; i < board->watch_count && is_surveyed; i++) {
         is_surveyed = survey_tables(line, &board->watches[i], findings);
-        warn_of_blunt_evictions(&board->watches[i]);
+        warn_of_blunt_evictions(&board->watches[i], findings);
     }
     return is_surveyed;
 }
@@ -156,6 +157,11 @@ bool feed_start(struct feed *feed)
     return feed->is_started;
 }
 
+int64_t feed_read_boot_clock(void)
+{
+    return clock_us(CLOCK_BOOTTIME);
+}
+
 void feed_close(struct feed *feed)
 {
     struct board *board = &feed->board;
@@ -167,6 +173,7 @@ void feed_close(struct feed *feed)
     close(board->stop_descriptor);
     close(board->news_descriptor);
     for (size_t i = 0; i < board->watch_count; i++) {
+        dependencies_free(&board->watches[i].dependencies);
         buffer_free(&board->watches[i].relations);
         buffer_free(&board->watches[i].news.hashes);
     }

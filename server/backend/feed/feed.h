@@ -1,13 +1,17 @@
 /* Keeps caches true through PostgreSQL's logical decoding: pgoutput, the publication `carpool` and
  * a temporary slot. It has a thread and two connections of its own; the engine only takes its news.
  *
- *   survey.c    what the catalog says: whether a table can be followed, and whether it has changed
- *   follower.c  one connection's life: the slot, the stream, and the marks that vouch for it
- *   changes.c   from pgoutput's messages to keys, held back until queries see the change
- *   watch.c     the hand-over to the engine
+ *   survey.c        whether a cache's tables can be followed, and whether they have changed
+ *   publishing.c    what it takes to publish a table, without breaking its writes
+ *   dependencies.c  what a query reads, through views and functions
+ *   findings.c      what stands in the way, and the message that says so
+ *   follower.c      one connection's life: the slot, the stream, and the marks that vouch for it
+ *   changes.c       from pgoutput's messages to keys, held back until queries see the change
+ *   watch.c         the hand-over to the engine
  */
 #pragma once
 
+#include "server/backend/feed/dependencies.h"
 #include "server/config/config.h"
 #include "server/core/cache.h"
 
@@ -18,6 +22,7 @@ struct feed_subject {
     struct cache *cache;
     const struct pipeline_config *config;
     struct names tables; /* qualified and quoted */
+    struct cached_query query;
 };
 
 /* Blocks, and starts no thread. On failure returns NULL and sets `*error` to what is missing, with
@@ -28,5 +33,8 @@ struct feed_subject {
 
 /* False if there is no thread to spare. */
 [[nodiscard]] bool feed_start(struct feed *feed);
+
+/* The clock of a mark's `trust_until_boot_us`. Any thread. */
+int64_t feed_read_boot_clock(void);
 
 void feed_close(struct feed *feed);

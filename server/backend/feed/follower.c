@@ -29,6 +29,7 @@ enum {
 struct probe {
     bool is_open;
     int64_t asked_us;
+    int64_t asked_boot_us;
     uint64_t position;
 };
 
@@ -46,10 +47,14 @@ struct follower {
     struct probe probe;
 };
 
-/* Confirming a position lets the database drop its log up to there. */
+/* Confirming a position lets the database drop its log up to there. It would also release commits
+ * that wait for any standby, so it goes no further than the last probe, which found that none do.
+ */
 static bool send_status(struct follower *follower, bool wants_reply)
 {
-    const uint64_t position = htobe64(follower->decoded_position);
+    const uint64_t decoded = follower->decoded_position;
+    const uint64_t probed = follower->probe.position;
+    const uint64_t position = htobe64(decoded < probed ? decoded : probed);
     const struct [[gnu::packed]] {
         char kind;
         uint64_t written, flushed, applied, time;
@@ -133,6 +138,7 @@ static void vouch(struct follower *follower)
     struct board *board = follower->board;
     struct feed_mark mark = {
         .trust_until_us = follower->probe.asked_us + TRUST_US,
+        .trust_until_boot_us = follower->probe.asked_boot_us + TRUST_US,
         .lag_us = clock_now_us() - follower->probe.asked_us,
         .first_position = follower->first_position,
         .last_position = follower->released_position,
@@ -168,7 +174,8 @@ static bool probe(struct follower *follower, int64_t now_us)
     if (follower->probe.is_open) {
         return nudge(follower) && send_status(follower, true);
     }
-    follower->probe = (struct probe){.is_open = true, .asked_us = now_us};
+    follower->probe = (struct probe){
+        .is_open = true, .asked_us = now_us, .asked_boot_us = feed_read_boot_clock()};
     return survey_refresh(&follower->side, follower->board, &follower->probe.position) &&
            send_status(follower, true);
 }

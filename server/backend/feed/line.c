@@ -118,6 +118,19 @@ const PGresult *line_query(struct line *line, const char *sql, const char *first
                    LINE_PATIENCE_US);
 }
 
+bool line_parses(struct line *line, const char *sql)
+{
+    if (collect(line, PQsendPrepare(line->session, "", sql, 0, NULL), LINE_PATIENCE_US) != NULL) {
+        return true;
+    }
+    if (PQresultErrorField(line->result, PG_DIAG_SQLSTATE) != NULL) {
+        free(line->problem);
+        line->problem = NULL;
+        collect(line, true, LINE_PATIENCE_US);
+    }
+    return false;
+}
+
 bool line_prepare(struct line *line, const char *sql)
 {
     return collect(line, PQsendPrepare(line->session, STATEMENT_NAME, sql, 0, NULL),

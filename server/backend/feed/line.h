@@ -35,6 +35,9 @@ const PGresult *line_command(struct line *line, const char *command, int64_t pat
 const PGresult *line_query(struct line *line, const char *sql, const char *first,
                            const char *second);
 
+/* Whether the database accepts `sql`, which is not run. A refusal is no problem of the line's. */
+[[nodiscard]] bool line_parses(struct line *line, const char *sql);
+
 /* A line has one prepared statement, with one parameter. */
 [[nodiscard]] bool line_prepare(struct line *line, const char *sql);
 const PGresult *line_execute(struct line *line, const char *parameter);

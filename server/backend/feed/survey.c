@@ -1,18 +1,25 @@
 #include "server/backend/feed/survey.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <xxhash.h>
 
+#include "server/backend/feed/family.h"
+#include "server/backend/feed/publishing.h"
 #include "server/backend/pg/catalog.h"
 #include "server/core/memory.h"
 #include "server/ops/log.h"
 
+#define TAKES_ANY_STANDBY \
+    "current_setting('synchronous_standby_names') ~ '[*]' AS takes_any_standby"
+
+static const char any_standby_problem[] =
+    "synchronous_standby_names has a *, so the feed would pass for a standby and let commits go "
+    "unreplicated; name the standbys there";
+
 static const char server_query[] =
     "SELECT current_setting('wal_level') = 'logical' AS is_logical,"
     "  pg_is_in_recovery() AS is_standby,"
-    "  current_setting('synchronous_standby_names') ~ '[*]' AS takes_any_standby,"
+    "  " TAKES_ANY_STANDBY ","
     "  current_setting('max_replication_slots')::int > (SELECT count(*) FROM pg_replication_slots)"
     "    AS has_slot, current_setting('max_replication_slots')::int + 10 AS more_slots,"
     "  current_setting('max_wal_senders')::int > (SELECT count(*) FROM pg_stat_replication)"
@@ -20,35 +27,8 @@ static const char server_query[] =
     "  rolsuper OR rolreplication AS may_replicate, quote_ident(rolname) AS role "
     "FROM pg_roles WHERE rolname = session_user";
 
-#define NAMED_FAMILY SURVEY_FAMILY("to_regclass($1)")
-#define ROOT_FAMILY SURVEY_FAMILY("root")
-
-/* A row for each of the family, the table itself first. $2 is the key's columns. */
-static const char tables_query[] = NAMED_FAMILY
-    ", published AS MATERIALIZED ("
-    "  SELECT format('%I.%I', schemaname, tablename) AS name,"
-    "    to_jsonb(t) ->> 'rowfilter' IS NOT NULL AS is_filtered"
-    "  FROM pg_publication_tables t WHERE pubname = 'carpool') "
-    "SELECT c.oid, format('%I.%I', n.nspname, c.relname) AS name,"
-    "  c.oid IN (TABLE below) AND c.relkind <> 'p' AS holds_rows,"
-    "  c.relkind = 'r' AND c.relpersistence = 'p' AS is_logged,"
-    "  row_security_active(c.oid) AS row_security,"
-    "  c.relreplident = 'f' OR i.columns IS NOT NULL AS has_identity,"
-    "  c.relreplident = 'f' OR i.columns @> $2::name[] AS has_old_key,"
-    "  p.is_filtered IS NOT NULL AS is_published, p.is_filtered,"
-    "  u.oid IS NOT NULL AS has_publication,"
-    "  u.pubinsert AND u.pubupdate AND u.pubdelete AND u.pubtruncate AS publishes_all "
-    "FROM family JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = c.relnamespace"
-    "  LEFT JOIN pg_publication u ON u.pubname = 'carpool',"
-    "  LATERAL (SELECT array_agg(attname) AS columns FROM pg_index JOIN pg_attribute"
-    "      ON attrelid = indrelid AND attnum = ANY (indkey[0:indnkeyatts - 1])"
-    "    WHERE indrelid = c.oid AND indimmediate AND indisvalid AND CASE c.relreplident"
-    "      WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END) i,"
-    "  LATERAL (SELECT bool_or(is_filtered) AS is_filtered FROM published WHERE name IN ("
-    "    SELECT format('%s.%I', a.relnamespace::regnamespace, a.relname) FROM pg_class a"
-    "    WHERE a.oid = ANY ("
-    "      ARRAY(SELECT relid::oid FROM pg_partition_ancestors(c.oid)) || c.oid))) p "
-    "ORDER BY c.oid = to_regclass($1) DESC, c.oid";
+#define ROOT_OID TABLE_OID_SQL("name")
+#define ROOT_FAMILY FAMILY_SQL("root")
 
 /* The users' own types that `root` is made of, through arrays, domains, composites and ranges. */
 #define ROOT_TYPES                                                                             \
@@ -79,8 +59,9 @@ static const char tables_query[] = NAMED_FAMILY
     "      (SELECT sum(xmin::text::int8) FROM pg_attribute WHERE attrelid = f.oid),"            \
     "      (SELECT sum(xmin::text::int8) FROM pg_index WHERE indrelid = f.oid),"                \
     "      (SELECT sum(xmin::text::int8) FROM pg_publication_rel WHERE prrelid = f.oid)), 0)))" \
-    "  FROM family f) "                                                                         \
-    "FROM unnest($1::text[]) WITH ORDINALITY AS t(name, place), to_regclass(name) AS root "     \
+    "  FROM family f), " TAKES_ANY_STANDBY " "                                                  \
+    "FROM unnest($1::text[]) WITH ORDINALITY AS t(name, place),"                                \
+    "  LATERAL (SELECT " ROOT_OID " AS root OFFSET 0) r "                                       \
     "ORDER BY place"
 
 enum {
@@ -104,79 +85,22 @@ static const char *end_array(struct buffer *array)
     return buffer_string(array);
 }
 
-/* A watch under survey. */
-struct surveyor {
-    const struct watch *watch;
-    struct findings *findings;
-    bool has_found;
-};
-
-enum finding {
-    FIX,
-    OBSTACLE,
-};
-
-[[gnu::format(printf, 3, 4)]] static void find(struct surveyor *surveyor, enum finding finding,
-                                               const char *format, ...)
-{
-    struct findings *findings = surveyor->findings;
-    char *text = NULL;
-    va_list arguments;
-    va_start(arguments, format);
-    memory_require(vasprintf(&text, format, arguments) >= 0);
-    va_end(arguments);
-    surveyor->has_found = true;
-    if (finding == OBSTACLE && findings->obstacle == NULL) {
-        findings->first = surveyor->watch;
-        findings->obstacle = text;
-        return;
-    }
-    if (finding == FIX && strstr(buffer_string(&findings->sql), text) == NULL) {
-        buffer_printf(&findings->sql, " %s", text);
-    }
-    findings->first = findings->first != NULL ? findings->first : surveyor->watch;
-    free(text);
-}
-
-char *findings_explain(struct findings *findings)
-{
-    if (findings->first == NULL) {
-        return NULL;
-    }
-    const char *name = findings->first->subject.config->settings.name;
-    if (findings->obstacle != NULL) {
-        return memory_printf("pipeline %s: its cache cannot follow the change feed: %s; or set "
-                             "`invalidate: ttl`, and reads may be as old as the `ttl`",
-                             name, findings->obstacle);
-    }
-    return memory_printf("pipeline %s: its cache cannot follow the change feed yet; run%s %sor set "
-                         "`invalidate: ttl`, and reads may be as old as the `ttl`",
-                         name, buffer_string(&findings->sql),
-                         findings->needs_restart ? "and restart PostgreSQL, " : "");
-}
-
-void findings_free(struct findings *findings)
-{
-    buffer_free(&findings->sql);
-    free(findings->obstacle);
-}
-
 static void judge_settings(struct surveyor *surveyor, const PGresult *server, bool was_refused)
 {
     if (!catalog_flag(server, 0, "is_logical")) {
-        find(surveyor, FIX, "ALTER SYSTEM SET wal_level = logical;");
+        findings_add(surveyor, FIX, "ALTER SYSTEM SET wal_level = logical;");
     }
     if (!catalog_flag(server, 0, "has_slot")) {
-        find(surveyor, FIX, "ALTER SYSTEM SET max_replication_slots = %s;",
-             catalog_text(server, 0, "more_slots"));
+        findings_add(surveyor, FIX, "ALTER SYSTEM SET max_replication_slots = %s;",
+                     catalog_text(server, 0, "more_slots"));
     }
     if (was_refused && !catalog_flag(server, 0, "has_sender")) {
-        find(surveyor, FIX, "ALTER SYSTEM SET max_wal_senders = %s;",
-             catalog_text(server, 0, "more_senders"));
+        findings_add(surveyor, FIX, "ALTER SYSTEM SET max_wal_senders = %s;",
+                     catalog_text(server, 0, "more_senders"));
     }
     surveyor->findings->needs_restart = surveyor->has_found;
     if (was_refused && !catalog_flag(server, 0, "may_replicate")) {
-        find(surveyor, FIX, "ALTER ROLE %s REPLICATION;", catalog_text(server, 0, "role"));
+        findings_add(surveyor, FIX, "ALTER ROLE %s REPLICATION;", catalog_text(server, 0, "role"));
     }
 }
 
@@ -190,90 +114,50 @@ bool survey_server(struct line *line, const struct watch *watch, const char *ref
     }
     judge_settings(&surveyor, server, refusal != NULL);
     if (catalog_flag(server, 0, "is_standby")) {
-        find(&surveyor, OBSTACLE, "the database is a standby; connect to its primary");
+        findings_add(&surveyor, OBSTACLE, "the database is a standby; connect to its primary");
     } else if (catalog_flag(server, 0, "takes_any_standby")) {
-        find(&surveyor, OBSTACLE,
-             "synchronous_standby_names has a *, so the feed would pass for a standby and let "
-             "commits go unreplicated; name the standbys there");
+        findings_add(&surveyor, OBSTACLE, "%s", any_standby_problem);
     } else if (refusal != NULL && !surveyor.has_found) {
-        find(&surveyor, OBSTACLE,
-             "a replication connection failed (%s); connect straight to PostgreSQL, with no pooler",
-             refusal);
+        findings_add(
+            &surveyor, OBSTACLE,
+            "a replication connection failed (%s); connect straight to PostgreSQL, with no pooler",
+            refusal);
     }
     return true;
 }
 
-/* Only the first table that lacks the publication creates it. */
-static void find_unpublished(struct surveyor *surveyor, const char *name, bool has_publication)
+/* Those that the config names, and then those that its query was found to read. */
+static size_t count_tables(const struct watch *watch)
 {
-    struct findings *findings = surveyor->findings;
-    char *creation = memory_printf("CREATE PUBLICATION carpool FOR TABLE %s;", name);
-    const char *sql = buffer_string(&findings->sql);
-    if (!has_publication &&
-        (strstr(sql, "CREATE PUBLICATION") == NULL || strstr(sql, creation) != NULL)) {
-        find(surveyor, FIX, "%s", creation);
-    } else {
-        find(surveyor, FIX, "ALTER PUBLICATION carpool ADD TABLE %s;", name);
-    }
-    free(creation);
+    return watch->subject.tables.count + watch->dependencies.tables.count;
 }
 
-static void judge_publication(struct surveyor *surveyor, const PGresult *family, int row)
+static const char *table_at(const struct watch *watch, size_t index)
 {
-    /* Publishing a table brings its partitions, and the children that it has at the time. */
-    const char *name =
-        catalog_text(family, catalog_flag(family, 0, "is_published") ? row : 0, "name");
-    const bool has_publication = catalog_flag(family, row, "has_publication");
-    if (catalog_flag(family, row, "is_filtered")) {
-        find(surveyor, OBSTACLE, "publication carpool has a row filter on %s; add it with no WHERE",
-             name);
-    } else if (!catalog_flag(family, row, "is_published")) {
-        find_unpublished(surveyor, name, has_publication);
-    }
-    if (has_publication && !catalog_flag(family, row, "publishes_all")) {
-        find(surveyor, FIX,
-             "ALTER PUBLICATION carpool SET (publish = 'insert, update, delete, truncate');");
-    }
-}
-
-static void judge_holder(struct surveyor *surveyor, const PGresult *family, int row)
-{
-    const char *name = catalog_text(family, row, "name");
-    if (!catalog_flag(family, row, "is_logged")) {
-        find(surveyor, OBSTACLE,
-             "%s is a view, or an unlogged or foreign table, and is not in the log; use ordinary "
-             "tables",
-             name);
-    }
-    /* Published without one, it would refuse every UPDATE and DELETE. */
-    if (!catalog_flag(family, row, "has_identity")) {
-        find(surveyor, FIX, "ALTER TABLE %s REPLICA IDENTITY FULL;", name);
-    }
-    judge_publication(surveyor, family, row);
+    const struct names *named = &watch->subject.tables;
+    return index < named->count ? named->names[index]
+                                : watch->dependencies.tables.names[index - named->count];
 }
 
 static void survey_family(struct surveyor *surveyor, struct watch *watch, const PGresult *family)
 {
-    if (catalog_flag(family, 0, "row_security")) {
-        find(surveyor, OBSTACLE,
-             "%s has row-level security, and the log does not say when that hides a row; "
-             "use a role with BYPASSRLS",
-             catalog_text(family, 0, "name"));
-    }
     for (int row = 0; row < PQntuples(family); row++) {
         const uint32_t relation = (uint32_t)strtoul(catalog_text(family, row, "oid"), NULL, 10);
         buffer_append(&watch->relations, &relation, sizeof relation);
-        if (catalog_flag(family, row, "holds_rows")) {
-            judge_holder(surveyor, family, row);
-            watch->has_old_keys &= catalog_flag(family, row, "has_old_key");
-        }
     }
+    publishing_judge(surveyor, family);
+    watch->has_old_keys &= publishing_has_old_keys(family, &surveyor->findings->old_key_sql);
 }
 
 bool survey_tables(struct line *line, struct watch *watch, struct findings *findings)
 {
     struct surveyor surveyor = {.watch = watch, .findings = findings};
-    const struct names *tables = &watch->subject.tables;
+    if (!dependencies_find(&watch->dependencies, line, &watch->subject.query)) {
+        return false;
+    }
+    if (watch->dependencies.obstacle != NULL) {
+        findings_add(&surveyor, OBSTACLE, "%s", watch->dependencies.obstacle);
+    }
     struct buffer key = {0};
     buffer_append_string(&key, "{");
     for (uint16_t i = 0; i < watch->key_count; i++) {
@@ -282,12 +166,12 @@ bool survey_tables(struct line *line, struct watch *watch, struct findings *find
     const char *columns = end_array(&key);
     buffer_clear(&watch->relations);
     watch->has_old_keys = watch->key_count > 0;
-    for (size_t i = 0; i < tables->count && line->problem == NULL; i++) {
-        const PGresult *family = line_query(line, tables_query, tables->names[i], columns);
+    for (size_t i = 0; i < count_tables(watch) && line->problem == NULL; i++) {
+        const PGresult *family = publishing_describe(line, table_at(watch, i), columns);
         if (PQntuples(family) > 0) {
             survey_family(&surveyor, watch, family);
         } else {
-            find(&surveyor, OBSTACLE, "table %s is gone; create it", tables->names[i]);
+            findings_add(&surveyor, OBSTACLE, "table %s is gone; create it", table_at(watch, i));
         }
     }
     watch_sort_relations(watch);
@@ -311,9 +195,8 @@ static const PGresult *ask_for_digests(struct line *line, const struct board *bo
     struct buffer names = {0};
     buffer_append_string(&names, "{");
     for (size_t i = 0; i < board->watch_count; i++) {
-        const struct names *tables = &board->watches[i].subject.tables;
-        for (size_t j = 0; j < tables->count; j++) {
-            put_element(&names, tables->names[j]);
+        for (size_t j = 0; j < count_tables(&board->watches[i]); j++) {
+            put_element(&names, table_at(&board->watches[i], j));
         }
     }
     const PGresult *result = line_execute(line, end_array(&names));
@@ -321,7 +204,6 @@ static const PGresult *ask_for_digests(struct line *line, const struct board *bo
     return result;
 }
 
-/* Never 0, which stands for none yet. */
 static uint64_t digest_of(const PGresult *result, int *row, size_t table_count)
 {
     uint64_t digest = 0;
@@ -329,7 +211,7 @@ static uint64_t digest_of(const PGresult *result, int *row, size_t table_count)
         digest = XXH3_64bits_withSeed(PQgetvalue(result, *row, 1),
                                       (size_t)PQgetlength(result, *row, 1), digest);
     }
-    return digest | 1;
+    return digest;
 }
 
 static void survey_again(struct line *line, struct board *board, struct watch *watch,
@@ -359,15 +241,21 @@ bool survey_refresh(struct line *line, struct board *board, uint64_t *position)
     if (result == NULL) {
         return false;
     }
+    if (catalog_flag(result, 0, "takes_any_standby")) {
+        return line_fail(line, any_standby_problem);
+    }
     *position = line_position(result, 0);
     uint64_t *digests = memory_new(board->watch_count, sizeof *digests);
     int row = 0;
     for (size_t i = 0; i < board->watch_count; i++) {
-        digests[i] = digest_of(result, &row, board->watches[i].subject.tables.count);
+        digests[i] = digest_of(result, &row, count_tables(&board->watches[i]));
     }
     for (size_t i = 0; i < board->watch_count && line->problem == NULL; i++) {
-        if (digests[i] != board->watches[i].digest) {
-            survey_again(line, board, &board->watches[i], digests[i]);
+        struct watch *watch = &board->watches[i];
+        const bool is_known = dependencies_digest(&watch->dependencies, line, &digests[i]);
+        const uint64_t digest = digests[i] | 1; /* 0 stands for none yet */
+        if (is_known && digest != watch->digest) {
+            survey_again(line, board, watch, digest);
         }
     }
     free(digests);

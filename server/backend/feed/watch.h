@@ -26,8 +26,9 @@ struct watch {
 
     /* The feed's thread's own: what the catalog last said. */
     uint64_t digest;
-    bool is_served;          /* the feed tells of all its changes */
-    bool has_old_keys;       /* and of the key that each changed row had before */
+    bool is_served;    /* the feed tells of all its changes */
+    bool has_old_keys; /* and of the key that each changed row had before */
+    struct dependencies dependencies;
     struct buffer relations; /* sorted u32: its tables, with their partitions and parents */
 
     struct news news; /* under the board's lock */
