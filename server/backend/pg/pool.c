@@ -3,6 +3,7 @@
 #include <event2/event.h>
 #include <stdlib.h>
 
+#include "server/backend/pg/server_choice.h"
 #include "server/backend/pg/session.h"
 #include "server/core/memory.h"
 #include "server/engine/engine.h"
@@ -80,6 +81,7 @@ static void adopt(struct pool *pool, PGconn *session, int64_t round_trip_us)
         pool->round_trip_us = round_trip_us;
     }
     pool->open_count++;
+    server_choice_set_in_use(true);
     pool->counters.connects++;
     set_up(pool, true);
     park(pool, connection);
@@ -136,6 +138,7 @@ static void discard(struct pool *pool, struct connection *connection)
 {
     connection_close(connection);
     pool->open_count--;
+    server_choice_set_in_use(pool->open_count > 0);
     pool->counters.connections_lost++;
     keep_one(pool);
 }

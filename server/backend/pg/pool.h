@@ -1,5 +1,6 @@
 /* The connections that all pipelines share. They are opened as they are needed, and one is always
- * kept, so that the pool knows whether the database is up. Engine thread only. */
+ * kept, so that the pool knows whether the database is up. All lead to one server: see
+ * server_choice.h. Engine thread only. */
 #pragma once
 
 #include "server/backend/pg/connection.h"

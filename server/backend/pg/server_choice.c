@@ -1,6 +1,5 @@
 #include "server/backend/pg/server_choice.h"
 
-#include <libpq-events.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -13,7 +12,7 @@ static const char server_query[] =
 
 static struct {
     _Atomic int64_t id;
-    atomic_uint session_count;
+    atomic_bool is_in_use;
 
     /* Only for the thread in server_choice_connect. */
     bool was_writable;     /* when it was chosen */
@@ -133,7 +132,7 @@ static bool is_chosen(const struct config *config, const struct attempt *attempt
 
 static bool joins_open_sessions(const struct config *config, const struct attempt *attempt)
 {
-    return attempt->session != NULL && chosen.session_count > 0 && is_chosen(config, attempt) &&
+    return attempt->session != NULL && chosen.is_in_use && is_chosen(config, attempt) &&
            !(attempt->is_standby && chosen.has_been_primary);
 }
 
@@ -162,19 +161,10 @@ static struct attempt find_server(const struct config *config)
         (chosen.has_been_primary || !states_kind_of_server(config, attempt.session))) {
         attempt = prefer_primary(config, attempt);
     }
-    if (attempt.session != NULL && chosen.session_count > 0 && !is_chosen(config, &attempt)) {
+    if (attempt.session != NULL && chosen.is_in_use && !is_chosen(config, &attempt)) {
         attempt = return_to_chosen(config, attempt);
     }
     return attempt;
-}
-
-static int count_closed_session(PGEventId event, [[maybe_unused]] void *details,
-                                [[maybe_unused]] void *context)
-{
-    if (event == PGEVT_CONNDESTROY) {
-        chosen.session_count--;
-    }
-    return true;
 }
 
 static void replace(char **text, const char *with)
@@ -195,9 +185,6 @@ static void choose(const struct attempt *attempt)
     replace(&chosen.port, PQport(attempt->session));
     pthread_mutex_unlock(&chosen.lock);
     chosen.id = attempt->id;
-    chosen.session_count++;
-    memory_require(PQregisterEventProc(attempt->session, count_closed_session, "carpool", NULL) !=
-                   0);
 }
 
 PGconn *server_choice_connect(const struct config *config, char **error)
@@ -208,6 +195,11 @@ PGconn *server_choice_connect(const struct config *config, char **error)
     }
     *error = attempt.error;
     return attempt.session;
+}
+
+void server_choice_set_in_use(bool is_in_use)
+{
+    chosen.is_in_use = is_in_use;
 }
 
 PGconn *server_choice_follow(const char *database, enum session_role role)
