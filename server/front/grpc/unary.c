@@ -175,7 +175,7 @@ static void on_answered(struct asker *asker, struct call *call)
 static struct carpool_outcome translate(struct unary *unary)
 {
     struct loop *loop = unary->loop;
-    struct carpool_text message;
+    struct carpool_text message = {0};
     struct carpool_outcome outcome = sockets_is_admitted(unary->account)
                                          ? message_open(loop, unary->payload, &message)
                                          : local_users_denial();
