@@ -14,9 +14,7 @@ def _error_flaws(sample: Sample, work: Work) -> Iterator[str]:
         yield "operations failed"
     if work is Work.WRITE_SOME_BAD:
         planted = (sample.successes + sample.errors) / WRITES_PER_BAD_ROW
-        # A bad row that a higher version overtakes is never sent, and is answered STALE.
-        overtaken = sample.stale / WRITES_PER_BAD_ROW
-        if abs(sample.invalid - planted) > 2 + planted / 20 + 2 * overtaken:
+        if abs(sample.invalid - planted) > 2 + planted / 20:
             yield "the rows refused were not the 1 in 1,000 planted"
 
 
@@ -24,7 +22,8 @@ def _write_flaws(
     sample: Sample, work: Work, rows_written: int, rows: int, share: float
 ) -> Iterator[str]:
     if work is Work.WRITE_SUPERSEDED:
-        is_real = rows_written >= max(1, sample.successes - sample.stale)
+        # Only the highest version of a key need be sent, but no write is answered before that is.
+        is_real = rows_written >= max(1, (sample.successes - sample.stale) / IN_FLIGHT)
     else:
         writes = sample.successes * share
         real = min(rows_written, writes - sample.stale)

@@ -1,10 +1,22 @@
 """The groups that hold Carpool to its main goals. They have long runs."""
 
-from . import cache, ceiling, h2load, jobs, lone, pipelines, redis
+from . import cache, ceiling, h2load, jobs, lone, pgbench, pipelines, redis
 from .clients import carpoold_with_idle_clients, cli, nothing, workload
-from .contenders import CEILING, DIRECT, KINDS, WORK, beside, custom, joined, matrix_row, on_prices
+from .contenders import (
+    CEILING,
+    DIRECT,
+    DIRECT_CLIENTS_PER_CORE,
+    KINDS,
+    WORK,
+    beside,
+    custom,
+    joined,
+    matrix_row,
+    on_prices,
+)
 from .model import Contender, Group, Kind, Measure, Target, Work
 from .observers import carpoold_scraped, carpoold_traced
+from .pipelines import Pipeline
 from .secured import carpoold_secured
 from .servers import Load, empty_grpc, go_batcher, served
 from .wrk import wrk
@@ -113,6 +125,25 @@ def _bad_rows() -> Group:
     )
 
 
+def _triggers() -> Group:
+    def on(table: str, trigger: str, *variants: tuple[str, Pipeline]) -> Group:
+        setups = pgbench.at_client_counts("write", DIRECT_CLIENTS_PER_CORE["write"], table)
+        direct = Contender(f"direct, {trigger}", setups, Work.WRITE, table)
+        pipeline = {**pipelines.PRICES, "table": table}
+        others = [
+            custom(name, {**pipeline, **settings}, cli("shm", "write"), Work.WRITE)
+            for name, settings in variants
+        ]
+        ours = custom(f"a trigger that {trigger}", pipeline, cli("shm", "write"), Work.WRITE)
+        return joined(beside(direct, ours, goal=4), beside(direct, *others))
+
+    return joined(
+        on("stamped_prices", "stamps its row", ("the same, merged", {"batch_mode": "merged"})),
+        on("audited_prices", "keeps history"),
+        on("guarded_prices", "reads a table", ("the same, 2 at a time", {"max_concurrency": 2})),
+    )
+
+
 def _observed() -> Group:
     load = cli("shm", "read")
     plain = on_prices("unobserved", load)
@@ -214,6 +245,7 @@ HEADLINE = {
     "wide-text": _wide("text"),
     "wide-uuid": _wide("uuid"),
     "bad-rows": _bad_rows(),
+    "triggers": _triggers(),
     "producers": _producers(),
     "cached": _cached_reads(),
     "cached-one-caller": _cached_one_caller(),

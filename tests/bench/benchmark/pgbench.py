@@ -16,14 +16,14 @@ MAX_CLIENTS = 256
 
 _READ = r"""
 \set id random(1, :rows)
-SELECT price FROM product_prices WHERE product_id = :id
+SELECT price FROM {table} WHERE product_id = :id
 """
 
 # Each client counts its own versions, so it has keys of its own.
 _WRITE = r"""
 \set id 1 + :client_id + :clients * random(0, :rows / :clients - 1)
 \set version :version + 1
-UPDATE product_prices SET version = :version, price = 17.90, updated_at = now()
+UPDATE {table} SET version = :version, price = 17.90, updated_at = now()
 WHERE product_id = :id AND version < :version
 """
 
@@ -36,7 +36,13 @@ def _latencies_us(logs: Iterable[Path], since: float) -> Iterator[int]:
                 yield int(latency_us)
 
 
-def direct(kind: Kind, clients: int, rate: float | None = None, launcher: Command = ()) -> Measure:
+def direct(
+    kind: Kind,
+    clients: int,
+    rate: float | None = None,
+    launcher: Command = (),
+    table: str = "product_prices",
+) -> Measure:
     """pgbench counts in whole seconds, and its first one is the warm-up. With a `rate`, it times
     each statement from when it was due."""
     pace = ["--sampling-rate=0.1"] if rate is None else [f"--rate={rate}"]
@@ -45,7 +51,8 @@ def direct(kind: Kind, clients: int, rate: float | None = None, launcher: Comman
         seconds = math.ceil(timing.seconds)
         started = time.time()
         with tempfile.TemporaryDirectory(dir=rig.scratch) as folder:
-            Path(folder, "script.sql").write_text(_READ if kind == "read" else _WRITE)
+            script = _READ if kind == "read" else _WRITE
+            Path(folder, "script.sql").write_text(script.format(table=table))
             command = [
                 *launcher,
                 *(rig.postgres.binaries / "pgbench", "--no-vacuum", "--protocol=prepared"),
@@ -66,6 +73,8 @@ def direct(kind: Kind, clients: int, rate: float | None = None, launcher: Comman
     return measure
 
 
-def at_client_counts(kind: Kind, clients_per_core: Iterable[int]) -> dict[str, Measure]:
+def at_client_counts(
+    kind: Kind, clients_per_core: Iterable[int], table: str = "product_prices"
+) -> dict[str, Measure]:
     counts = {min(MAX_CLIENTS, CORES * each) for each in clients_per_core}
-    return {f"{count} clients": direct(kind, count) for count in sorted(counts)}
+    return {f"{count} clients": direct(kind, count, table=table) for count in sorted(counts)}
