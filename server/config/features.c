@@ -98,7 +98,8 @@ static char *adopt_limits(const struct value *value)
 
 char *features_settle_jobs(const struct value *value)
 {
-    static const char *const batching_keys[] = {"when_full", "partition_by", "max_delay"};
+    static const char *const batching_keys[] = {"when_full", "partition_by", "max_delay",
+                                                "batch_mode"};
     struct pipeline_config *pipeline = value->place;
     if (!pipeline->jobs.is_on) {
         return NULL;

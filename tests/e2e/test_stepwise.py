@@ -3,6 +3,7 @@
 import pytest
 from doors import Write, statuses
 from harness.pgbouncer import pgbouncer
+from harness.support import wait_until
 
 
 def function(name, body, returns="trigger"):
@@ -78,12 +79,18 @@ CREATE TRIGGER pay AFTER INSERT ON u FOR EACH ROW EXECUTE FUNCTION pay();
 
 
 @pytest.mark.parametrize(
-    ("replicas", "pipelines"), [(1, "t"), (2, "t"), (1, ["t", "again"]), (2, ["t", "u"])]
+    ("replicas", "pipelines", "isolation"),
+    [
+        (1, ["t"], "read committed"),
+        (1, ["t", "again"], "read committed"),
+        (2, ["t", "u"], "read committed"),
+        *[(2, ["t"], level) for level in ("read committed", "repeatable read", "serializable")],
+    ],
 )
 def test_batches_that_could_meet_take_turns(
-    db, start_server, connect, background, replicas, pipelines
+    db, start_server, connect, background, replicas, pipelines, isolation
 ):
-    db.sql(BONUSES)
+    db.sql(f"{BONUSES} ALTER DATABASE {db.name} SET default_transaction_isolation = '{isolation}'")
     config = "pipelines: {t: {table: t}, again: {table: t}, u: {table: u}}"
     doors = [connect(start_server(config)) for _ in range(replicas)]
 
@@ -97,6 +104,29 @@ def test_batches_that_could_meet_take_turns(
     for call in [background(enter, caller) for caller in range(8)]:
         call.result()
     assert db.sql("SELECT count(*), count(DISTINCT account) FROM bonuses") == [(500, 500)]
+
+
+@pytest.mark.parametrize("isolation", ["read committed", "repeatable read"])
+def test_a_batch_that_waits_long_for_its_turn_holds_no_lock_afterwards(
+    db, serve, background, isolation
+):
+    door = serve(
+        f"{BONUSES} ALTER DATABASE {db.name} SET default_transaction_isolation = '{isolation}'"
+    )
+    waits = "SELECT waitstart FROM pg_locks WHERE locktype = 'advisory' AND waitstart IS NOT NULL"
+    with db.holding("SELECT pg_advisory_xact_lock(1128354384, 'u'::regclass::int)"):
+        call = background(door.update, "t", rows(id=[1, 2], account=[1, 1]))
+        first = wait_until(lambda: db.sql(waits), "a wait for the turn")
+        wait_until(lambda: db.sql(waits) not in ([], first), "a second try")
+    assert statuses(call.result()) == ["OK", "OK"]
+    assert (
+        db.sql(
+            "SELECT FROM pg_locks JOIN pg_database d ON d.oid = database"
+            " WHERE locktype = 'advisory' AND datname = %s",
+            db.name,
+        )
+        == []
+    )
 
 
 # Code that leaves something behind for the caller `alice`, and an expression that finds it.
@@ -394,6 +424,18 @@ def test_row_security_that_is_turned_on_while_running_hides_a_row_from_a_delete(
     assert db.sql("TABLE t") == [(1,)]
 
 
+def test_a_delete_that_a_policy_hides_is_told_from_one_that_a_trigger_skips(serve, app):
+    door = serve(
+        "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2), (3);"
+        "ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY see ON t FOR SELECT USING (true);"
+        "CREATE POLICY remove ON t FOR DELETE USING (id NOT IN (SELECT 2));"
+        + trigger("keep", "BEFORE DELETE ON t", "RETURN NULL;"),
+        conninfo=app,
+    )
+    results = door.update("t", rows("delete", id=[1, 2, 3, 4]))
+    assert statuses(results) == ["OK", "NOT_FOUND", "OK", "NOT_FOUND"]
+
+
 def test_a_default_sees_the_writes_before_its_own(serve, db):
     door = serve(
         """CREATE TABLE t (id int PRIMARY KEY, place bigint);
@@ -436,12 +478,17 @@ pipelines:
 
 @pytest.mark.parametrize(
     "command",
-    ["INSERT INTO t SELECT id, 7, true FROM batch", "SELECT n, add_address(id) FROM batch"],
+    [
+        "INSERT INTO t SELECT id, 7, true FROM batch",
+        "SELECT n, add_address(id) FROM batch",
+        "SELECT n, add_unseen(id) FROM batch",
+    ],
 )
 def test_a_command_runs_for_each_request_where_merging_would_show(
     db, start_server, connect, command
 ):
     db.sql(ADDRESSES + function("add_address(n int)", "INSERT INTO t VALUES (n, 7, true);", "void"))
+    db.sql(function("add_unseen(n int)", "EXECUTE 'SELECT add' || '_address($1)' USING n;", "void"))
     door = connect(start_server(COMMAND % command))
     assert statuses(door.update("c", rows(id=[2, 2, 1]))) == ["OK", "ALREADY_EXISTS", "OK"]
     assert db.sql("SELECT id FROM t WHERE is_default") == [(1,)]

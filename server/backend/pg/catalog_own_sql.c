@@ -227,7 +227,7 @@ static bool check_plan(struct catalog *catalog, int param_count)
     return plan != NULL;
 }
 
-/* Planning the command has locked the tables that it writes. */
+/* Planning the command has locked the tables that it writes. Not for jobs, which share nothing. */
 static bool find_reach(struct catalog *catalog)
 {
     static const char written_query[] =
@@ -272,5 +272,6 @@ bool catalog_load_own_sql(struct catalog *catalog)
             return false;
         }
     }
-    return check_plan(catalog, param_count) && (is_query || find_reach(catalog));
+    return check_plan(catalog, param_count) &&
+           (is_query || config->jobs.is_on || find_reach(catalog));
 }

@@ -49,6 +49,7 @@ struct connection {
     struct prepared *prepared;
     uint64_t prepared_total;
     int64_t planned_us;
+    const char *refresh; /* to be sent before the next prepared statement, or NULL */
     uint32_t schema_epoch;
 };
 
@@ -220,7 +221,7 @@ static const char *prepare(struct connection *connection, const struct statement
     return prepared->name;
 }
 
-void connection_send(struct connection *connection, const struct statement *statement)
+static void send_statement(struct connection *connection, const struct statement *statement)
 {
     struct params none = {0};
     struct params *params = statement->params != NULL ? statement->params : &none;
@@ -235,24 +236,31 @@ void connection_send(struct connection *connection, const struct statement *stat
           (struct awaited){statement->read, statement->subject, statement->streams, NULL});
 }
 
+/* A refresh takes a snapshot, so before BEGIN it would fix the isolation level. */
+void connection_send(struct connection *connection, const struct statement *statement)
+{
+    if (connection->refresh != NULL && !statement->is_unprepared) {
+        send_statement(connection,
+                       &(struct statement){.sql = connection->refresh, .is_unprepared = true});
+        connection->refresh = NULL;
+    }
+    send_statement(connection, statement);
+}
+
 void connection_refresh(struct connection *connection, int64_t now_us, uint32_t schema_epoch)
 {
-    struct statement statement = {.is_unprepared = true};
-    if (connection->prepared == NULL) {
-        statement.sql = NULL;
-    } else if (connection->schema_epoch != schema_epoch ||
-               HASH_COUNT(connection->prepared) >= MOST_PREPARED) {
-        forget_prepared(connection);
-        statement.sql = "DEALLOCATE ALL";
-    } else if (now_us - connection->planned_us >= PLAN_LIFE_US) {
-        statement.sql = "DISCARD PLANS";
-    } else {
+    const bool is_outdated = connection->schema_epoch != schema_epoch ||
+                             HASH_COUNT(connection->prepared) >= MOST_PREPARED;
+    if (!is_outdated && now_us - connection->planned_us < PLAN_LIFE_US) {
         return;
     }
     connection->schema_epoch = schema_epoch;
     connection->planned_us = now_us;
-    if (statement.sql != NULL) {
-        connection_send(connection, &statement);
+    if (connection->prepared != NULL) {
+        connection->refresh = is_outdated ? "DEALLOCATE ALL" : "DISCARD PLANS";
+    }
+    if (is_outdated) {
+        forget_prepared(connection);
     }
 }
 

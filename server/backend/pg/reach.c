@@ -4,6 +4,8 @@
 #include "server/backend/pg/catalog.h"
 #include "server/ops/log.h"
 
+#define WAIT_FOR_TURN "SELECT set_config('lock_timeout', '1s', true), "
+
 extern const char reach_query[];
 
 /* Every write transaction compares the fingerprint, so it leaves out the catalogs that hold nothing
@@ -75,8 +77,8 @@ static struct reach read_reach(struct source *source, const PGresult *found)
         .has_rules = catalog_flag(found, 0, "has_rules"),
         .has_heirs = catalog_flag(found, 0, "has_heirs"),
         .defer_again = spell(source, found, "SET CONSTRAINTS ", "deferred", " DEFERRED"),
-        .take_turn =
-            spell(source, found, "SELECT set_config('lock_timeout', '1s', true), ", "locks", ""),
+        .take_turn = spell(source, found, WAIT_FOR_TURN, "turn_locks", ""),
+        .take_turn_early = spell(source, found, WAIT_FOR_TURN, "early_turn_locks", ""),
         .fingerprint = spell_fingerprint(source, found),
         .objects = spell(source, found, "", "objects", ""),
         .written = spell(source, found, "", "written", ""),
@@ -87,6 +89,9 @@ static void settle_batches(struct source *source, const struct pipeline_config *
 {
     const struct reach *reach = &source->reach;
     struct schema *schema = &source->schema;
+    if (!schema->writable) {
+        return;
+    }
     if (config->batch_mode == BATCH_MODE_STEPWISE) {
         schema->stepwise_reason = "its batch_mode";
     } else if (config->batch_mode == BATCH_MODE_AUTO) {
@@ -131,7 +136,7 @@ bool reach_load(struct catalog *catalog, const char *tables, const char *key)
 
 void reach_log(const struct schema *schema, const char *pipeline)
 {
-    if (schema->writable && schema->stepwise_reason != NULL) {
+    if (schema->stepwise_reason != NULL) {
         log_info("pipeline %s writes stepwise%s, because of %s", pipeline,
                  schema->is_serial ? " and one batch at a time" : "", schema->stepwise_reason);
     }

@@ -21,6 +21,8 @@ struct reach {
     /* Statements. */
     const char *defer_again; /* puts constraints back as a transaction starts with them, or NULL */
     const char *take_turn;   /* waits for other batches that could meet this one's writes */
+    /* The same with locks that outlast the transaction. NULL under READ COMMITTED. */
+    const char *take_turn_early;
     const char *fingerprint; /* a number that changes whenever any of this may have */
 
     /* SQL arrays of oids. */

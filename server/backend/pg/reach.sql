@@ -178,7 +178,14 @@ reason(rank, text) AS (
               WHERE confrelid IN (TABLE family) AND confupdtype = 'a'
                 AND cardinality($2::name[]) > 0 AND attname <> ALL ($2::name[])
 ),
-opaque AS (SELECT FROM routine WHERE is_opaque)
+opaque AS (SELECT id FROM routine WHERE is_opaque),
+-- Batches that only read a table, or only add to it, can have it together.
+turn(id, mode) AS (
+    SELECT root::oid, CASE WHEN bool_or(kinds && '{written, changed}' OR kinds @> '{read, inserted}')
+                           THEN '' ELSE '_shared' END
+    FROM relation GROUP BY root
+    UNION ALL SELECT id, '' FROM opaque WHERE NOT EXISTS (TABLE family)
+)
 
 SELECT
     (SELECT text FROM reason ORDER BY rank, text LIMIT 1) AS reason,
@@ -208,12 +215,11 @@ SELECT
     END AS deferred,
 
     -- The first key is "CARP", to keep these apart from the application's own advisory locks.
-    (SELECT string_agg(format('pg_advisory_xact_lock%s(1128354384, %s)', mode, root::int4), ', '
-                       ORDER BY root)
-     FROM (SELECT root::oid, CASE WHEN bool_or(kinds && '{written, changed}'
-                                               OR kinds @> '{read, inserted}')
-                                  THEN '' ELSE '_shared' END
-           FROM relation GROUP BY root) AS locks(root, mode)) AS locks,
+    (SELECT string_agg(format('pg_advisory_xact_lock%s(1128354384, %s)', mode, id::int4), ', '
+                       ORDER BY id) FROM turn) AS turn_locks,
+    (SELECT string_agg(format('pg_advisory_lock%s(1128354384, %s)', mode, id::int4), ', '
+                       ORDER BY id) FROM turn
+     WHERE current_setting('default_transaction_isolation') NOT LIKE 'read %') AS early_turn_locks,
 
     ARRAY(SELECT DISTINCT id FROM node WHERE kind <> 'statement') AS objects,
     ARRAY(SELECT id FROM relation WHERE is_written) AS written,

@@ -5,8 +5,7 @@
 
 #include "server/backend/pg/catalog.h"
 #include "server/backend/pg/rows.h"
-#include "server/backend/pg/trip.h"
-
+#include "server/backend/pg/stepwise.h"
 #include "server/ops/log.h"
 
 /* The subject of a trial is its field's number plus this, since other statements have 0. */
@@ -214,6 +213,9 @@ void recovery_begin(struct trip *trip)
     const bool in_transaction = connection_in_transaction(trip->connection);
     if (in_transaction) {
         trip_send_rollback(trip);
+    }
+    if (in_transaction && trip->cause_subject == TRIP_SUBJECT_TURN) {
+        stepwise_send_drop_early_turn(trip);
     }
     const bool inquires = !trip->is_outdated && send_inquiry(trip);
     if (in_transaction || inquires) {

@@ -33,6 +33,7 @@ struct step {
     bool is_certain;           /* `found` is true when its statement runs */
     enum action action;        /* what was sent */
     bool has_changed;
+    bool was_reached; /* no policy hid its row */
 };
 
 static struct step *step_of(const struct trip *trip, const struct entry *entry)
@@ -70,6 +71,25 @@ static void read_changed(struct listener *listener, uint32_t subject, const PGre
     write_read_row(listener, subject, result);
 }
 
+static void read_was_reached(struct listener *listener, uint32_t subject, const PGresult *result)
+{
+    struct trip *trip = trip_of(listener);
+    step_of(trip, trip_entry_of(trip, subject))->was_reached = PQntuples(result) > 0;
+}
+
+static void send_change(struct trip *trip, struct riders one, struct shape shape)
+{
+    write_send_change(trip, one, shape, read_changed);
+    if (sql_tells_if_reached(trip->source, one.entries[0]->item)) {
+        const struct statement was_reached = {
+            .sql = SQL_WAS_REACHED,
+            .read = read_was_reached,
+            .subject = trip_subject_of(trip, one.entries[0]),
+        };
+        connection_send(trip->connection, &was_reached);
+    }
+}
+
 /* An insert whose key is taken sends nothing more, but a bad value outranks that answer. */
 static void send_probe(struct trip *trip, struct riders riders, bool is_single)
 {
@@ -105,7 +125,7 @@ static void send_write(struct trip *trip, uint32_t index, bool is_guess)
     struct shape shape = shape_of_item(entry->item);
     shape.is_single = true;
     if (step->action == ACTION_CHANGE) {
-        write_send_change(trip, one, shape, read_changed);
+        send_change(trip, one, shape);
     } else if (step->action == ACTION_INSERT) {
         write_send_insert(trip, one, shape, false, write_read_row);
     }
@@ -122,7 +142,8 @@ static bool settle(const struct source *source, const struct step *step, struct 
         return false;
     }
     if (step->found == CARPOOL_OK) {
-        entry->status = write_status_if_skipped(source, entry->item);
+        entry->status =
+            step->was_reached ? CARPOOL_OK : write_status_if_skipped(source, entry->item);
     } else if (step->found != CARPOOL_NOT_FOUND) {
         entry->status = step->found;
     } else if (step->action != ACTION_INSERT) {

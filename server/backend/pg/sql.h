@@ -16,6 +16,18 @@
 #define SQL_STALE_SETTING "'carpool.stale'"
 #define SQL_WAS_STALE "SELECT WHERE current_setting(" SQL_STALE_SETTING ", true) = 'on'"
 
+/* A delete that changes nothing was hidden by a policy, or skipped by a trigger or a rule. Where
+ * both can happen, a single item's statement sets this once its row has passed the policies. */
+#define SQL_REACHED_SETTING "'carpool.reached'"
+#define SQL_WAS_REACHED                      \
+    "SELECT set_config(" SQL_REACHED_SETTING \
+    ", '', true) WHERE current_setting(" SQL_REACHED_SETTING ", true) <> ''"
+
+static inline bool sql_tells_if_reached(const struct source *source, const struct item *item)
+{
+    return item->op == CARPOOL_DELETE && source->row_security && source->reach.may_skip;
+}
+
 /* Which columns `b` has. */
 struct shape {
     const struct cell *cells; /* any one item's; NULL if each cell's place is its field's number */

@@ -182,6 +182,12 @@ void sql_put_change(struct buffer *sql, const struct source *source, const struc
     put_is_expected(sql, source, item);
     buffer_append_string(sql, " AND ");
     put_is_newer(sql, source, item, false);
+    /* A condition that could give a column's value away is tested after the policies. */
+    if (shape.is_single && sql_tells_if_reached(source, item)) {
+        buffer_printf(sql,
+                      " AND set_config(" SQL_REACHED_SETTING ", concat('at ', t.%s), true) <> ''",
+                      source->columns[0].quoted);
+    }
     if (!shape.is_single || item->return_row) {
         put_returned(sql, shape.is_single ? " RETURNING 0" : " RETURNING b.n", source, item);
     }

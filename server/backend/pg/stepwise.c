@@ -24,6 +24,13 @@ static void send_sql(struct trip *trip, const char *sql, uint32_t subject)
     connection_send(trip->connection, &(struct statement){.sql = sql, .subject = subject});
 }
 
+void stepwise_send_drop_early_turn(struct trip *trip)
+{
+    if (trip->source->reach.take_turn_early != NULL) {
+        send_sql(trip, "SELECT pg_advisory_unlock_all()", TRIP_SUBJECT_TURN);
+    }
+}
+
 void stepwise_send_take_turn(struct trip *trip)
 {
     const struct source *source = trip->source;
@@ -33,7 +40,14 @@ void stepwise_send_take_turn(struct trip *trip)
     if (trip->batch->aside && trip->batch->lock_wait_us > ASIDE_LOCK_WAIT_US) {
         trip->batch->lock_wait_us = ASIDE_LOCK_WAIT_US;
     }
+    /* A transaction that keeps one snapshot would not see the batches that it had waited for. So it
+     * waits first, and then starts afresh. */
+    if (source->reach.take_turn_early != NULL) {
+        send_sql(trip, source->reach.take_turn_early, TRIP_SUBJECT_TURN);
+        send_sql(trip, "ROLLBACK AND CHAIN", TRIP_SUBJECT_TURN);
+    }
     send_sql(trip, source->reach.take_turn, TRIP_SUBJECT_TURN);
+    stepwise_send_drop_early_turn(trip);
     trip_send_settings(trip);
 }
 

@@ -11,6 +11,9 @@
  * any pipeline or replica. */
 void stepwise_send_take_turn(struct trip *trip);
 
+/* After ROLLBACK, if taking the turn has failed. */
+void stepwise_send_drop_early_turn(struct trip *trip);
+
 /* After the statement of `trip->entries[index]`: runs its deferred checks, and clears what its code
  * has left behind. */
 void stepwise_send_end_of_write(struct trip *trip, uint32_t index);
