@@ -42,6 +42,7 @@ static void deliver(struct courier *courier, struct pending *call,
     carpool_callback *callback = call->callback;
     void *context = call->context;
     const bool is_callers = !call->is_own;
+    numbering_note_answer(&courier->numbering, call, answer);
     call->callback = NULL;
     if (call->state != PENDING_OFFERED) {
         pending_remove(&courier->table, call);

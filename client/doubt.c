@@ -6,10 +6,9 @@
 
 #define DOUBT_MESSAGE "an earlier send may have taken effect; the latest was "
 
-/* The other failures are the database's verdicts, given once the ledger has been consulted. */
-static bool says_nothing_of_earlier_sends(enum carpool_status status)
+bool doubt_denies_effect(enum carpool_status status)
 {
-    return blame_for(status) == BLAME_MOMENT || status == CARPOOL_DENIED;
+    return blame_for(status) == BLAME_CALLER || blame_for(status) == BLAME_MOMENT;
 }
 
 /* The outcome then borrows from `message`. */
@@ -27,7 +26,7 @@ static void rewrite_results(struct carpool_results results, struct buffer *out)
     struct buffer message = {0};
     struct carpool_result result;
     while (carpool_results_next(&results, &result)) {
-        if (says_nothing_of_earlier_sends(result.outcome.status)) {
+        if (doubt_denies_effect(result.outcome.status)) {
             make_unknown(&result.outcome, &message);
         }
         answer_put_result(out, &result);

@@ -60,18 +60,16 @@ static bool is_rightly_numbered(const struct carpool_item *item, bool client_num
     return !client_numbers || item->sequence == NULL || *item->sequence >= 0;
 }
 
-static void leave_unnumbered(struct pending *call, const char *message_id)
+static void put_message_id(struct buffer *ids, size_t earlier_items, const char *message_id)
 {
-    struct buffer *ids = &call->message_ids;
     if (message_id != NULL && ids->size == 0) {
-        for (uint32_t i = 0; i < call->unnumbered_count; i++) {
+        for (size_t i = 0; i < earlier_items; i++) {
             wire_put_name(ids, text_of(""));
         }
     }
     if (message_id != NULL || ids->size > 0) {
         wire_put_name(ids, optional_text(message_id));
     }
-    call->unnumbered_count++;
 }
 
 static enum carpool_status put_item(struct pending *call, const struct carpool_item *item,
@@ -87,7 +85,7 @@ static enum carpool_status put_item(struct pending *call, const struct carpool_i
         return CARPOOL_INVALID;
     }
     if (client_numbers && item->sequence == NULL) {
-        leave_unnumbered(call, item->message_id);
+        call->unnumbered_count++;
     }
     if (item->expected_version != NULL) {
         const enum carpool_status status = check_value(&call->record, item->expected_version);
@@ -122,6 +120,7 @@ enum carpool_status encode_request(struct pending *call, const struct carpool_re
         if (status != CARPOOL_OK) {
             return status;
         }
+        put_message_id(&call->message_ids, i, request->items[i].message_id);
     }
     return call->record.size > CARPOOL_MAX_REQUEST_BYTES ? CARPOOL_TOO_LARGE : CARPOOL_OK;
 }

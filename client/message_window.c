@@ -5,7 +5,7 @@
 
 struct message {
     UT_hash_handle hh;
-    int64_t sequence;
+    struct message_sends sends;
     char key[];
 };
 
@@ -23,17 +23,14 @@ static void put_key(char *key, struct message_name name)
 
 // NOLINTBEGIN(readability-function-cognitive-complexity): uthash's macros
 
-bool message_window_find(const struct message_window *window, struct message_name name,
-                         int64_t *sequence)
+struct message_sends *message_window_find(const struct message_window *window,
+                                          struct message_name name)
 {
     char key[2 * (UINT8_MAX + 1)];
     put_key(key, name);
-    const struct message *found = NULL;
+    struct message *found = NULL;
     HASH_FIND(hh, window->messages, key, key_bytes(name), found);
-    if (found != NULL) {
-        *sequence = found->sequence;
-    }
-    return found != NULL;
+    return found != NULL ? &found->sends : NULL;
 }
 
 static void forget_oldest(struct message_window *window)
@@ -50,7 +47,7 @@ bool message_window_add(struct message_window *window, struct message_name name,
     if (message == NULL) {
         return false;
     }
-    message->sequence = sequence;
+    message->sends = (struct message_sends){.sequence = sequence, .count = 1};
     put_key(message->key, name);
     HASH_ADD_KEYPTR(hh, window->messages, message->key, key_bytes(name), message);
     if (message->hh.tbl == NULL) {

@@ -11,16 +11,21 @@ struct message_window {
     struct message *messages; /* a hash table, oldest first */
 };
 
+struct message_sends {
+    int64_t sequence;
+    uint64_t count; /* of those that have taken effect, or may */
+};
+
 struct message_name {
     struct carpool_text pipeline; /* each under 256 bytes */
     struct carpool_text id;
 };
 
-/* False if the id is new, or forgotten. */
-[[nodiscard]] bool message_window_find(const struct message_window *window,
-                                       struct message_name name, int64_t *sequence);
+/* NULL if the id is new, or forgotten. It lasts until the next is added. */
+struct message_sends *message_window_find(const struct message_window *window,
+                                          struct message_name name);
 
-/* Forgets the oldest if the window is full. False if memory ran out. */
+/* With one send. Forgets the oldest if the window is full. False if memory ran out. */
 [[nodiscard]] bool message_window_add(struct message_window *window, struct message_name name,
                                       int64_t sequence);
 

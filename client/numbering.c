@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "client/clock.h"
+#include "client/doubt.h"
 #include "client/encode.h"
 #include "client/options.h"
 #include "proto/record.h"
@@ -44,12 +45,20 @@ static struct request request_of(const struct pending *call)
     return request;
 }
 
+static struct message_sends *find_sends(const struct numbering *numbering, struct message_name name)
+{
+    return name.id.size > 0 ? message_window_find(&numbering->window, name) : NULL;
+}
+
 /* False if memory ran out. */
 static bool choose(struct numbering *numbering, struct pending *call, struct message_name name,
                    int64_t *sequence)
 {
-    if (name.id.size > 0 && message_window_find(&numbering->window, name, sequence)) {
-        call->is_in_doubt = true;
+    struct message_sends *sends = find_sends(numbering, name);
+    if (sends != NULL) {
+        *sequence = sends->sequence;
+        call->is_in_doubt |= sends->count > 0;
+        sends->count++;
         return true;
     }
     *sequence = numbering->next++;
@@ -63,19 +72,16 @@ bool numbering_apply(struct numbering *numbering, struct pending *call)
     while (call->unnumbered_count > 0) {
         const size_t start = call->record.size - request.items.size;
         struct request_item item;
+        struct message_name name = {.pipeline = request.pipeline};
+        wire_take_name(&ids, &name.id);
         if (!request_next_item(&request.items, &item) || item.sequence != ENCODE_UNNUMBERED) {
             continue;
         }
-        struct message_name name = {.pipeline = request.pipeline};
-        wire_take_name(&ids, &name.id);
         if (!choose(numbering, call, name, &item.sequence)) {
             return false;
         }
         buffer_patch(&call->record, start + SEQUENCE_OFFSET, &item.sequence, sizeof item.sequence);
         call->unnumbered_count--;
-    }
-    if (call->message_ids.size > 0) {
-        buffer_free(&call->message_ids);
     }
     return true;
 }
@@ -84,13 +90,36 @@ bool numbering_recalls(const struct numbering *numbering, const struct pending *
 {
     struct carpool_text ids = buffer_text(&call->message_ids);
     struct message_name name = {.pipeline = request_of(call).pipeline};
-    int64_t sequence = 0;
-    while (wire_take_name(&ids, &name.id)) {
-        if (message_window_find(&numbering->window, name, &sequence)) {
+    while (call->unnumbered_count > 0 && wire_take_name(&ids, &name.id)) {
+        const struct message_sends *sends = find_sends(numbering, name);
+        if (sends != NULL && sends->count > 0) {
             return true;
         }
     }
     return false;
+}
+
+void numbering_note_answer(struct numbering *numbering, const struct pending *call,
+                           const struct carpool_answer *answer)
+{
+    if (call->message_ids.size == 0 || call->unnumbered_count > 0) {
+        return;
+    }
+    struct request request = request_of(call);
+    struct carpool_text ids = buffer_text(&call->message_ids);
+    struct message_name name = {.pipeline = request.pipeline};
+    struct carpool_results results = answer->results;
+    struct request_item item;
+    while (wire_take_name(&ids, &name.id) && request_next_item(&request.items, &item)) {
+        struct carpool_result result;
+        const enum carpool_status status = carpool_results_next(&results, &result)
+                                               ? result.outcome.status
+                                               : answer->outcome.status;
+        struct message_sends *sends = find_sends(numbering, name);
+        if (sends != NULL && sends->sequence == item.sequence && doubt_denies_effect(status)) {
+            sends->count--;
+        }
+    }
 }
 
 /* ---- Blocks ---- */

@@ -27,12 +27,17 @@ void numbering_close(struct numbering *numbering);
 
 bool numbering_has_enough(const struct numbering *numbering, const struct pending *call);
 
-/* Needs enough. Writes the numbers into the call's record, and puts the call in doubt if one has
- * been used before. False if memory ran out. */
+/* Needs enough. Writes the numbers into the call's record, and puts the call in doubt if an earlier
+ * send of one may have taken effect. False if memory ran out. */
 [[nodiscard]] bool numbering_apply(struct numbering *numbering, struct pending *call);
 
-/* Whether a call that is still unnumbered has a message id that was sent before. */
+/* Whether a call that is still unnumbered has a message id that may have taken effect. */
 bool numbering_recalls(const struct numbering *numbering, const struct pending *call);
+
+/* Takes the answer that the caller gets. A message whose sends have all certainly failed is not in
+ * doubt when it is sent again. */
+void numbering_note_answer(struct numbering *numbering, const struct pending *call,
+                           const struct carpool_answer *answer);
 
 /* `is_starved`: a write is waiting for numbers. */
 bool numbering_wants_block(const struct numbering *numbering, bool is_starved, int64_t now_ns);

@@ -27,7 +27,7 @@ struct pending {
     enum carpool_kind kind;
     enum effect effect;
     uint32_t unnumbered_count; /* of its writes, which the client has yet to number */
-    struct buffer message_ids; /* a name for each of those, or empty if none has an id */
+    struct buffer message_ids; /* a name for each of its writes, or empty if none has an id */
     uint8_t resends;
     bool is_in_doubt; /* an earlier send may have taken effect */
     bool is_own;      /* the client's, not its caller's: outside the limits */

@@ -90,7 +90,8 @@ static const struct {
     {CARPOOL_OVERLOADED, true, CARPOOL_UNKNOWN},   {CARPOOL_DENIED, true, CARPOOL_UNKNOWN},
     {CARPOOL_NOT_FOUND, true, CARPOOL_UNKNOWN},    {CARPOOL_TIMEOUT, false, CARPOOL_UNKNOWN},
     {CARPOOL_UNAVAILABLE, false, CARPOOL_UNKNOWN}, {CARPOOL_OVERLOADED, false, CARPOOL_UNKNOWN},
-    {CARPOOL_DUPLICATE, false, CARPOOL_DUPLICATE}, {CARPOOL_CONFLICT, false, CARPOOL_CONFLICT},
+    {CARPOOL_DUPLICATE, false, CARPOOL_DUPLICATE}, {CARPOOL_CONFLICT, false, CARPOOL_UNKNOWN},
+    {CARPOOL_INVALID, false, CARPOOL_UNKNOWN},
 };
 
 START_TEST(a_resent_write_is_never_certainly_not_applied)
@@ -148,6 +149,42 @@ START_TEST(a_message_id_keeps_its_number_while_it_is_in_the_window)
     }
     run_ms(0);
     ASSERT_STATUS(2, CARPOOL_OVERLOADED);
+    ASSERT_STATUS(4, CARPOOL_OVERLOADED);
+}
+
+static const struct {
+    enum carpool_status first;
+    enum carpool_status reported;
+} repeats[] = {
+    {CARPOOL_STALE, CARPOOL_UNKNOWN},
+    {CARPOOL_INTERNAL, CARPOOL_UNKNOWN},
+    {CARPOOL_INVALID, CARPOOL_INVALID},
+    {CARPOOL_TIMEOUT, CARPOOL_INVALID},
+};
+
+START_TEST(a_refused_repeat_of_a_message_is_unknown_unless_its_first_send_failed)
+{
+    start_producer((struct carpool_options){0});
+    submit_message(2, "a");
+    fake_answer_item(last_request(), repeats[_i].first, 0);
+    run_ms(0);
+    submit_message(3, "a");
+    fake_answer_item(last_request(), CARPOOL_INVALID, 0);
+    run_ms(0);
+    ASSERT_STATUS(3, repeats[_i].reported);
+}
+
+START_TEST(a_message_stays_in_doubt_if_only_one_of_two_sends_failed)
+{
+    start_producer((struct carpool_options){0});
+    submit_message(2, "a");
+    submit_message(3, "a");
+    fake_answer_item(2, CARPOOL_INVALID, 0);
+    fake_answer(3);
+    run_ms(0);
+    submit_message(4, "a");
+    fake_answer_item(4, CARPOOL_INVALID, 0);
+    run_ms(0);
     ASSERT_STATUS(4, CARPOOL_UNKNOWN);
 }
 
@@ -254,6 +291,10 @@ Suite *test_suite(void)
     tcase_add_test(cases, a_message_id_keeps_its_number_while_it_is_in_the_window);
     tcase_add_test(cases,
                    a_message_sent_before_is_unknown_even_if_closing_finds_its_repeat_unnumbered);
+    tcase_add_loop_test(cases,
+                        a_refused_repeat_of_a_message_is_unknown_unless_its_first_send_failed, 0,
+                        COUNT_OF(repeats));
+    tcase_add_test(cases, a_message_stays_in_doubt_if_only_one_of_two_sends_failed);
     tcase_add_loop_test(cases, a_block_out_of_range_numbers_no_write, 0, COUNT_OF(unusable_firsts));
     tcase_add_loop_test(cases, a_failed_allocation_refuses_a_message_unsent_or_lets_it_through, 0,
                         16);
