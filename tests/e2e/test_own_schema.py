@@ -3,10 +3,11 @@
 import re
 
 import pytest
-from doors import Write
+from doors import Write, statuses
+from harness.ledger import interleaved_rows
 from harness.relay import Fault
 from harness.server import startup_error
-from harness.support import wait_until
+from harness.support import ROOT, wait_until
 
 SCHEMA = "CREATE TABLE rows (id bigint PRIMARY KEY); GRANT ALL ON rows TO PUBLIC"
 CONFIG = "pipelines: {rows: {table: rows}}"
@@ -44,6 +45,22 @@ def test_replicas_that_need_it_together_make_it_once(db, start_server, connect, 
         wait_until(lambda: db.value(waiting) == len(doors), "all to be migrating")
     assert sorted(send.result().status for send in sends) == ["DUPLICATE", "DUPLICATE", "OK"]
     assert db.value("SELECT version FROM carpool.version") > 0
+
+
+def test_a_ledger_of_version_2_keeps_its_numbers(db, start_server, connect):
+    db.sql("CREATE SCHEMA carpool; CREATE TABLE carpool.version AS SELECT 2 AS version")
+    for version in (1, 2):
+        db.sql((ROOT / f"server/backend/pg/migration_{version}.sql").read_text())
+    # The second list goes into a row that spans rows of the first.
+    used = [range(1000, 1400, 2), [*range(0, 60, 2), *range(2000, 2060, 2)], [2500]]
+    record = "SELECT carpool.record_one('', 'feed', range_agg(int8range(n, n + 1)))"
+    for numbers in used:
+        db.sql(f"{record} FROM unnest(%s) AS n", list(numbers))
+    assert interleaved_rows(db) > 0
+    writes = [Write({"id": n}, sequence=n) for n in range(2600)]
+    answers = statuses(connect(start_server(CONFIG)).update("rows", writes, producer="feed"))
+    assert answers == ["DUPLICATE" if any(n in u for u in used) else "OK" for n in range(2600)]
+    assert interleaved_rows(db) == 0
 
 
 def test_a_newer_schema_is_refused(db, start_server, connect):

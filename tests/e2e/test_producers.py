@@ -4,6 +4,7 @@ import random
 
 import pytest
 from doors import CallError, Write, statuses
+from harness.ledger import archive_evens, interleaved_rows
 from harness.pgbouncer import pgbouncer
 from harness.relay import Fault
 from harness.server import Server
@@ -49,7 +50,7 @@ pipelines:
   ignore: {params: {id: bigint, amount: bigint}, key: none, command: SELECT n FROM batch}
 """
 HIGHEST = 2**63 - 3
-MOST_RANGES = 65_536
+MOST_RANGES = 2**20
 
 pipelines = pytest.mark.parametrize("pipeline", ["table", "command", "append"])
 
@@ -323,12 +324,45 @@ def test_gaps_that_are_filled_late_run_and_give_back_their_room(db, one_door, pr
     assert ledger_bytes(db, producer) < before / 4
 
 
+def test_scattered_numbers_are_each_found_in_one_row_of_the_archive(db, one_door, producer):
+    """A look-up reads only that row, so its time does not grow with the gaps."""
+    draw = random.Random(2)
+    used = set()
+    for _ in range(30):
+        low = draw.randrange(20_000)
+        numbers = draw.sample(range(low, low + draw.choice([150, 1000, 20_000])), 120)
+        answers = producer.send(one_door, *numbers, pipeline="ignore")
+        assert answers == ["DUPLICATE" if n in used else "OK" for n in numbers]
+        used.update(numbers)
+    assert set(producer.send(one_door, *used, pipeline="ignore")) == {"DUPLICATE"}
+    assert interleaved_rows(db) == 0
+    counts = """SELECT archived_ranges = sum(range_count), avg(range_count) > 30
+                FROM carpool.producers JOIN carpool.archive USING (owner, name)
+                WHERE name = %s GROUP BY archived_ranges"""
+    assert db.sql(counts, producer.name) == [(True, True)]
+
+
+def test_recording_reads_only_the_rows_of_the_archive_that_it_needs(db, one_door, producer):
+    assert producer.send(one_door, 10**6, pipeline="ignore") == ["OK"]
+    archive_evens(db, producer.name, range(0, 256_000, 2))
+    so_far = """(SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables
+                 WHERE relname = 'archive')"""
+    rows_read = f"""
+        CREATE TEMPORARY TABLE earlier ON COMMIT DROP AS SELECT {so_far} AS count;
+        SELECT carpool.record_one('', %s, range_agg(int8range(n, n + 1)))
+        FROM generate_series(1001, 1800, 8) AS n;
+        SELECT {so_far} - count FROM earlier"""
+    assert 0 < db.value(rows_read, producer.name) < 1000  # of 2,000
+
+
 def test_past_the_bound_the_lowest_numbers_are_unknown_and_do_not_run(
     db, server, connect, one_door, producer
 ):
     numbers = range(10, 10 + 2 * (MOST_RANGES + 1000), 2)
-    assert set(producer.send(one_door, *numbers, pipeline="ignore")) == {"OK"}
-    assert ledger_bytes(db, producer) < 2 << 20
+    assert producer.send(one_door, numbers[-1], pipeline="ignore") == ["OK"]
+    archive_evens(db, producer.name, numbers[:-2000])
+    assert set(producer.send(one_door, *numbers[-2000:-1], pipeline="ignore")) == {"OK"}
+    assert ledger_bytes(db, producer) < 32 << 20
     for name in ("unary", "c_shm", "http"):
         writes = [Write({"id": producer.key, "amount": 1}, sequence=n) for n in (10, 11)]
         for result in connect(server, name).update("table", writes, producer=producer.name):

@@ -2,7 +2,7 @@ pkg_check_modules(LIBPQ REQUIRED IMPORTED_TARGET GLOBAL libpq)
 
 # The migrations become string literals.
 set(MIGRATIONS "")
-foreach(version 1 2)
+foreach(version 1 2 3)
   set(path ${CMAKE_CURRENT_SOURCE_DIR}/migration_${version}.sql)
   read_as_literal(${path} bytes)
   string(APPEND MIGRATIONS "    \"${bytes}\",\n")
