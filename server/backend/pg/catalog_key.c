@@ -50,10 +50,11 @@ static bool refuse_key(struct table *table)
         buffer_printf(&names, "%s%s", i > 0 ? ", " : "", key->names[i]);
     }
     table->catalog->line = table->config->key_line;
-    catalog_refuse(table->catalog,
-                   "no unique index of %s covers exactly the key (%s); CREATE UNIQUE INDEX on its "
-                   "columns, with no WHERE and no expression",
-                   table->source->table, buffer_string(&names));
+    catalog_refuse(
+        table->catalog,
+        "no unique index of %s covers exactly the key (%s); CREATE UNIQUE INDEX CONCURRENTLY "
+        "on its columns, with no WHERE and no expression",
+        table->source->table, buffer_string(&names));
     buffer_free(&names);
     return false;
 }
