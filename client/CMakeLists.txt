@@ -33,8 +33,10 @@ add_library(cli_load STATIC cli/histogram.c cli/load.c)
 target_link_libraries(cli_load PUBLIC carpool_static)
 
 add_executable(carpool_cli cli/arguments.c cli/bench.c cli/delay.c cli/describe.c cli/description.c
-                           cli/import.c cli/items.c cli/job.c cli/keys.c cli/lines.c cli/main.c
-                           cli/maker.c cli/output.c cli/put.c cli/tally.c cli/token.c cli/workload.c)
+                           cli/digest.c cli/import.c cli/input.c cli/items.c cli/job.c cli/keys.c
+                           cli/lines.c cli/main.c cli/maker.c cli/manifest.c cli/matcher.c
+                           cli/output.c cli/put.c cli/scratch.c cli/sender.c cli/tally.c cli/token.c
+                           cli/workload.c)
 target_link_libraries(carpool_cli PRIVATE cli_load proto_json sodium m)
 set_target_properties(carpool_cli PROPERTIES OUTPUT_NAME carpool)
 

@@ -10,8 +10,9 @@ static struct carpool_text optional_text(const char *string)
 
 struct carpool_text encode_producer(const struct carpool_request *request, const char *clients_name)
 {
-    const bool has_use =
-        request->kind == CARPOOL_UPDATE || request->kind == CARPOOL_RESERVE_SEQUENCES;
+    const bool has_use = request->kind == CARPOOL_UPDATE ||
+                         request->kind == CARPOOL_RESERVE_SEQUENCES ||
+                         request->kind == CARPOOL_TRACK_IMPORT;
     const struct carpool_text own = optional_text(has_use ? request->producer : NULL);
     return own.size > 0 || !has_use ? own : optional_text(clients_name);
 }

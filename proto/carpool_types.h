@@ -73,6 +73,7 @@ enum carpool_kind {
     CARPOOL_LOOK_AT_JOB,       /* a job's id, and no items; so too the next two */
     CARPOOL_WATCH_JOB, /* a look that waits until the job has ended, or the call's time is up */
     CARPOOL_CANCEL_JOB,
+    CARPOOL_TRACK_IMPORT, /* only for `carpool put`: a producer, no pipeline, one item */
     CARPOOL_KIND_COUNT,
 };
 

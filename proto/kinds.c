@@ -18,6 +18,7 @@ static const struct {
     [CARPOOL_LOOK_AT_JOB] = {"look_at_job", EFFECT_NONE},
     [CARPOOL_WATCH_JOB] = {"watch_job", EFFECT_NONE},
     [CARPOOL_CANCEL_JOB] = {"cancel_job", EFFECT_ONCE},
+    [CARPOOL_TRACK_IMPORT] = {"track_import", EFFECT_HARMLESS},
 };
 
 static_assert(COUNT_OF(kinds) == CARPOOL_KIND_COUNT, "each kind needs its row");

@@ -30,4 +30,5 @@ enum protobuf_notice {
     X(SUBMIT_JOB, "SubmitJob", job_submits, 7, submission, JOB_ANSWER)             \
     X(CANCEL_JOB, "CancelJob", job_cancels, 8, job, JOB_ANSWER)                    \
     X(LOOK_AT_JOB, "LookAtJob", job_looks, 9, job, JOB_ANSWER)                     \
-    X(WATCH_JOB, "WatchJob", job_watches, 10, job, JOB_ANSWER)
+    X(WATCH_JOB, "WatchJob", job_watches, 10, job, JOB_ANSWER)                     \
+    X(TRACK_IMPORT, "TrackImport", import_steps, 11, import_step, ANSWER)

@@ -141,6 +141,14 @@ static bool put_job(struct destination *to, const void *message)
     return true;
 }
 
+static bool put_import_step(struct destination *to, const void *message)
+{
+    const Carpool__V1__TrackImportRequest *step = message;
+    put_header(to, HEADER_OF(step, 1, TEXT_OF(step, producer)));
+    request_put_item(to->out, &PLAIN_ITEM);
+    return put_row(to->out, step->input, step->n_input);
+}
+
 #define FORM(kind, method, list, number, shape, reply) [CARPOOL_##kind] = {number, put_##shape},
 
 static const struct {

@@ -167,6 +167,7 @@ static const struct form update_form = {0, UINT32_MAX, put_write};
 static const struct form max_delay_form = {1, 1, put_max_delay};
 static const struct form reservation_form = {1, 1, put_count};
 static const struct form submission_form = {1, 1, put_input};
+static const struct form import_step_form = {1, 1, put_input};
 static const struct form describe_form = {0};
 static const struct form job_form = {0};
 

@@ -1,27 +1,29 @@
-/* What makes `put --producer` safe to run again. The rows are numbered by their place in the input,
- * under a name that holds a digest of all of it. So the same input meets its own numbers again, no
- * other input can, and a whole import is one range in the ledger.
- *
- * A digest of only the rows so far would let two inputs that begin alike lose those rows, and would
- * cost the ledger a range for each row. So only the user can say that an input is an earlier one
- * grown longer, with --growing. */
+/* What makes `put --producer` safe to run again. The input is first compared with the server's
+ * manifest of the earlier runs, and refused unless it continues them. Then the rows that they did
+ * not write are claimed and sent. */
 #pragma once
 
-#include <stdio.h>
+#include "client/cli/matcher.h"
+#include "client/cli/sender.h"
 
-#include "client/cli/arguments.h"
-
+/* Starts zeroed. */
 struct import {
-    char name[201];
+    struct sender *sender;
+    struct manifest manifest;
+    struct matcher matcher;
+    uint64_t seed;
+    bool bad_lines_have_slots;
+
+    /* The parts that wait for their claims, and their rows or messages end to end. */
+    struct buffer held_parts;
+    struct buffer held_bytes;
 };
 
-/* Reads standard input to its end, and returns a private copy to write from, which nobody can
- * change meanwhile. NULL after complaining. */
-FILE *import_name_input(struct import *import, const struct arguments *arguments);
+/* Writes nothing, and leaves `input` at its start. Each of the three complains if it fails. */
+[[nodiscard]] bool import_open(struct import *import, struct sender *sender, struct input *input);
 
-/* For input that is an argument. */
-void import_name_text(struct import *import, const struct arguments *arguments,
-                      struct carpool_text json);
+/* The input's next piece. It is sent by import_flush at the latest. */
+[[nodiscard]] bool import_add(struct import *import, const struct piece *piece);
+[[nodiscard]] bool import_flush(struct import *import);
 
-/* For --growing: the name leaves the content out, so a line is known by its place alone. */
-void import_name_growing(struct import *import, const struct arguments *arguments);
+void import_close(struct import *import);

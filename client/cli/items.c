@@ -38,12 +38,12 @@ void items_add_flat(struct items *items, struct carpool_item item, struct carpoo
     }
 }
 
-void items_number(struct items *items, int64_t *next)
+void items_number(struct items *items, int64_t first)
 {
     const size_t count = item_count(items);
     int64_t *sequences = (int64_t *)buffer_extend(&items->sequences, count * sizeof *sequences);
     for (size_t i = 0; sequences != NULL && i < count; i++) {
-        sequences[i] = (*next)++;
+        sequences[i] = first + (int64_t)i;
         first_item(items)[i].sequence = &sequences[i];
     }
 }

@@ -19,8 +19,8 @@ void items_add_field(struct items *items, struct carpool_field field);
 /* Adds the items that json_read_items wrote, each like `item`. */
 void items_add_flat(struct items *items, struct carpool_item item, struct carpool_text flat);
 
-/* Gives the items the sequence numbers from `*next` on, and moves that past them. */
-void items_number(struct items *items, int64_t *next);
+/* Gives the items the sequence numbers from `first` on. */
+void items_number(struct items *items, int64_t first);
 
 /* Points `request` at the items, until the next change. False if memory ran out on the way. */
 [[nodiscard]] bool items_finish(struct items *items, struct carpool_request *request);

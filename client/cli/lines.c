@@ -54,6 +54,26 @@ static void discard_taken(struct lines *lines)
     }
 }
 
+/* Both return what read does. */
+
+static ssize_t read_descriptor(struct lines *lines, char *place)
+{
+    const ssize_t size = read(lines->descriptor, place, READ_BYTES);
+    lines->descriptor_has_ended = size == 0;
+    if (size > 0 && lines->is_copying &&
+        (fwrite(place, (size_t)size, 1, lines->copy) != 1 || fflush(lines->copy) != 0)) {
+        return -1;
+    }
+    return size;
+}
+
+static ssize_t read_copy(struct lines *lines, char *place)
+{
+    const size_t size = fread(place, 1, READ_BYTES, lines->copy);
+    lines->is_replaying = size > 0;
+    return ferror(lines->copy) ? -1 : (ssize_t)size;
+}
+
 static bool read_more(struct lines *lines)
 {
     struct buffer *bytes = &lines->bytes;
@@ -61,17 +81,25 @@ static bool read_more(struct lines *lines)
     if (!buffer_grow(bytes, READ_BYTES)) {
         return false;
     }
-    const ssize_t size = read(lines->descriptor, bytes->data + bytes->size, READ_BYTES);
+    char *place = bytes->data + bytes->size;
+    const ssize_t size =
+        lines->is_replaying ? read_copy(lines, place) : read_descriptor(lines, place);
     if (size < 0) {
         return errno == EINTR || errno == EAGAIN;
     }
     bytes->size += (size_t)size;
-    lines->has_ended = size == 0;
+    lines->has_ended = lines->descriptor_has_ended && !lines->is_replaying;
     return true;
 }
 
 bool lines_await(struct lines *lines, struct carpool_client *client)
 {
+    if (lines->is_replaying) {
+        if (client != NULL) {
+            carpool_poll(client, 0);
+        }
+        return read_more(lines);
+    }
     struct pollfd watched[] = {
         {.fd = lines->descriptor, .events = POLLIN},
         {.fd = client != NULL ? carpool_descriptor(client) : -1, .events = POLLIN},
@@ -83,6 +111,24 @@ bool lines_await(struct lines *lines, struct carpool_client *client)
         carpool_poll(client, 0);
     }
     return watched[0].revents == 0 || read_more(lines);
+}
+
+void lines_rewind(struct lines *lines)
+{
+    (void)fseek(lines->copy, 0, SEEK_SET);
+    buffer_clear(&lines->bytes);
+    lines->is_replaying = true;
+    lines->number = 0;
+    lines->has_ended = false;
+    lines->start = 0;
+    lines->searched = 0;
+    lines->is_skipping = false;
+}
+
+bool lines_would_wait(const struct lines *lines)
+{
+    return !lines->is_replaying &&
+           poll(&(struct pollfd){.fd = lines->descriptor, .events = POLLIN}, 1, 0) == 0;
 }
 
 struct carpool_text lines_trim(struct carpool_text line)

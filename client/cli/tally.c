@@ -43,6 +43,7 @@ struct tally_entry *tally_open_entry(struct tally *tally, uint64_t line)
     struct tally_entry *entry = &tally->entries[tally->opened_count++ % TALLY_WINDOW];
     entry->tally = tally;
     entry->line = line;
+    entry->first_item = 0;
     entry->item_count = 1;
     entry->is_list = false;
     entry->is_answered = false;
@@ -59,7 +60,7 @@ static void put_place(struct buffer *out, const struct tally_entry *entry, uint3
         buffer_printf(out, "line %" PRIu64 "%s", entry->line, entry->is_list ? ", " : ": ");
     }
     if (entry->is_list) {
-        buffer_printf(out, "item %" PRIu32 ": ", index + 1);
+        buffer_printf(out, "item %" PRIu32 ": ", entry->first_item + index + 1);
     }
 }
 
@@ -117,6 +118,15 @@ void tally_answer(void *context, const struct carpool_answer *answer)
         if (!count_result(entry, answer, &result)) {
             take_failure(entry, index, &result.outcome);
         }
+    }
+    hold(entry);
+}
+
+void tally_skip(struct tally_entry *entry)
+{
+    const struct carpool_result result = {.outcome.status = CARPOOL_DUPLICATE};
+    for (uint32_t i = 0; i < entry->item_count; i++) {
+        count_result(entry, &(struct carpool_answer){0}, &result);
     }
     hold(entry);
 }

@@ -12,7 +12,8 @@ enum {
 /* One call, from its line until all before it have been reported. */
 struct tally_entry {
     struct tally *tally;
-    uint64_t line; /* 0 if the input is one document */
+    uint64_t line;       /* 0 if the input is one document */
+    uint32_t first_item; /* its place in the line's list, from 0 */
     uint32_t item_count;
     bool is_list;
     bool is_answered;
@@ -50,11 +51,14 @@ struct tally *tally_new(bool prints_results, bool shows_progress);
 
 bool tally_has_room(const struct tally *tally);
 
-/* Needs room. Answer the entry exactly once, with either of the next two. */
+/* Needs room. Answer the entry exactly once, with one of the next three. */
 struct tally_entry *tally_open_entry(struct tally *tally, uint64_t line);
 
 /* A carpool_callback whose context is the entry. */
 void tally_answer(void *context, const struct carpool_answer *answer);
+
+/* For items that an earlier run has written, and that are not sent again. */
+void tally_skip(struct tally_entry *entry);
 
 /* For a line that was never sent. */
 void tally_reject(struct tally_entry *entry, enum carpool_status status, const char *message);

@@ -14,8 +14,9 @@ struct schema;
 #define CORE_NEVER INT64_MAX
 /* How a hidden pipeline's name begins. No name that the config takes has a slash. */
 #define CORE_HIDDEN_PREFIX "_/"
-/* The hidden pipeline that RESERVE_SEQUENCES goes to. */
+/* The hidden pipelines that RESERVE_SEQUENCES and TRACK_IMPORT go to. */
 #define CORE_SEQUENCES_PIPELINE CORE_HIDDEN_PREFIX "sequences"
+#define CORE_IMPORTS_PIPELINE CORE_HIDDEN_PREFIX "imports"
 #define CORE_STOPPING_MESSAGE "carpoold is shutting down; not applied, safe to resend"
 
 [[nodiscard]] struct core *core_new(void);

@@ -115,14 +115,16 @@ static void describe_all(struct core *core, struct call *call)
     free(visible);
 }
 
-static void reserve_sequences(struct core *core, struct call *call)
+/* For a call about a producer, which belongs to no pipeline of the user's. */
+static void route_to_ledger(struct core *core, struct call *call, const char *hidden_pipeline,
+                            const char *usage)
 {
-    struct pipeline *pipeline = core_find_pipeline(core, text_of(CORE_SEQUENCES_PIPELINE));
+    struct pipeline *pipeline = core_find_pipeline(core, text_of(hidden_pipeline));
     assert(call->identity != NULL);
     if (call->identity->write.count == 0) {
         deny(core, call, RIGHT_WRITE);
     } else if (pipeline == NULL || call->request.producer.size == 0 || call->item_count != 1) {
-        call_refuse(core, call, CARPOOL_INVALID, "reserving takes a producer and one count");
+        call_refuse(core, call, CARPOOL_INVALID, "%s", usage);
     } else {
         admission_submit(pipeline, call);
     }
@@ -139,7 +141,11 @@ static void route(struct core *core, struct call *call)
                     "a producer's name is at most %d bytes of UTF-8, with no NUL",
                     LONGEST_PRODUCER_BYTES);
     } else if (request->kind == CARPOOL_RESERVE_SEQUENCES) {
-        reserve_sequences(core, call);
+        route_to_ledger(core, call, CORE_SEQUENCES_PIPELINE,
+                        "reserving takes a producer and one count");
+    } else if (request->kind == CARPOOL_TRACK_IMPORT) {
+        route_to_ledger(core, call, CORE_IMPORTS_PIPELINE,
+                        "tracking an import takes a producer and one step");
     } else if (request->kind == CARPOOL_DESCRIBE && request->pipeline.size == 0) {
         describe_all(core, call);
     } else {

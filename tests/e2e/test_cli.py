@@ -133,6 +133,11 @@ def test_utf16_is_refused_by_name(carpool):
     assert "UTF-16" in carpool("put", "notes", stdin=lines_of(*ROWS).encode("utf-16"), code=1)[1]
 
 
+def test_lines_that_end_in_cr_alone_are_refused_by_name(carpool):
+    text = lines_of(*ROWS).replace("\n", "\r")
+    assert "CR alone" in carpool("put", "notes", stdin=text, code=1)[1]
+
+
 def test_bad_lines_are_named_in_order_and_the_rest_are_written(carpool, db):
     lines = [
         b'{"name":"a"}',

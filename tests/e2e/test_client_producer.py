@@ -1,4 +1,4 @@
-"""The C client's producer mode, the outbox example and `carpool put --producer`."""
+"""The C client's producer mode, and the outbox example."""
 
 import contextlib
 import json
@@ -186,101 +186,6 @@ def test_the_outbox_example_survives_its_own_crash(db, server):
     subprocess.run(command, timeout=PATIENCE_S, check=True)
     assert sorted(amounts(db)) == list(range(1, 521))
     assert db.value("SELECT count(*) FROM outbox") == 0
-
-
-def lines(*numbers):
-    return "".join(json.dumps({"page": "home", "amount": amount}) + "\n" for amount in numbers)
-
-
-@pytest.fixture
-def put(server, name):
-    return lambda *more, **options: run(
-        "--shm", server.shm, "put", "add_any", "--producer", name, *more, **options
-    )[1]
-
-
-def test_an_interrupted_import_is_finished_by_running_it_again(db, server, name, put, tmp_path):
-    count = 20_000
-    path = tmp_path / "views.jsonl"
-    path.write_text(lines(*range(count)))
-    command = [binary("carpool"), "--shm", server.shm, "put", "add_any", "--producer", name]
-    # Nobody reads its results, so it cannot get to the end.
-    with (
-        path.open() as file,
-        subprocess.Popen([*command, "--return"], stdin=file, stdout=subprocess.PIPE) as first,
-    ):
-        wait_until(lambda: db.value("SELECT count(*) FROM views"), "the import to begin")
-        first.kill()
-    totals = put(stdin=path.read_text()).splitlines()[-1]
-    assert " OK" in totals
-    assert " DUPLICATE" in totals
-    assert sorted(amounts(db)) == list(range(count))
-    ranges = "SELECT count(*) FROM carpool.producers, unnest(recent) WHERE name LIKE %s"
-    assert db.value(ranges, f"{name}/%") == 1
-
-
-@pytest.mark.parametrize(
-    ("second", "expected"),
-    [
-        pytest.param(lines(1, 1, 2), "3 DUPLICATE", id="the same"),
-        pytest.param(
-            "\ufeff" + lines(1, 1, 2).replace("\n", "\r\n\r\n"), "3 DUPLICATE", id="saved anew"
-        ),
-        pytest.param(lines(1, 1, 2).strip(), "3 DUPLICATE", id="without its last newline"),
-        pytest.param(lines(1, 1, 3), "3 OK", id="edited"),
-        pytest.param(lines(1, 1, 2, 2), "4 OK", id="longer"),
-        pytest.param(lines(1, 1), "2 OK", id="shorter"),
-    ],
-)
-def test_only_the_same_input_is_a_duplicate(put, second, expected):
-    assert put(stdin=lines(1, 1, 2)).endswith(" s, 3 OK\n")
-    assert put(stdin=second).endswith(f" s, {expected}\n")
-
-
-GROWN = lines(1, 1, 2, 3)
-
-
-@pytest.mark.parametrize(
-    ("first", "code", "expected"),
-    [
-        pytest.param(lines(1, 1), 0, "2 OK, 2 DUPLICATE", id="appended to"),
-        pytest.param(GROWN, 0, "4 DUPLICATE", id="unchanged"),
-        pytest.param("\ufeff" + lines(1) + "\r\n" + lines(1), 0, "2 OK, 2 DUPLICATE", id="tidied"),
-        pytest.param(lines(1, 1, 2)[:-5], 1, "2 OK, 2 DUPLICATE", id="read within a line"),
-        pytest.param(lines(1) + "oops\n" + lines(2), 1, "2 OK, 2 DUPLICATE", id="mended"),
-        pytest.param(lines(1, "x", 2), 1, "2 OK, 2 DUPLICATE", id="a value mended"),
-        pytest.param(
-            lines(1) + '[{"page": "a", "amount": 8}, {"page": "b", "amount": 9}]\n' + lines(2),
-            1,
-            "2 OK, 2 DUPLICATE",
-            id="a list is refused",
-        ),
-        pytest.param("[\n" + lines(9) + "]\n", 1, "4 OK", id="a document is refused"),
-    ],
-)
-def test_each_line_of_a_growing_file_is_written_once(db, put, first, code, expected):
-    put("--growing", stdin=first, code=code)
-    assert put("--growing", stdin=GROWN).endswith(f" s, {expected}\n")
-    assert sorted(amounts(db)) == [1, 1, 2, 3]
-
-
-def test_a_growing_file_is_written_before_it_ends(db, server, name):
-    command = [binary("carpool"), "--shm", server.shm, "put", "add_any", "--producer", name]
-    with subprocess.Popen([*command, "--growing"], stdin=subprocess.PIPE, text=True) as follower:
-        print(lines(1), end="", file=follower.stdin, flush=True)
-        wait_until(lambda: amounts(db) == [1], "the first line")
-    assert follower.returncode == 0
-
-
-def test_an_argument_is_an_import_too(db, put):
-    for _ in range(2):
-        put(f"[{lines(1)}, {lines(1)}]")
-    assert amounts(db) == [1, 1]
-
-
-def test_an_import_that_breaks_off_within_a_line_writes_nothing(db, put):
-    assert "breaks off within line 2" in put(stdin=lines(1, 2)[:-5], code=1)
-    assert amounts(db) == []
 
 
 def test_bench_writes_as_a_producer(db, server, name):

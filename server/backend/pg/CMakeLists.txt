@@ -16,7 +16,7 @@ add_library(backend_pg STATIC ${CMAKE_CURRENT_BINARY_DIR}/migrations.c
   catalog_type.c sql_value.c times.c
   ${CMAKE_CURRENT_BINARY_DIR}/reach_sql.c reach.c run_stepwise.c stepwise.c table_write.c
   catalog.c catalog_key.c catalog_own_sql.c catalog_table.c connection.c errors.c job_sql.c
-  job_store.c job_trips.c ledger.c libpq_connect.c
+  imports.c job_store.c job_trips.c ledger.c libpq_connect.c
   own_schema.c params.c pool.c postgres.c recovery.c rows.c
   run_own_sql.c run_read.c run_write.c sequences.c
   server_choice.c session.c source.c sql.c sql_table.c trip.c)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "server/backend/pg/catalog.h"
+#include "server/backend/pg/imports.h"
 #include "server/backend/pg/sequences.h"
 #include "server/backend/pg/session.h"
 #include "server/backend/pg/trip.h"
@@ -106,11 +107,12 @@ static char *add_route(struct postgres *postgres, PGconn *session,
     return message;
 }
 
-static void add_sequences_route(struct postgres *postgres)
+static void add_hidden_route(struct postgres *postgres, const struct pipeline_config *config,
+                             struct source *source, void (*run)(struct trip *trip))
 {
-    struct route *route = new_route(postgres, &sequences_config, sequences_source());
-    route->run = run_reserve;
-    free(core_add_pipeline(engine_core(postgres->backend.engine), &sequences_config.settings,
+    struct route *route = new_route(postgres, config, source);
+    route->run = run;
+    free(core_add_pipeline(engine_core(postgres->backend.engine), &config->settings,
                            &route->source->schema, &route->handler));
 }
 
@@ -125,7 +127,7 @@ struct postgres *postgres_open(struct engine *engine, const struct config *confi
     }
     struct postgres *postgres = memory_new(1, sizeof *postgres);
     postgres->backend = (struct backend){.engine = engine, .config = config};
-    postgres->routes = memory_new(config->pipeline_count + 1, sizeof *postgres->routes);
+    postgres->routes = memory_new(config->pipeline_count + 2, sizeof *postgres->routes);
     postgres->heartbeat = event_new(engine_events(engine), -1, EV_PERSIST, on_heartbeat, postgres);
     memory_require(postgres->heartbeat != NULL);
     *error = own_schema_check(session);
@@ -139,7 +141,8 @@ struct postgres *postgres_open(struct engine *engine, const struct config *confi
         postgres_close(postgres);
         return NULL;
     }
-    add_sequences_route(postgres);
+    add_hidden_route(postgres, &sequences_config, sequences_source(), run_reserve);
+    add_hidden_route(postgres, &imports_config, imports_source(), run_import_step);
     event_add(postgres->heartbeat, &(struct timeval){.tv_sec = 1});
     return postgres;
 }

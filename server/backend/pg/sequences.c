@@ -36,7 +36,7 @@ struct source *sequences_source(void)
     return source;
 }
 
-static void read_first_numbers(struct listener *listener, uint32_t subject, const PGresult *result)
+static void read_rows(struct listener *listener, uint32_t subject, const PGresult *result)
 {
     (void)subject;
     struct trip *trip = trip_of(listener);
@@ -45,19 +45,26 @@ static void read_first_numbers(struct listener *listener, uint32_t subject, cons
     }
 }
 
-void run_reserve(struct trip *trip)
+void sequences_run_statement(struct trip *trip, const char *sql, uint16_t input_count)
 {
     trip_send_begin(trip);
     const struct riders riders = {trip->batch, trip->numbered, trip->numbered_count};
-    const struct statement reserve = {
-        .sql = "SELECT n, carpool.reserve(owner, name, count) "
-               "FROM unnest($1::int8[], $2::int8[], $3::text[], $4::text[]) "
-               "AS b(n, count, owner, name)",
+    const struct statement statement = {
+        .sql = sql,
         .params = trip_new_params(trip),
-        .read = read_first_numbers,
+        .read = read_rows,
     };
-    params_add_batch(reserve.params, trip->source, (struct shape){.count = 1}, riders);
-    params_add_producers(reserve.params, riders);
-    connection_send(trip->connection, &reserve);
+    params_add_batch(statement.params, trip->source, (struct shape){.count = input_count}, riders);
+    params_add_producers(statement.params, riders);
+    connection_send(trip->connection, &statement);
     trip_end_round(trip, trip_commit);
+}
+
+void run_reserve(struct trip *trip)
+{
+    sequences_run_statement(trip,
+                            "SELECT n, carpool.reserve(owner, name, count) "
+                            "FROM unnest($1::int8[], $2::int8[], $3::text[], $4::text[]) "
+                            "AS b(n, count, owner, name)",
+                            1);
 }
