@@ -1,23 +1,23 @@
-add_library(transport_shm STATIC transport_shm.c)
+add_library(transport_shm STATIC c/transport_shm.c)
 target_link_libraries(transport_shm PRIVATE shm)
-add_library(transport_grpc STATIC dial.c transport_grpc.c)
+add_library(transport_grpc STATIC c/dial.c c/transport_grpc.c)
 target_link_libraries(transport_grpc PUBLIC proto_protobuf proto_grpc)
 
-# All of the library but address.c, which alone knows what transports there are.
-add_library(client_objects OBJECT blocking.c client.c connection.c courier.c doubt.c encode.c
-                                  message_window.c numbering.c options.c pending.c reply.c
-                                  shared.c watch.c)
+# All of the library but c/address.c, which alone knows what transports there are.
+add_library(client_objects OBJECT c/blocking.c c/client.c c/connection.c c/courier.c c/doubt.c c/encode.c
+                                  c/message_window.c c/numbering.c c/options.c c/pending.c c/reply.c
+                                  c/shared.c c/watch.c)
 
 # add_client_library(NAME STATIC|SHARED TRANSPORT...)
 function(add_client_library name type)
-  add_library(${name} ${type} address.c $<TARGET_OBJECTS:client_objects>)
+  add_library(${name} ${type} c/address.c $<TARGET_OBJECTS:client_objects>)
   target_link_libraries(${name} PRIVATE ${ARGN} shm proto_record Threads::Threads)
   target_include_directories(${name} INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
   if(transport_grpc IN_LIST ARGN)
     target_compile_definitions(${name} PRIVATE CARPOOL_WITH_GRPC)
   endif()
   if(type STREQUAL SHARED)
-    set(exports ${CMAKE_CURRENT_SOURCE_DIR}/carpool.map)
+    set(exports ${CMAKE_CURRENT_SOURCE_DIR}/c/carpool.map)
     target_link_options(${name} PRIVATE LINKER:--version-script=${exports} LINKER:--as-needed)
     # Structs that callers fill in may grow with each minor version.
     set_target_properties(${name} PROPERTIES LINK_DEPENDS ${exports} VERSION ${PROJECT_VERSION}

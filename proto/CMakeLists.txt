@@ -1,9 +1,9 @@
 # The flat records, and the tables and helpers that both sides share. Needs only libc.
-add_library(proto_record STATIC buffer.c file.c kinds.c measure.c record.c row.c types.c)
+add_library(proto_record STATIC base/buffer.c base/file.c record/kinds.c base/measure.c record/record.c record/row.c record/types.c)
 
 # The JSON form, shared by the HTTP door and the CLI.
 pkg_check_modules(JSON_FORM REQUIRED IMPORTED_TARGET yajl nettle)
-add_library(proto_json STATIC json_read.c json_write.c)
+add_library(proto_json STATIC json/read.c json/write.c)
 target_link_libraries(proto_json PUBLIC proto_record PRIVATE PkgConfig::JSON_FORM unistring)
 
 # The protobuf form of the records.
@@ -29,8 +29,8 @@ function(target_protobuf target name)
   target_include_directories(${target} SYSTEM PUBLIC ${folder})
 endfunction()
 
-add_library(proto_protobuf STATIC protobuf_arena.c protobuf_read_answer.c protobuf_read_request.c
-                                  protobuf_write.c)
+add_library(proto_protobuf STATIC protobuf/arena.c protobuf/read_answer.c protobuf/read_request.c
+                                  protobuf/write.c)
 target_protobuf(proto_protobuf carpool)
 target_link_libraries(proto_protobuf PUBLIC proto_record PkgConfig::PROTOBUF_C)
 
@@ -39,7 +39,7 @@ target_link_libraries(proto_protobuf PUBLIC proto_record PkgConfig::PROTOBUF_C)
 find_path(GRPC_INCLUDE_DIR grpc/grpc.h REQUIRED)
 find_library(GRPC_LIBRARY grpc REQUIRED)
 find_library(GPR_LIBRARY gpr REQUIRED)
-add_library(proto_grpc STATIC grpc_link.c)
+add_library(proto_grpc STATIC grpc/link.c)
 target_include_directories(proto_grpc SYSTEM PUBLIC ${GRPC_INCLUDE_DIR})
 target_link_libraries(proto_grpc PUBLIC proto_record ${GRPC_LIBRARY} ${GPR_LIBRARY}
                                         Threads::Threads)

@@ -1,3 +1,5 @@
+add_subdirectory(base)
+add_subdirectory(log)
 add_subdirectory(core)
 add_subdirectory(engine)
 add_subdirectory(backend/pg)

@@ -6,7 +6,7 @@
  * fetched, and every shared byte is read once, into private memory. */
 #pragma once
 
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 #include "shm/layout.h"
 
 /* Where a ring is. */

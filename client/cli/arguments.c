@@ -6,8 +6,8 @@
 #include <stdlib.h>
 
 #include "client/cli/output.h"
-#include "proto/measure.h"
-#include "proto/text.h"
+#include "proto/base/measure.h"
+#include "proto/base/text.h"
 
 #define MAX_KEYS INT64_C(0xffffffffffff) /* what the last group of a uuid holds */
 

@@ -3,8 +3,8 @@
 
 #include "client/cli/commands.h"
 #include "client/cli/description.h"
-#include "proto/json_write.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
+#include "proto/json/write.h"
 
 static struct carpool_text text_in(struct carpool_row row, const char *name)
 {

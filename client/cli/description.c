@@ -1,7 +1,7 @@
 #include "client/cli/description.h"
 
 #include "client/cli/output.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 bool description_fetch(struct description *description, struct carpool_client *client,
                        const char *pipeline)

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "client/cli/lines.h"
-#include "proto/row.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
+#include "proto/record/row.h"
 
 enum {
     DIGEST_BYTES = 16,

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "client/cli/output.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 #define ADVICE                                                                                 \
     "Under one name, lines that failed may be mended or removed, and lines added at the end. " \

@@ -5,7 +5,7 @@
 
 #include "client/cli/output.h"
 #include "client/cli/scratch.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 struct input input_of(const struct arguments *arguments)
 {

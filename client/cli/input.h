@@ -4,7 +4,7 @@
 
 #include "client/cli/arguments.h"
 #include "client/cli/lines.h"
-#include "proto/json_read.h"
+#include "proto/json/read.h"
 
 #define INPUT_TOO_LARGE_MESSAGE "one line or document is at most 16 MiB and 100,000 rows"
 

@@ -1,6 +1,6 @@
 #include "client/cli/items.h"
 
-#include "proto/record.h"
+#include "proto/record/record.h"
 
 static struct carpool_item *first_item(const struct items *items)
 {

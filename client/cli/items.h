@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/carpool.h"
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 
 struct items {
     struct buffer items;

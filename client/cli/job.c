@@ -3,13 +3,13 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "client/c/clock.h"
 #include "client/cli/commands.h"
 #include "client/cli/description.h"
 #include "client/cli/items.h"
-#include "client/clock.h"
-#include "proto/json_read.h"
-#include "proto/json_write.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
+#include "proto/json/read.h"
+#include "proto/json/write.h"
 
 enum {
     /* A watch answers early only when the job ends, so this is how often progress shows. */

@@ -4,9 +4,9 @@
 #include "client/cli/commands.h"
 #include "client/cli/description.h"
 #include "client/cli/items.h"
-#include "proto/json_read.h"
-#include "proto/json_write.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
+#include "proto/json/read.h"
+#include "proto/json/write.h"
 
 /* What a KEY that starts with a bracket or a brace means for this pipeline. */
 enum key_form {

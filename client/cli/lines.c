@@ -4,7 +4,7 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 enum {
     READ_BYTES = 64 << 10,

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "client/carpool.h"
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 
 /* Starts zeroed but for the first two; the next two may be set before anything is read. */
 struct lines {

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "client/clock.h"
-#include "proto/text.h"
+#include "client/c/clock.h"
+#include "proto/base/text.h"
 
 /* One of the calls kept in flight. */
 struct seat {

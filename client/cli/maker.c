@@ -7,7 +7,7 @@
 #include <time.h>
 
 #include "client/cli/description.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 static struct carpool_value make_number(struct maker *maker, uint64_t number)
 {

@@ -7,8 +7,8 @@
 
 #include "client/cli/output.h"
 #include "client/cli/scratch.h"
-#include "proto/blame.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
+#include "proto/record/status_class.h"
 
 enum {
     SLOT_BITS = 36, /* of a sequence number; the generation is above them */

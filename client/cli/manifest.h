@@ -6,7 +6,7 @@
 #pragma once
 
 #include "client/cli/digest.h"
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 
 struct slot {
     uint64_t digest; /* 0 if it is unclaimed, or was written by a run that kept no manifest */

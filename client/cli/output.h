@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "client/carpool.h"
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 
 enum exit_code {
     EXIT_DONE = 0,

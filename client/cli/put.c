@@ -4,7 +4,7 @@
 
 #include "client/cli/commands.h"
 #include "client/cli/import.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 struct put {
     struct input input;

@@ -4,11 +4,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "client/c/clock.h"
 #include "client/cli/output.h"
-#include "client/clock.h"
-#include "proto/json_write.h"
-#include "proto/record.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
+#include "proto/json/write.h"
+#include "proto/record/record.h"
 
 #define TERMINAL_PROGRESS_GAP_NS (200 * NS_PER_MS)
 #define MAX_PROGRESS_GAP_NS (30 * NS_PER_SECOND)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "client/carpool.h"
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 
 enum {
     TALLY_WINDOW = 8192,

@@ -5,8 +5,8 @@
 
 #include "client/cli/lines.h"
 #include "client/cli/output.h"
-#include "proto/file.h"
-#include "proto/text.h"
+#include "proto/base/file.h"
+#include "proto/base/text.h"
 
 enum {
     MAX_FILE_BYTES = 64 << 10,

@@ -7,7 +7,7 @@
 #include "client/cli/load.h"
 #include "client/cli/maker.h"
 #include "client/cli/output.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 struct workload {
     struct carpool_request request;

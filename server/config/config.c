@@ -5,14 +5,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "proto/file.h"
-#include "proto/text.h"
+#include "proto/base/file.h"
+#include "proto/base/text.h"
+#include "server/base/memory.h"
 #include "server/config/features.h"
 #include "server/config/keys.h"
 #include "server/config/pipelines.h"
 #include "server/config/security.h"
 #include "server/config/words.h"
-#include "server/core/memory.h"
 #include "shm/socket_path.h"
 
 enum {

@@ -2,8 +2,8 @@
  * a column's existence, the backend checks, and it cites the lines kept here. */
 #pragma once
 
-#include "server/core/arena.h"
-#include "server/core/settings.h"
+#include "server/base/arena.h"
+#include "server/core/schema/settings.h"
 
 /* In every struct here a line counts from 1, and is 0 for what did not come from the file. */
 

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <yaml.h>
 
-#include "proto/buffer.h"
-#include "proto/text.h"
+#include "proto/base/buffer.h"
+#include "proto/base/text.h"
+#include "server/base/memory.h"
 #include "server/config/words.h"
-#include "server/core/memory.h"
 
 /* Aliases can nest, or lead back to themselves, so a short file can describe an endless tree. */
 enum {

@@ -1,6 +1,6 @@
 #include "server/config/features.h"
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 #include "server/config/keys.h"
 
 /* A map or nothing at all turns the feature on, and so does `true`. */

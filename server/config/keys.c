@@ -3,8 +3,8 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "proto/buffer.h"
-#include "proto/text.h"
+#include "proto/base/buffer.h"
+#include "proto/base/text.h"
 #include "server/config/features.h"
 #include "server/config/pipelines.h"
 #include "server/config/security.h"

@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
+#include "server/base/memory.h"
 #include "server/config/words.h"
-#include "server/core/memory.h"
 
 const char options_help[] =
     "Carpool's server: a batching gateway for PostgreSQL.\n"

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "server/base/memory.h"
 #include "server/config/features.h"
 #include "server/config/keys.h"
 #include "server/config/words.h"
-#include "server/core/memory.h"
 
 enum {
     MAX_NAME_BYTES = 128,

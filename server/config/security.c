@@ -2,11 +2,11 @@
 
 #include <stdlib.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
+#include "server/base/loopback.h"
+#include "server/base/memory.h"
 #include "server/config/keys.h"
 #include "server/config/words.h"
-#include "server/core/loopback.h"
-#include "server/core/memory.h"
 
 enum {
     MAX_IDENTITIES = 1024, /* each call is compared with them all */

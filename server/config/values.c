@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <sys/un.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
+#include "server/base/memory.h"
 #include "server/config/words.h"
-#include "server/core/memory.h"
 
 enum {
     MAX_NAMES = 1664, /* the most columns that PostgreSQL allows in a row */

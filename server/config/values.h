@@ -2,7 +2,7 @@
  * or the mistake, which the caller frees. */
 #pragma once
 
-#include "proto/measure.h"
+#include "proto/base/measure.h"
 #include "server/config/document.h"
 
 struct value {

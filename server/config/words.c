@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "server/core/memory.h"
+#include "server/base/memory.h"
 
 char *word_keep(struct config *config, struct carpool_text text)
 {

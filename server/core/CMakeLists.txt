@@ -2,9 +2,12 @@ pkg_check_modules(CORE_LIBRARIES REQUIRED IMPORTED_TARGET libsodium libxxhash)
 find_library(UNISTRING unistring REQUIRED)
 
 add_library(server_core STATIC
-  access.c admission.c answer.c arena.c batcher.c bind.c call.c convert.c core.c decimal.c delay.c
-  describe.c followers.c item.c key_index.c key_sort.c loopback.c memory.c order.c partitioning.c
-  pipeline.c queue.c results.c routing.c schema.c storable.c dates.c json_text.c verdict.c
-  cache.c cache_evict.c cache_shared.c store.c store_index.c)
-target_link_libraries(server_core PUBLIC proto_record
+  schema/convert.c schema/dates.c schema/decimal.c schema/json_text.c schema/schema.c
+  schema/storable.c
+  call/access.c call/bind.c call/call.c call/item.c call/key_index.c
+  batch/admission.c batch/answer.c batch/batcher.c batch/followers.c batch/key_sort.c batch/order.c
+  batch/partitioning.c batch/pipeline.c batch/queue.c batch/results.c batch/verdict.c
+  cache/cache.c cache/evict.c cache/shared.c cache/store.c cache/store_index.c
+  core.c delay.c describe.c routing.c)
+target_link_libraries(server_core PUBLIC server_base
                                   PRIVATE PkgConfig::CORE_LIBRARIES ${UNISTRING})

@@ -3,8 +3,8 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "server/core/caching.h"
-#include "server/core/memory.h"
+#include "server/base/memory.h"
+#include "server/core/cache/state.h"
 
 enum {
     /* Expiry visits every call, so it runs no more often than this. */

@@ -2,9 +2,9 @@
  * time and the ends of batches go in; batches and answers come out. One thread only. */
 #pragma once
 
-#include "server/core/call.h"
-#include "server/core/counters.h"
-#include "server/core/settings.h"
+#include "server/core/call/call.h"
+#include "server/core/call/counters.h"
+#include "server/core/schema/settings.h"
 
 struct core;
 struct handler;

@@ -1,5 +1,5 @@
 /* Answers SET_MAX_DELAY: changes how long a pipeline's writes, or one partition's, wait. */
-#include "server/core/pipeline.h"
+#include "server/core/batch/pipeline.h"
 
 struct delay_request {
     struct carpool_value delay_us;

@@ -1,6 +1,6 @@
 /* Answers DESCRIBE: for each pipeline a row of its settings, then a row for each field. */
-#include "server/core/caching.h"
-#include "server/core/memory.h"
+#include "server/base/memory.h"
+#include "server/core/cache/state.h"
 
 static void put_text(struct buffer *out, const char *name, struct carpool_text text)
 {

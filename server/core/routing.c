@@ -2,9 +2,9 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "server/core/caching.h"
-#include "server/core/memory.h"
-#include "server/core/observer.h"
+#include "server/base/memory.h"
+#include "server/core/cache/state.h"
+#include "server/core/call/observer.h"
 
 enum {
     LONGEST_PRODUCER_BYTES = 200,

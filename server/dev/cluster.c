@@ -13,8 +13,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "server/core/memory.h"
-#include "server/ops/log.h"
+#include "server/base/memory.h"
+#include "server/log/log.h"
 
 #define DATA "postgres"
 #define UNFINISHED_DATA "postgres.new"

@@ -5,11 +5,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "proto/text.h"
-#include "server/core/memory.h"
+#include "proto/base/text.h"
+#include "server/base/memory.h"
 #include "server/dev/cluster.h"
 #include "server/dev/examples.h"
-#include "server/ops/log.h"
+#include "server/log/log.h"
 
 struct dev {
     struct cluster cluster;

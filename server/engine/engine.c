@@ -8,10 +8,10 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+#include "server/base/clock.h"
+#include "server/base/memory.h"
 #include "server/core/core.h"
-#include "server/core/memory.h"
-#include "server/ops/clock.h"
-#include "server/ops/log.h"
+#include "server/log/log.h"
 #include "shm/spin.h"
 
 enum {

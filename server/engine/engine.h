@@ -3,7 +3,7 @@
  * Engine thread only, except where noted; other threads go through handover.h. */
 #pragma once
 
-#include "server/core/call.h"
+#include "server/core/call/call.h"
 
 struct core;
 struct engine;

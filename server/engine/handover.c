@@ -7,9 +7,9 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
+#include "server/base/memory.h"
 #include "server/core/core.h"
-#include "server/core/memory.h"
 
 enum {
     MOST_CALLS_A_TURN = 4096,

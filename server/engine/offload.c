@@ -6,7 +6,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "server/core/memory.h"
+#include "server/base/memory.h"
 
 struct offload {
     void (*work)(void *argument);

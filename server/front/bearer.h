@@ -1,8 +1,8 @@
 /* Tokens as gRPC and HTTP carry them: `Authorization: Bearer TOKEN`. */
 #pragma once
 
-#include "proto/text.h"
-#include "server/core/access.h"
+#include "proto/base/text.h"
+#include "server/core/call/access.h"
 
 /* From the header's value. None if that is empty or has another scheme. */
 static inline struct credential bearer_credential(struct carpool_text value)

@@ -6,11 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/file.h"
-#include "proto/text.h"
-#include "server/core/memory.h"
-#include "server/ops/clock.h"
-#include "server/ops/log.h"
+#include "proto/base/file.h"
+#include "proto/base/text.h"
+#include "server/base/clock.h"
+#include "server/base/memory.h"
+#include "server/log/log.h"
 
 enum {
     REREAD_US = 1000 * 1000,

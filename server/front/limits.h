@@ -2,7 +2,7 @@
  * a ring or a stream is left unread, and a lone request is refused. */
 #pragma once
 
-#include "server/core/call.h"
+#include "server/core/call/call.h"
 
 enum {
     /* At any of these three, no more is read from that ring or stream. */

@@ -8,10 +8,10 @@
 #include <netinet/tcp.h>
 #include <unistd.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
+#include "server/base/memory.h"
 #include "server/config/config.h"
-#include "server/core/access.h"
-#include "server/core/memory.h"
+#include "server/core/call/access.h"
 
 enum {
     /* In every network namespace. Naming it also finds a socket that is bound to it. */

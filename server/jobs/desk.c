@@ -2,9 +2,9 @@
 #include <event2/event.h>
 #include <stdlib.h>
 
-#include "server/core/convert.h"
+#include "server/base/memory.h"
 #include "server/core/core.h"
-#include "server/core/memory.h"
+#include "server/core/schema/convert.h"
 #include "server/jobs/line.h"
 
 enum {

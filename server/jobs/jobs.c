@@ -5,10 +5,10 @@
 #include <stdlib.h>
 
 #include "server/backend/plugin/plugins.h"
-#include "server/core/memory.h"
+#include "server/base/clock.h"
+#include "server/base/memory.h"
 #include "server/jobs/line.h"
-#include "server/ops/clock.h"
-#include "server/ops/log.h"
+#include "server/log/log.h"
 
 struct event *jobs_new_timer(struct jobs *jobs, void (*callback)(int, short, void *),
                              void *argument)

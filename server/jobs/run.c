@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "server/base/memory.h"
 #include "server/core/core.h"
-#include "server/core/memory.h"
 
 #define OUT_OF_TIME "TIMEOUT: the job ran past its time limit"
 

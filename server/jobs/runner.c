@@ -4,8 +4,8 @@
  * A run that is done may already have claimed the next job, which then comes the same way. */
 #include <event2/event.h>
 
+#include "server/base/memory.h"
 #include "server/core/core.h"
-#include "server/core/memory.h"
 #include "server/jobs/run.h"
 
 enum {

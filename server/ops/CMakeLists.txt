@@ -1,6 +1,3 @@
-add_library(server_log STATIC log.c log_line.c worker.c)
-target_link_libraries(server_log PUBLIC proto_record Threads::Threads PRIVATE unistring)
-
 set(OTLP_GENERATED ${CMAKE_CURRENT_BINARY_DIR}/otlp.pb-c.c ${CMAKE_CURRENT_BINARY_DIR}/otlp.pb-c.h)
 add_custom_command(OUTPUT ${OTLP_GENERATED} DEPENDS otlp.proto
                    COMMAND protoc-c --proto_path=${CMAKE_CURRENT_SOURCE_DIR}

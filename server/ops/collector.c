@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "server/core/memory.h"
-#include "server/ops/clock.h"
-#include "server/ops/worker.h"
+#include "server/base/clock.h"
+#include "server/base/memory.h"
+#include "server/log/worker.h"
 
 struct collector {
     const struct trace_settings *settings;

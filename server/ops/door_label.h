@@ -1,7 +1,7 @@
 /* What metrics and traces call a door. */
 #pragma once
 
-#include "server/core/call.h"
+#include "server/core/call/call.h"
 
 #define DOOR_LABEL(name, label) label,
 

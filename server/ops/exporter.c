@@ -2,12 +2,12 @@
 
 #include <stdlib.h>
 
-#include "server/core/memory.h"
-#include "server/ops/clock.h"
+#include "server/base/clock.h"
+#include "server/base/memory.h"
+#include "server/log/log.h"
+#include "server/log/worker.h"
 #include "server/ops/collector.h"
-#include "server/ops/log.h"
 #include "server/ops/otlp.h"
-#include "server/ops/worker.h"
 
 enum {
     MAX_ATTEMPTS = 3,

@@ -3,12 +3,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "proto/file.h"
+#include "proto/base/file.h"
+#include "server/base/clock.h"
+#include "server/base/memory.h"
 #include "server/core/core.h"
-#include "server/core/memory.h"
 #include "server/engine/handover.h"
-#include "server/ops/clock.h"
-#include "server/ops/log.h"
+#include "server/log/log.h"
 #include "server/ops/snapshot.h"
 
 enum {

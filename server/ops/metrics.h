@@ -1,7 +1,7 @@
 /* What the server has counted, as Prometheus text. */
 #pragma once
 
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 
 struct core;
 struct credential;

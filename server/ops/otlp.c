@@ -3,9 +3,9 @@
 #include <assert.h>
 
 #include "otlp.pb-c.h"
-#include "server/core/arena.h"
-#include "server/core/memory.h"
-#include "server/ops/clock.h"
+#include "server/base/arena.h"
+#include "server/base/clock.h"
+#include "server/base/memory.h"
 
 enum {
     MAX_SPAN_ATTRIBUTES = 8,

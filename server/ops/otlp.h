@@ -1,7 +1,7 @@
 /* Spans as OpenTelemetry's protocol spells them: their names, their attributes and the protobuf. */
 #pragma once
 
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 #include "server/ops/span.h"
 #include "server/ops/trace_settings.h"
 

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 #include "server/ops/door_label.h"
 
 struct metric;

@@ -1,9 +1,9 @@
 /* Every number that the metrics show, copied at one moment. */
 #pragma once
 
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 #include "server/backend/pg/postgres.h"
-#include "server/core/counters.h"
+#include "server/core/call/counters.h"
 #include "server/ops/traces.h"
 
 struct snapshot {

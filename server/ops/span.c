@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "server/core/memory.h"
+#include "server/base/memory.h"
 
 struct span *span_new(enum span_role role, struct carpool_text pipeline, size_t link_capacity)
 {

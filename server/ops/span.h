@@ -1,8 +1,8 @@
 /* One span, from its start until it is exported. It borrows only string literals. */
 #pragma once
 
+#include "proto/base/list.h"
 #include "proto/carpool_types.h"
-#include "proto/list.h"
 
 enum {
     TRACE_ID_BYTES = 16,

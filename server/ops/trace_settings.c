@@ -9,10 +9,10 @@
 #include <unistd.h>
 #include <unistr.h>
 
-#include "proto/text.h"
-#include "server/core/loopback.h"
-#include "server/core/memory.h"
-#include "server/ops/log.h"
+#include "proto/base/text.h"
+#include "server/base/loopback.h"
+#include "server/base/memory.h"
+#include "server/log/log.h"
 
 #define DEFAULT_ENDPOINT "http://localhost:4318"
 #define TRACES_PATH "/v1/traces"

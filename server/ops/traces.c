@@ -4,14 +4,14 @@
 #include <sodium/randombytes.h>
 #include <stdlib.h>
 
-#include "proto/blame.h"
-#include "proto/kinds.h"
-#include "proto/text.h"
-#include "server/core/memory.h"
-#include "server/core/observer.h"
+#include "proto/base/text.h"
+#include "proto/record/kinds.h"
+#include "proto/record/status_class.h"
+#include "server/base/memory.h"
+#include "server/core/call/observer.h"
+#include "server/log/log.h"
 #include "server/ops/door_label.h"
 #include "server/ops/exporter.h"
-#include "server/ops/log.h"
 #include "server/ops/traceparent.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* A file of tokens, one a line. Only their digests leave this module. */
 #pragma once
 
-#include "server/core/access.h"
+#include "server/core/call/access.h"
 
 enum {
     TOKENS_PER_FILE = 2, /* the old and the new, while callers change over */

@@ -5,11 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "server/base/memory.h"
 #include "server/core/core.h"
-#include "server/core/memory.h"
 #include "server/engine/engine.h"
 #include "server/engine/offload.h"
-#include "server/ops/log.h"
+#include "server/log/log.h"
 #include "server/tokens/token_file.h"
 
 enum {

@@ -13,7 +13,7 @@
 #include <stdlib.h>
 
 #include "client/cli/load.h"
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 #include "tests/bench/values.h"
 
 enum {

@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "proto/grpc_link.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
+#include "proto/grpc/link.h"
 
 enum {
     SLOT_COUNT = 1024,

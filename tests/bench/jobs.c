@@ -10,9 +10,9 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 
+#include "client/c/clock.h"
 #include "client/cli/load.h"
-#include "client/clock.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 #define LOOK_GAP_NS (500 * NS_PER_MS)
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "client/cli/load.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
 #include "tests/bench/values.h"
 
 enum {

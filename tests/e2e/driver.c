@@ -22,9 +22,9 @@
 
 #include "client/cli/items.h"
 #include "client/cli/lines.h"
-#include "proto/json_write.h"
-#include "proto/row.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
+#include "proto/json/write.h"
+#include "proto/record/row.h"
 
 static const char *const type_names[CARPOOL_TYPE_COUNT] = {
     "null", "integer", "boolean", "decimal", "text", "bytes", "json",

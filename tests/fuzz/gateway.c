@@ -3,10 +3,10 @@
 #include <assert.h>
 #include <unistr.h>
 
-#include "proto/json_write.h"
-#include "proto/protobuf_write.h"
+#include "proto/json/write.h"
+#include "proto/protobuf/write.h"
+#include "server/core/batch/handler.h"
 #include "server/core/core.h"
-#include "server/core/handler.h"
 
 #define FIELD(label, kind, ...)                                                         \
     {                                                                                   \

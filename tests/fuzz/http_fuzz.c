@@ -1,7 +1,7 @@
 /* The input is what a client sends on one connection. */
 #include <stdlib.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 #include "server/front/http/guard.h"
 #include "server/front/http/parser.h"
 #include "server/front/http/route.h"

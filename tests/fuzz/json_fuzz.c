@@ -1,6 +1,6 @@
 /* The input is a digit that picks one of `requests`, and then its JSON. */
-#include "proto/json_read.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
+#include "proto/json/read.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/gateway.h"
 

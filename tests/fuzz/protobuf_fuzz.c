@@ -1,5 +1,5 @@
 /* The input is a byte that says which message follows: a kind of call, or one of the two below. */
-#include "proto/protobuf_read.h"
+#include "proto/protobuf/read.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/gateway.h"
 

@@ -1,5 +1,5 @@
 /* The input is a record, which is taken both for a request and for an answer. */
-#include "proto/protobuf_write.h"
+#include "proto/protobuf/write.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/gateway.h"
 

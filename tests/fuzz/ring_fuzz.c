@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "proto/wire.h"
+#include "proto/record/wire.h"
 #include "shm/ring.h"
 #include "tests/fuzz/fuzz.h"
 

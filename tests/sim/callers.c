@@ -1,5 +1,5 @@
 /* It speaks to core in records, as a door does. */
-#include "server/core/memory.h"
+#include "server/base/memory.h"
 #include "tests/sim/sim.h"
 
 #define TOO_LATE_MESSAGE "too little time was left after waiting for room; not applied"

@@ -5,11 +5,11 @@
  * that may be answered with less. */
 #include <stdlib.h>
 
-#include "proto/text.h"
-#include "server/core/cache.h"
+#include "proto/base/text.h"
+#include "server/base/memory.h"
+#include "server/core/batch/handler.h"
+#include "server/core/cache/cache.h"
 #include "server/core/core.h"
-#include "server/core/handler.h"
-#include "server/core/memory.h"
 #include "tests/unit/suite.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* `when_full: wait` before a database that serves a list in 50 ms, and a full queue in 100. */
-#include "proto/text.h"
+#include "proto/base/text.h"
+#include "server/core/batch/handler.h"
 #include "server/core/core.h"
-#include "server/core/handler.h"
 #include "tests/unit/suite.h"
 
 enum {

@@ -10,9 +10,9 @@
 
 #include <check.h>
 
-#include "server/core/cache.h"
+#include "server/core/batch/handler.h"
+#include "server/core/cache/cache.h"
 #include "server/core/core.h"
-#include "server/core/handler.h"
 
 enum {
     PIPELINES = 2,

@@ -1,8 +1,8 @@
 /* The cache's memory: what it keeps, what it drops and how much it takes. */
 #include <stdlib.h>
 
-#include "proto/text.h"
-#include "server/core/store.h"
+#include "proto/base/text.h"
+#include "server/core/cache/store.h"
 #include "tests/unit/suite.h"
 
 enum {

@@ -1,8 +1,8 @@
 /* A process that is suspended in the middle of a turn goes on with core's time as it was before. */
-#include "proto/text.h"
-#include "server/core/cache.h"
+#include "proto/base/text.h"
+#include "server/core/batch/handler.h"
+#include "server/core/cache/cache.h"
 #include "server/core/core.h"
-#include "server/core/handler.h"
 #include "tests/unit/suite.h"
 
 enum {

@@ -3,7 +3,7 @@ add_check_suite(storable SOURCES storable_test.c LIBRARIES server_core)
 add_check_suite(log SOURCES log_test.c LIBRARIES server_log)
 
 add_check_suite(histogram SOURCES histogram_test.c ../../client/cli/histogram.c)
-add_library(client_rig OBJECT client_rig.c fake_transport.c ../../client/address.c)
+add_library(client_rig OBJECT client_rig.c fake_transport.c ../../client/c/address.c)
 target_link_libraries(client_rig PUBLIC shm proto_record Threads::Threads PkgConfig::CHECK)
 foreach(function malloc calloc realloc reallocarray strdup clock_gettime)
   target_link_options(client_rig INTERFACE LINKER:--wrap=${function})

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 #include "shm/channel.h"
 #include "shm/segment.h"
 #include "tests/unit/suite.h"

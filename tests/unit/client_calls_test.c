@@ -1,7 +1,7 @@
 /* The client takes calls, within its limits, and hands each its own answer. */
 #include <errno.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 #include "tests/unit/client_rig.h"
 
 /* ---- Submitting and answering ---- */

@@ -1,5 +1,5 @@
 /* What the client answers and resends when its server is slow, silent or gone. */
-#include "proto/text.h"
+#include "proto/base/text.h"
 #include "tests/unit/client_rig.h"
 
 /* ---- Deadlines ---- */

@@ -1,6 +1,6 @@
 /* The client in producer mode: how it numbers writes, and when it resends them. */
-#include "client/numbering.h"
-#include "proto/text.h"
+#include "client/c/numbering.h"
+#include "proto/base/text.h"
 #include "tests/unit/client_rig.h"
 
 static int64_t sequence_in(size_t index)

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 struct carpool_client *client;
 struct outcome outcomes[MAX_KEY];

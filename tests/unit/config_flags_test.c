@@ -1,5 +1,5 @@
 /* carpoold's command line. */
-#include "proto/text.h"
+#include "proto/base/text.h"
 #include "server/config/options.h"
 #include "tests/unit/config_rig.h"
 

@@ -1,9 +1,9 @@
 /* What is said of a config file that is wrong. */
 #include <stdlib.h>
 
-#include "proto/buffer.h"
-#include "proto/text.h"
-#include "server/core/memory.h"
+#include "proto/base/buffer.h"
+#include "proto/base/text.h"
+#include "server/base/memory.h"
 #include "tests/unit/config_rig.h"
 
 static const char *const mistakes[][2] = {

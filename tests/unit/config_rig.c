@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 struct config config;
 

@@ -1,8 +1,8 @@
 /* What a config file means. */
 #include <stdlib.h>
 
-#include "proto/text.h"
-#include "server/core/memory.h"
+#include "proto/base/text.h"
+#include "server/base/memory.h"
 #include "server/dev/dev.h"
 #include "tests/unit/config_rig.h"
 

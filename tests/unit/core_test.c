@@ -1,10 +1,10 @@
 /* Core's building blocks, one at a time. How they work together is the simulation's to show. */
 #include <stdlib.h>
 
-#include "server/core/access.h"
-#include "server/core/convert.h"
-#include "server/core/decimal.h"
-#include "server/core/key_sort.h"
+#include "server/core/batch/key_sort.h"
+#include "server/core/call/access.h"
+#include "server/core/schema/convert.h"
+#include "server/core/schema/decimal.h"
 #include "tests/unit/suite.h"
 
 enum {

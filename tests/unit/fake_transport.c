@@ -7,8 +7,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "client/clock.h"
-#include "proto/text.h"
+#include "client/c/clock.h"
+#include "proto/base/text.h"
 
 enum {
     ANSWERS_BYTES = 1 << 20,

@@ -2,8 +2,8 @@
  * the client's clock and allocator. */
 #pragma once
 
-#include "client/transport.h"
-#include "proto/record.h"
+#include "client/c/transport.h"
+#include "proto/record/record.h"
 
 enum {
     FAKE_MAX_REQUESTS = 4096,

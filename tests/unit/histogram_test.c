@@ -1,5 +1,5 @@
 #include "client/cli/histogram.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
 #include "tests/unit/suite.h"
 
 static const uint64_t values[] = {0, 1, 127, 128, 255, 256, 257, 650, 74000, 1 << 30, UINT64_MAX};

@@ -1,5 +1,5 @@
 /* The listeners that the end-to-end tests, which keep to 127.0.0.1, do not open. */
-#include "proto/text.h"
+#include "proto/base/text.h"
 #include "server/front/http/guard.h"
 #include "tests/unit/suite.h"
 

@@ -1,4 +1,4 @@
-#include "proto/text.h"
+#include "proto/base/text.h"
 #include "server/jobs/fate.h"
 #include "tests/unit/suite.h"
 

@@ -1,8 +1,8 @@
 #include <stdio.h>
 
-#include "proto/json_read.h"
-#include "proto/json_write.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
+#include "proto/json/read.h"
+#include "proto/json/write.h"
 #include "tests/unit/suite.h"
 
 static struct buffer items;

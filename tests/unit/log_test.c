@@ -5,8 +5,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "proto/text.h"
-#include "server/ops/log.h"
+#include "proto/base/text.h"
+#include "server/log/log.h"
 #include "tests/unit/suite.h"
 
 enum {

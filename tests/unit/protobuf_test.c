@@ -2,8 +2,8 @@
  * round trip also shows that the field numbers agree with carpool.proto. */
 #include <stdlib.h>
 
-#include "proto/protobuf_read.h"
-#include "proto/protobuf_write.h"
+#include "proto/protobuf/read.h"
+#include "proto/protobuf/write.h"
 #include "tests/unit/suite.h"
 
 #define TEXT(literal)                \

@@ -1,8 +1,8 @@
 /* The flat encoding of rows, requests and answers. */
 #include <stdlib.h>
 
-#include "proto/record.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
+#include "proto/record/record.h"
 #include "tests/unit/suite.h"
 
 #define TEXT(literal)                \

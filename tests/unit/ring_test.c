@@ -2,7 +2,7 @@
  * access beyond them. */
 #include <stdlib.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 #include "shm/ring.h"
 #include "tests/unit/suite.h"
 

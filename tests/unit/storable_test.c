@@ -1,4 +1,4 @@
-#include "server/core/convert.h"
+#include "server/core/schema/convert.h"
 #include "tests/unit/suite.h"
 
 static const struct field money = {.type = FIELD_DECIMAL,

@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 #include "server/ops/trace_settings.h"
 #include "server/ops/traceparent.h"
 #include "tests/unit/suite.h"

@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/transport.h"
-#include "proto/text.h"
+#include "client/c/transport.h"
+#include "proto/base/text.h"
 #include "shm/channel.h"
 #include "shm/handshake.h"
 #include "shm/segment.h"

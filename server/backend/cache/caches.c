@@ -11,9 +11,9 @@
 #include "server/backend/pg/session.h"
 #include "server/backend/pg/trip.h"
 #include "server/backend/redis/redis.h"
-#include "server/core/memory.h"
+#include "server/base/memory.h"
 #include "server/engine/engine.h"
-#include "server/ops/log.h"
+#include "server/log/log.h"
 
 enum {
     /* A little longer than the state that an earlier run left in Redis takes to expire. */

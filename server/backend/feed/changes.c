@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <uthash.h>
 
-#include "server/core/convert.h"
-#include "server/core/key_index.h"
-#include "server/core/memory.h"
+#include "server/base/memory.h"
+#include "server/core/call/key_index.h"
+#include "server/core/schema/convert.h"
 
 enum {
     /* Enough for most keys' cells, so that a change costs no allocation. */

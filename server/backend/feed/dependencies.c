@@ -7,7 +7,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "server/core/memory.h"
+#include "server/base/memory.h"
 
 static const char locked_query[] = "SELECT ARRAY(SELECT relation FROM pg_lock_status()"
                                    "  WHERE pid = pg_backend_pid() AND locktype = 'relation')";

@@ -4,8 +4,8 @@
 #pragma once
 
 #include "server/backend/feed/line.h"
-#include "server/core/arena.h"
-#include "server/core/settings.h"
+#include "server/base/arena.h"
+#include "server/core/schema/settings.h"
 
 struct cached_query {
     const char *statement; /* NULL if the pipeline is not a query */

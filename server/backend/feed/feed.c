@@ -8,11 +8,11 @@
 
 #include "server/backend/feed/follower.h"
 #include "server/backend/feed/survey.h"
-#include "server/core/memory.h"
+#include "server/base/clock.h"
+#include "server/base/memory.h"
 #include "server/engine/engine.h"
-#include "server/ops/clock.h"
-#include "server/ops/log.h"
-#include "server/ops/worker.h"
+#include "server/log/log.h"
+#include "server/log/worker.h"
 
 enum {
     SHORTEST_PAUSE_MS = 100,

@@ -13,7 +13,7 @@
 
 #include "server/backend/feed/dependencies.h"
 #include "server/config/config.h"
-#include "server/core/cache.h"
+#include "server/core/cache/cache.h"
 
 struct engine;
 struct feed;

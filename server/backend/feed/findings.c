@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "server/core/memory.h"
+#include "server/base/memory.h"
 
 void findings_add(struct surveyor *surveyor, enum finding finding, const char *format, ...)
 {

@@ -10,9 +10,9 @@
 
 #include "server/backend/feed/changes.h"
 #include "server/backend/feed/survey.h"
-#include "server/core/memory.h"
-#include "server/ops/clock.h"
-#include "server/ops/log.h"
+#include "server/base/clock.h"
+#include "server/base/memory.h"
+#include "server/log/log.h"
 
 enum {
     PROBE_INTERVAL_US = 250 * 1000,

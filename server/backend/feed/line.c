@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "server/backend/pg/server_choice.h"
-#include "server/core/memory.h"
-#include "server/ops/clock.h"
+#include "server/base/clock.h"
+#include "server/base/memory.h"
 
 #define STATEMENT_NAME "carpool_feed"
 

@@ -1,7 +1,7 @@
 #include "server/backend/feed/pgoutput.h"
 
-#include "proto/text.h"
-#include "proto/wire.h"
+#include "proto/base/text.h"
+#include "proto/record/wire.h"
 
 /* Numbers are big-endian. */
 static bool take_number(struct carpool_text *rest, size_t size, uint64_t *number)

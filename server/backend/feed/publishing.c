@@ -4,7 +4,7 @@
 
 #include "server/backend/feed/family.h"
 #include "server/backend/pg/catalog.h"
-#include "server/core/memory.h"
+#include "server/base/memory.h"
 
 #define GIVEN_TABLE TABLE_OID_SQL("$1::text")
 #define GIVEN_FAMILY FAMILY_SQL(GIVEN_TABLE)

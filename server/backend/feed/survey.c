@@ -6,8 +6,8 @@
 #include "server/backend/feed/family.h"
 #include "server/backend/feed/publishing.h"
 #include "server/backend/pg/catalog.h"
-#include "server/core/memory.h"
-#include "server/ops/log.h"
+#include "server/base/memory.h"
+#include "server/log/log.h"
 
 #define TAKES_ANY_STANDBY \
     "current_setting('synchronous_standby_names') ~ '[*]' AS takes_any_standby"

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
-#include "server/core/memory.h"
+#include "server/base/memory.h"
 
 enum {
     /* Past this many keys that the engine has not taken, it is told to forget everything. */

@@ -3,10 +3,10 @@
 
 #include <pthread.h>
 
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 #include "server/backend/feed/feed.h"
-#include "server/core/arena.h"
-#include "server/core/schema.h"
+#include "server/base/arena.h"
+#include "server/core/schema/schema.h"
 
 /* For the engine to act on in this order. */
 struct news {

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "server/backend/pg/session_settings.h"
-#include "server/core/memory.h"
+#include "server/base/memory.h"
 
 bool catalog_refuse(struct catalog *catalog, const char *format, ...)
 {

@@ -4,7 +4,7 @@
 
 #include <libpq-fe.h>
 
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 #include "server/backend/pg/source.h"
 #include "server/config/config.h"
 

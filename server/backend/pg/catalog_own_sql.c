@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 #include "server/backend/pg/catalog.h"
 #include "server/backend/pg/oids.h"
 #include "server/backend/pg/sql.h"

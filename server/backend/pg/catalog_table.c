@@ -1,7 +1,7 @@
 /* A table pipeline: its columns, and what the configuration says about them. */
 #include "server/backend/pg/catalog_table.h"
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 #include "server/backend/pg/sql.h"
 
 static const char relation_query[] =

@@ -1,7 +1,7 @@
 /* A type: what it is made of, and what the connection's settings make of its values. */
 #include <stdlib.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 #include "server/backend/pg/catalog.h"
 #include "server/backend/pg/oids.h"
 

@@ -9,7 +9,7 @@
 #include <unistd.h>
 #include <uthash.h>
 
-#include "server/core/memory.h"
+#include "server/base/memory.h"
 
 enum {
     MOST_PREPARED = 256,

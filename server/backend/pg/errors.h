@@ -3,7 +3,7 @@
 
 #include <libpq-fe.h>
 
-#include "server/core/handler.h"
+#include "server/core/batch/handler.h"
 
 struct meaning {
     enum verdict verdict;

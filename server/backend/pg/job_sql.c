@@ -1,7 +1,7 @@
 /* A job's own query or command. Its batch is always that one job. */
-#include "proto/json_write.h"
+#include "proto/json/write.h"
 #include "server/backend/pg/job_trips.h"
-#include "server/core/memory.h"
+#include "server/base/memory.h"
 
 enum {
     /* The runner keeps the time limit. The trip's own deadline is for a COMMIT that hangs. */

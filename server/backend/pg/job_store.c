@@ -5,8 +5,8 @@
 
 #include "server/backend/pg/job_trips.h"
 #include "server/backend/pg/session.h"
+#include "server/base/memory.h"
 #include "server/core/core.h"
-#include "server/core/memory.h"
 #include "server/engine/engine.h"
 
 enum {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "server/backend/pg/postgres.h"
-#include "server/core/handler.h"
+#include "server/core/batch/handler.h"
 
 /* Beside each: its item's fields, which are all text, and its rows. A ticket is one row of `state`,
  * `position`, `result` and `error`. Submit and cancel leave the last two null. */

@@ -3,10 +3,10 @@
  * returned before the COMMIT. */
 #include "server/backend/pg/job_trips.h"
 
-#include "proto/json_write.h"
+#include "proto/json/write.h"
 #include "server/backend/pg/rows.h"
 #include "server/backend/pg/session_settings.h"
-#include "server/core/memory.h"
+#include "server/base/memory.h"
 
 /* Every operation on tickets starts with these parameters. */
 #define RULES "$4::text::carpool.job_rules"

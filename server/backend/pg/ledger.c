@@ -5,8 +5,8 @@
 
 #include "server/backend/pg/rows.h"
 #include "server/backend/pg/trip.h"
-#include "server/core/memory.h"
-#include "server/ops/log.h"
+#include "server/base/memory.h"
+#include "server/log/log.h"
 
 #define SQLSTATE_NUMBER_USED "40CP1"
 

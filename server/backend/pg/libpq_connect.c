@@ -3,8 +3,8 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-#include "proto/text.h"
-#include "server/core/memory.h"
+#include "proto/base/text.h"
+#include "server/base/memory.h"
 
 /* A notice can quote the users' data, so it is not for our log. */
 static void ignore_notice(void *context, const char *message)

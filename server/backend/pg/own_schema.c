@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "server/backend/pg/errors.h"
-#include "server/core/memory.h"
+#include "server/base/memory.h"
 
 struct migrator {
     PGconn *session;

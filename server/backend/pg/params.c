@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "server/backend/pg/oids.h"
-#include "server/core/memory.h"
+#include "server/base/memory.h"
 
 enum {
     FORMAT_TEXT = 0,

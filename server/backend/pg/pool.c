@@ -5,10 +5,10 @@
 
 #include "server/backend/pg/server_choice.h"
 #include "server/backend/pg/session.h"
-#include "server/core/memory.h"
+#include "server/base/memory.h"
 #include "server/engine/engine.h"
 #include "server/engine/offload.h"
-#include "server/ops/log.h"
+#include "server/log/log.h"
 
 enum {
     RECONNECT_PAUSE_US = 200 * 1000,

@@ -5,7 +5,7 @@
 
 #include "server/backend/pg/connection.h"
 #include "server/backend/pg/postgres.h"
-#include "server/core/handler.h"
+#include "server/core/batch/handler.h"
 
 /* Neither reads nor writes can take every connection, and waiting for locks takes few. */
 enum pool_use {

@@ -8,10 +8,10 @@
 #include "server/backend/pg/sequences.h"
 #include "server/backend/pg/session.h"
 #include "server/backend/pg/trip.h"
+#include "server/base/memory.h"
 #include "server/core/core.h"
-#include "server/core/memory.h"
 #include "server/engine/engine.h"
-#include "server/ops/log.h"
+#include "server/log/log.h"
 
 struct postgres {
     struct backend backend;

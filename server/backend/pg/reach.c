@@ -1,8 +1,8 @@
 #include "server/backend/pg/reach.h"
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 #include "server/backend/pg/catalog.h"
-#include "server/ops/log.h"
+#include "server/log/log.h"
 
 #define WAIT_FOR_TURN "SELECT set_config('lock_timeout', '1s', true), "
 

@@ -6,7 +6,7 @@
 #include "server/backend/pg/catalog.h"
 #include "server/backend/pg/rows.h"
 #include "server/backend/pg/stepwise.h"
-#include "server/ops/log.h"
+#include "server/log/log.h"
 
 /* The subject of a trial is its field's number plus this, since other statements have 0. */
 enum {

@@ -1,9 +1,9 @@
 #include "server/backend/pg/rows.h"
 
-#include "proto/json_null.h"
+#include "proto/json/null.h"
 #include "server/backend/pg/oids.h"
 #include "server/backend/pg/times.h"
-#include "server/core/memory.h"
+#include "server/base/memory.h"
 
 static int column_of_output(int output, int number_column)
 {

@@ -5,7 +5,7 @@
 #include <libpq-fe.h>
 
 #include "server/backend/pg/source.h"
-#include "server/core/handler.h"
+#include "server/core/batch/handler.h"
 
 /* False if the columns are not of the types that the source was loaded with. */
 bool rows_match_source(const PGresult *result, const struct source *source, int number_column);

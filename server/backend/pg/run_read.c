@@ -1,7 +1,7 @@
 /* The trips that change nothing and take one round. */
 #include "server/backend/pg/rows.h"
 #include "server/backend/pg/trip.h"
-#include "server/core/key_sort.h"
+#include "server/core/batch/key_sort.h"
 
 enum {
     /* A changed type shows in a read's own result, but a new column only in the fingerprint. */

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "server/core/memory.h"
+#include "server/base/memory.h"
 
 static const char server_query[] =
     "SELECT " SERVER_ID_SQL ", pg_is_in_recovery(), current_setting('transaction_read_only')::bool";

@@ -2,8 +2,8 @@
 
 #include "server/backend/pg/server_choice.h"
 #include "server/backend/pg/session_settings.h"
-#include "server/core/memory.h"
-#include "server/ops/clock.h"
+#include "server/base/clock.h"
+#include "server/base/memory.h"
 
 enum {
     OLDEST_SERVER_VERSION = 140000,

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "proto/text.h"
-#include "server/core/memory.h"
+#include "proto/base/text.h"
+#include "server/base/memory.h"
 
 struct source *source_new(void)
 {

@@ -4,8 +4,8 @@
 
 #include "server/backend/pg/reach.h"
 #include "server/backend/pg/sql_type.h"
-#include "server/core/arena.h"
-#include "server/core/schema.h"
+#include "server/base/arena.h"
+#include "server/core/schema/schema.h"
 
 /* The database's side of a field. */
 struct column {

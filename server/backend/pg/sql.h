@@ -9,7 +9,7 @@
 #pragma once
 
 #include "server/backend/pg/source.h"
-#include "server/core/item.h"
+#include "server/core/call/item.h"
 
 /* An upsert that returns nothing has lost to the stored version, or a trigger has skipped it. Only
  * the first sets this for the rest of the transaction. */

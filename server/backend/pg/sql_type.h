@@ -3,7 +3,7 @@
 
 #include <postgres_ext.h>
 
-#include "server/core/field.h"
+#include "server/core/schema/field.h"
 
 /* What to_json can lose of a value. Each includes those before it. */
 enum json_loss {

@@ -1,7 +1,7 @@
 /* The SQL that turns a parameter into a value of its column's type, and an array into JSON. */
 #pragma once
 
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 #include "server/backend/pg/sql_type.h"
 
 /* The array that carries a column's cells, cast to the column's base type; arrays stay json. */

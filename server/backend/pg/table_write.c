@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "server/core/key_sort.h"
+#include "server/core/batch/key_sort.h"
 
 /* 0 if the two can share a statement. */
 static int compare_kinds(const struct entry *first, const struct entry *second)

@@ -1,7 +1,7 @@
 #include "server/backend/pg/times.h"
 
-#include "proto/text.h"
-#include "server/core/dates.h"
+#include "proto/base/text.h"
+#include "server/core/schema/dates.h"
 
 enum {
     DATE_SIZE = sizeof "2000-01-01" - 1,

@@ -1,7 +1,7 @@
 /* Timestamps as answers spell them, from PostgreSQL's ISO style in any time zone. */
 #pragma once
 
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 
 enum {
     TIME_TEXT_SIZE = sizeof "294276-01-01T00:00:00.000000+00:00 BC",

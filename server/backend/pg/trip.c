@@ -7,11 +7,11 @@
 
 #include "server/backend/pg/rows.h"
 #include "server/backend/pg/session_settings.h"
-#include "server/core/memory.h"
+#include "server/base/clock.h"
+#include "server/base/memory.h"
 #include "server/engine/engine.h"
 #include "server/engine/offload.h"
-#include "server/ops/clock.h"
-#include "server/ops/log.h"
+#include "server/log/log.h"
 
 enum {
     /* Giving up costs a connection, so however short the callers' deadlines, a trip gets this. */

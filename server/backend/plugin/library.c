@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "server/core/convert.h"
-#include "server/core/memory.h"
+#include "server/base/memory.h"
+#include "server/core/schema/convert.h"
 
 enum {
     MOST_FIELDS = 256,

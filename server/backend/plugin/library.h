@@ -3,7 +3,7 @@
 
 #include "server/backend/plugin/carpool_plugin.h"
 #include "server/config/config.h"
-#include "server/core/schema.h"
+#include "server/core/schema/schema.h"
 
 struct library {
     void *handle;

@@ -6,11 +6,11 @@
 #include <unistd.h>
 
 #include "server/backend/plugin/task.h"
+#include "server/base/memory.h"
 #include "server/core/core.h"
-#include "server/core/memory.h"
 #include "server/engine/engine.h"
 #include "server/engine/offload.h"
-#include "server/ops/log.h"
+#include "server/log/log.h"
 
 enum {
     /* How soon a running plug-in learns that a caller has gone. */

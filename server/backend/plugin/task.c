@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <yajl/yajl_parse.h>
 
-#include "server/core/convert.h"
-#include "server/core/decimal.h"
-#include "server/core/memory.h"
+#include "server/base/memory.h"
+#include "server/core/schema/convert.h"
+#include "server/core/schema/decimal.h"
 
 enum {
     LONGEST_MESSAGE_BYTES = 4096,

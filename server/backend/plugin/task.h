@@ -3,7 +3,7 @@
 #pragma once
 
 #include "server/backend/plugin/library.h"
-#include "server/core/handler.h"
+#include "server/core/batch/handler.h"
 
 struct task;
 

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/text.h"
-#include "server/core/memory.h"
+#include "proto/base/text.h"
+#include "server/base/memory.h"
 
 #define UNIX_SCHEME "unix://"
 

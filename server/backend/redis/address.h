@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "server/core/arena.h"
+#include "server/base/arena.h"
 
 /* A text that was not given is NULL. */
 struct redis_address {

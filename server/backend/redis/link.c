@@ -5,13 +5,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "proto/list.h"
-#include "proto/text.h"
-#include "server/core/memory.h"
+#include "proto/base/list.h"
+#include "proto/base/text.h"
+#include "server/base/clock.h"
+#include "server/base/memory.h"
 #include "server/engine/engine.h"
 #include "server/engine/offload.h"
-#include "server/ops/clock.h"
-#include "server/ops/log.h"
+#include "server/log/log.h"
 
 #define RUN_LABEL "run_id:"
 

@@ -4,7 +4,7 @@
 
 #include <hiredis/hiredis.h>
 
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 #include "server/backend/redis/address.h"
 
 struct engine;

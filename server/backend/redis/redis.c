@@ -6,13 +6,13 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
-#include "proto/text.h"
-#include "proto/wire.h"
+#include "proto/base/text.h"
+#include "proto/record/wire.h"
 #include "server/backend/redis/link.h"
 #include "server/backend/redis/scripts.h"
-#include "server/core/cache.h"
-#include "server/core/memory.h"
-#include "server/core/schema.h"
+#include "server/base/memory.h"
+#include "server/core/cache/cache.h"
+#include "server/core/schema/schema.h"
 #include "server/engine/engine.h"
 
 #define HEX "%016" PRIx64

@@ -1,7 +1,7 @@
 #include "server/front/grpc/budget.h"
 
-#include "proto/protobuf_read.h"
-#include "server/ops/log.h"
+#include "proto/protobuf/read.h"
+#include "server/log/log.h"
 
 struct carpool_outcome budget_refusal(void)
 {

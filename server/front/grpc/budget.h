@@ -2,8 +2,8 @@
  * answers not yet sent. The more it is, the less each caller may add. The door's thread only. */
 #pragma once
 
-#include "proto/grpc_link.h"
-#include "proto/kinds.h"
+#include "proto/grpc/link.h"
+#include "proto/record/kinds.h"
 #include "server/front/limits.h"
 
 enum {

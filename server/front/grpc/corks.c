@@ -3,8 +3,8 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
-#include "proto/wire.h"
-#include "server/core/memory.h"
+#include "proto/record/wire.h"
+#include "server/base/memory.h"
 #include "server/front/grpc/sockets.h"
 
 /* Should gRPC have closed the descriptor since, this fails, or briefly delays another socket. */

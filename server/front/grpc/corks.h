@@ -3,7 +3,7 @@
  * one connection. The door's thread only. */
 #pragma once
 
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 
 /* Starts zeroed. */
 struct corks {

@@ -6,13 +6,13 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "server/core/memory.h"
+#include "server/base/memory.h"
 #include "server/front/grpc/duplex.h"
 #include "server/front/grpc/security.h"
 #include "server/front/grpc/sockets.h"
 #include "server/front/grpc/unary.h"
 #include "server/front/local_users.h"
-#include "server/ops/log.h"
+#include "server/log/log.h"
 
 enum {
     MAX_EVENTS_PER_TURN = 256,

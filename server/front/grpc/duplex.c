@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "server/core/memory.h"
+#include "server/base/memory.h"
 #include "server/front/grpc/sockets.h"
 
 enum {

@@ -4,8 +4,8 @@
  * that either touched read and write, and hands all the new calls over at once. */
 #pragma once
 
-#include "proto/grpc_link.h"
-#include "proto/protobuf_read.h"
+#include "proto/grpc/link.h"
+#include "proto/protobuf/read.h"
 #include "server/engine/handover.h"
 #include "server/front/grpc/budget.h"
 #include "server/front/grpc/corks.h"

@@ -4,8 +4,8 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include "proto/text.h"
-#include "server/core/memory.h"
+#include "proto/base/text.h"
+#include "server/base/memory.h"
 #include "server/front/bearer.h"
 
 enum {

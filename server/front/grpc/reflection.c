@@ -1,6 +1,6 @@
 /* Server reflection, which lets tools such as grpcurl work without carpool.proto. */
 #include "reflection.pb-c.h"
-#include "server/core/memory.h"
+#include "server/base/memory.h"
 #include "server/front/grpc/duplex.h"
 
 #define ASKS(name) GRPC__REFLECTION__V1__SERVER_REFLECTION_REQUEST__MESSAGE_REQUEST_##name

@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "server/core/memory.h"
+#include "server/base/memory.h"
 #include "server/front/certificates.h"
 
 struct security {

@@ -2,7 +2,7 @@
  * are in the files now, or the last good ones. */
 #pragma once
 
-#include "proto/grpc_link.h"
+#include "proto/grpc/link.h"
 #include "server/config/config.h"
 
 struct security;

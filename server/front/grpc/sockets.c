@@ -13,9 +13,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "server/base/clock.h"
 #include "server/front/local_users.h"
-#include "server/ops/clock.h"
-#include "server/ops/log.h"
+#include "server/log/log.h"
 
 enum {
     /* Twice what the other doors' connections can take, or they could shut this one. */

@@ -14,7 +14,7 @@
  * connection that owes most is cut. */
 #pragma once
 
-#include "proto/grpc_link.h"
+#include "proto/grpc/link.h"
 
 struct local_users;
 

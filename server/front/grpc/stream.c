@@ -2,8 +2,8 @@
  * stream's allowance reaches; the next message is read only when the backlog is empty. */
 #include <sodium/randombytes.h>
 
-#include "proto/protobuf_write.h"
-#include "server/core/memory.h"
+#include "proto/protobuf/write.h"
+#include "server/base/memory.h"
 #include "server/front/grpc/duplex.h"
 #include "server/front/local_users.h"
 

@@ -5,9 +5,9 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "proto/protobuf_kinds.h"
-#include "proto/protobuf_write.h"
-#include "server/core/memory.h"
+#include "proto/protobuf/kinds.h"
+#include "proto/protobuf/write.h"
+#include "server/base/memory.h"
 #include "server/front/grpc/message.h"
 #include "server/front/grpc/sockets.h"
 #include "server/front/local_users.h"

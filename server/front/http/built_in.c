@@ -1,6 +1,6 @@
 #include "server/front/http/built_in.h"
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 static enum destination to_page(struct routing *routing)
 {

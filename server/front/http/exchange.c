@@ -2,7 +2,7 @@
 
 #include <assert.h>
 
-#include "server/core/memory.h"
+#include "server/base/memory.h"
 #include "server/front/bearer.h"
 #include "server/front/http/built_in.h"
 #include "server/front/http/guard.h"

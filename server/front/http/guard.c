@@ -1,7 +1,7 @@
 #include "server/front/http/guard.h"
 
-#include "proto/text.h"
-#include "server/core/loopback.h"
+#include "proto/base/text.h"
+#include "server/base/loopback.h"
 
 static struct carpool_text without_port(struct carpool_text authority)
 {

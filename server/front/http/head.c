@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 #define HEADER_NAME(name, spelling) {spelling, sizeof(spelling) - 1},
 static const struct carpool_text header_names[] = {HEADERS(HEADER_NAME)};

@@ -7,11 +7,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
+#include "server/base/loopback.h"
+#include "server/base/memory.h"
 #include "server/config/config.h"
-#include "server/core/loopback.h"
-#include "server/core/memory.h"
-#include "server/ops/log.h"
+#include "server/log/log.h"
 
 /* A name such as localhost may have an address of each family. Every client tries IPv4. */
 static const struct addrinfo *prefer_ipv4(const struct addrinfo *found)

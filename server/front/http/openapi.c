@@ -2,8 +2,8 @@
 
 #include <ctype.h>
 
-#include "proto/json_write.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
+#include "proto/json/write.h"
 
 struct description {
     struct carpool_text name;

@@ -1,7 +1,7 @@
 #include "server/front/http/output.h"
 
-#include "proto/text.h"
-#include "server/core/memory.h"
+#include "proto/base/text.h"
+#include "server/base/memory.h"
 #include "server/front/http/recycle.h"
 
 enum {

@@ -4,8 +4,8 @@
 #include <netinet/in.h>
 #include <stdlib.h>
 
-#include "server/core/memory.h"
-#include "server/ops/log.h"
+#include "server/base/memory.h"
+#include "server/log/log.h"
 
 enum {
     STEPS_PER_TURN = 16,

@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "server/ops/log.h"
+#include "server/log/log.h"
 
 enum {
     MAX_CONNECTIONS = 16384,

@@ -1,7 +1,7 @@
 /* Between requests a connection keeps only the little memory that the usual one needs. */
 #pragma once
 
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 
 enum {
     RECYCLED_BYTES = 1 << 10,

@@ -3,8 +3,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "proto/json_write.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
+#include "proto/json/write.h"
 #include "server/front/bearer.h"
 #include "server/front/http/openapi.h"
 

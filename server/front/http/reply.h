@@ -1,7 +1,7 @@
 /* What goes back to an HTTP caller, and how a call's answer becomes it. */
 #pragma once
 
-#include "proto/record.h"
+#include "proto/record/record.h"
 #include "server/front/http/code.h"
 #include "server/front/http/page.h"
 

@@ -2,7 +2,7 @@
  * return a bool, here and in the routes, are false once they have put a refusal in `reply`. */
 #pragma once
 
-#include "proto/json_read.h"
+#include "proto/json/read.h"
 #include "server/front/http/route.h"
 
 struct routing {

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "server/core/memory.h"
+#include "server/base/memory.h"
 #include "server/front/certificates.h"
-#include "server/ops/log.h"
+#include "server/log/log.h"
 
 /* The certificates as they were at one moment, shared by the sessions that began with them. */
 struct keyring {

@@ -1,7 +1,7 @@
 #include "server/front/shm/backlog.h"
 
-#include "proto/wire.h"
-#include "server/core/memory.h"
+#include "proto/record/wire.h"
+#include "server/base/memory.h"
 
 void backlog_send(struct backlog *backlog, struct ring_writer *ring, struct carpool_text record)
 {

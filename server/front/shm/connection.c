@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "proto/kinds.h"
-#include "server/core/memory.h"
-#include "server/ops/log.h"
+#include "proto/record/kinds.h"
+#include "server/base/memory.h"
+#include "server/log/log.h"
 #include "shm/handshake.h"
 #include "shm/segment.h"
 

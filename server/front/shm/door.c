@@ -5,10 +5,10 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "server/core/memory.h"
+#include "server/base/memory.h"
 #include "server/front/shm/connection.h"
 #include "server/front/shm/listener.h"
-#include "server/ops/log.h"
+#include "server/log/log.h"
 #include "shm/handshake.h"
 
 enum {

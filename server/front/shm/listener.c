@@ -9,8 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "server/core/memory.h"
-#include "server/ops/log.h"
+#include "server/base/memory.h"
+#include "server/log/log.h"
 #include "shm/handshake.h"
 #include "shm/socket_path.h"
 

@@ -1,0 +1,100 @@
+/* One request and its answer. A door makes a call from a request record, lends it to the engine,
+ * gets it back answered, encodes the answer and frees it. A call belongs to one thread at a time.
+ */
+#pragma once
+
+#include "proto/base/list.h"
+#include "proto/record/record.h"
+#include "server/base/arena.h"
+#include "server/core/call/access.h"
+
+#define DOORS(X)    \
+    X(GRPC, "grpc") \
+    X(SHM, "shm")   \
+    X(HTTP, "http") \
+    X(JOBS, "jobs")
+
+#define DOOR_ENUMERATOR(name, label) DOOR_##name,
+
+enum door_kind {
+    DOORS(DOOR_ENUMERATOR) DOOR_COUNT
+};
+
+struct call;
+struct item;
+struct lane;
+
+/* Where answered calls go. Embed it in a connection that outlives its calls. */
+struct origin {
+    enum door_kind door;
+    bool is_internal; /* the server's own calls: they set `identity` themselves, need no rights,
+                         reach hidden pipelines and are taken during shutdown */
+    /* Runs on the engine thread, once for each call, perhaps before the submit returns. It owns
+     * the call again and may free it, but must neither submit nor cancel. */
+    void (*answered)(struct origin *origin, struct call *call);
+};
+
+struct call {
+    /* The door's own; core never touches these. */
+    void *context;
+    struct list door_link;
+
+    /* For the door to set before it submits. */
+    struct credential credential;
+
+    /* The hand-over's own, while it carries the call. */
+    struct list handover_link;
+    struct list cancel_link;
+    uint8_t handover_marks;
+
+    /* Fixed by call_new. */
+    struct request request;
+    size_t size_bytes; /* the memory held before any answer: what a door counts against a caller */
+
+    /* Core's own. */
+    struct origin *origin;
+    const struct identity *identity;
+    struct lane *lane;
+    struct list link; /* among its lane's waiting or admitted calls */
+    struct arena arena;
+    struct item *items;
+    uint32_t item_count;
+    uint32_t admitted_count;
+    uint32_t unanswered_count; /* its items, and anyone in the middle of going through them */
+    uint32_t queued_count; /* with `keeps_list_order`: items from the first that are on their way */
+    bool keeps_list_order; /* a write that waits for its key holds back those after it */
+    bool cancelled;
+    bool awaits_check; /* an item was refused, perhaps only by an outdated schema */
+    bool bare;
+    bool many;
+    int64_t arrived_us;
+    int64_t deadline_us;
+    uint64_t schema_check; /* how many checks of its pipeline's schema began before it arrived */
+    size_t answer_bytes;   /* the rows held for the answer */
+    size_t pooled_bytes;   /* the part of them that counts against all calls together */
+    struct carpool_outcome outcome;
+    struct buffer *prepared; /* the whole answer, for a kind that is not answered item by item */
+    void *trace;             /* the observer's own */
+};
+
+/* Whether its caller has gone or its deadline has passed. */
+static inline bool call_is_over(const struct call *call, int64_t now_us)
+{
+    return call->cancelled || now_us >= call->deadline_us;
+}
+
+/* Copies `record`. Never fails: a broken record makes a call that core answers INVALID. The door
+ * checks CARPOOL_MAX_REQUEST_BYTES on its own wire format; core checks everything else. */
+[[nodiscard]] struct call *call_new(struct carpool_text record);
+
+/* Counts an item's rows towards the answer, until call_free. Or else TOO_LARGE, if the answer would
+ * pass its limit, or OVERLOADED, if the process's answers together would pass theirs. */
+[[nodiscard]] enum carpool_status call_claim_rows(struct call *call, size_t size_bytes);
+
+/* An empty buffer of the call's, for its whole answer record. */
+struct buffer *call_prepare_answer(struct call *call);
+
+/* Appends the answer record of an answered call. */
+void call_put_answer(const struct call *call, struct buffer *out);
+
+void call_free(struct call *call);
