@@ -6,12 +6,13 @@
 #include "server/core/call/counters.h"
 #include "server/core/schema/settings.h"
 
+struct cache;
+struct cache_settings;
 struct core;
 struct handler;
 struct observer;
 struct schema;
 
-#define CORE_NEVER INT64_MAX
 /* How a hidden pipeline's name begins. No name that the config takes has a slash. */
 #define CORE_HIDDEN_PREFIX "_/"
 /* The hidden pipelines that RESERVE_SEQUENCES and TRACK_IMPORT go to. */
@@ -27,6 +28,10 @@ void core_free(struct core *core);
 /* Borrows all three. NULL, or what is wrong with the partition settings; the caller frees it. */
 [[nodiscard]] char *core_add_pipeline(struct core *core, const struct pipeline_settings *settings,
                                       const struct schema *schema, struct handler *handler);
+
+/* Once every pipeline is added, and before any call. Borrows `settings`; core owns the result. */
+struct cache *core_add_cache(struct core *core, const char *pipeline,
+                             const struct cache_settings *settings);
 
 void core_set_observer(struct core *core, struct observer *observer);
 

@@ -1,5 +1,5 @@
 /* Answers SET_MAX_DELAY: changes how long a pipeline's writes, or one partition's, wait. */
-#include "server/core/batch/pipeline.h"
+#include "server/core/state.h"
 
 struct delay_request {
     struct carpool_value delay_us;
@@ -47,7 +47,7 @@ static bool apply(struct pipeline *pipeline, const struct delay_request *request
 void delay_answer(struct pipeline *pipeline, struct call *call)
 {
     if (call->item_count != 1 || !pipeline->schema->writable) {
-        call_refuse(pipeline->core, call, CARPOOL_INVALID, "%s",
+        call_refuse(call, CARPOOL_INVALID, "%s",
                     call->item_count != 1
                         ? "setting a delay takes exactly one item"
                         : "only writes are delayed, and this pipeline takes none");
@@ -60,5 +60,5 @@ void delay_answer(struct pipeline *pipeline, struct call *call)
     } else {
         item_set_outcome(call->items, &checker.problem);
     }
-    call_answer(pipeline->core, call);
+    call_answer(call);
 }

@@ -1,6 +1,7 @@
 /* Answers DESCRIBE: for each pipeline a row of its settings, then a row for each field. */
 #include "server/base/memory.h"
 #include "server/core/cache/state.h"
+#include "server/core/state.h"
 
 static void put_text(struct buffer *out, const char *name, struct carpool_text text)
 {
@@ -112,8 +113,7 @@ static void put_field(struct buffer *out, const struct pipeline *pipeline, uint1
     row_end(out, row);
 }
 
-void describe_answer(struct core *core, struct call *call, struct pipeline *const *pipelines,
-                     size_t count)
+void describe_answer(struct call *call, struct pipeline *const *pipelines, size_t count)
 {
     struct buffer *out = call_prepare_answer(call);
     const struct carpool_answer answer = {.many = true, .result_count = (uint32_t)count};
@@ -129,5 +129,5 @@ void describe_answer(struct core *core, struct call *call, struct pipeline *cons
     memory_require(!out->failed);
 
     call->answer_bytes = out->size;
-    call_answer(core, call);
+    call_answer(call);
 }

@@ -5,6 +5,7 @@
 #include "server/base/memory.h"
 #include "server/core/cache/state.h"
 #include "server/core/call/observer.h"
+#include "server/core/state.h"
 
 enum {
     LONGEST_PRODUCER_BYTES = 200,
@@ -12,14 +13,13 @@ enum {
 
 static void describe_one(struct pipeline *pipeline, struct call *call)
 {
-    describe_answer(pipeline->core, call, &pipeline, 1);
+    describe_answer(call, &pipeline, 1);
 }
 
 static void submit_items(struct pipeline *pipeline, struct call *call)
 {
     if (pipeline->handler->desk != NULL && !call->origin->is_internal) {
-        call_refuse(pipeline->core, call, CARPOOL_INVALID,
-                    "pipeline %s runs jobs; submit one and look at it later",
+        call_refuse(call, CARPOOL_INVALID, "pipeline %s runs jobs; submit one and look at it later",
                     pipeline->settings->name);
     } else {
         admission_submit(pipeline, call);
@@ -30,8 +30,7 @@ static void submit_to_desk(struct pipeline *pipeline, struct call *call)
 {
     struct desk *desk = pipeline->handler->desk;
     if (desk == NULL) {
-        call_refuse(pipeline->core, call, CARPOOL_INVALID, "pipeline %s has no `jobs:`",
-                    pipeline->settings->name);
+        call_refuse(call, CARPOOL_INVALID, "pipeline %s has no `jobs:`", pipeline->settings->name);
     } else {
         desk->take(desk, call);
     }
@@ -52,14 +51,14 @@ static const struct {
     [CARPOOL_CANCEL_JOB] = {RIGHT_WRITE, submit_to_desk},
 };
 
-static void deny(struct core *core, struct call *call, enum right right)
+static void deny(struct call *call, enum right right)
 {
     static const char *const verbs[] = {
         [RIGHT_READ] = "read", [RIGHT_WRITE] = "write", [RIGHT_EITHER] = "use"};
     const struct carpool_text name = convert_printable(call->request.pipeline);
     call->outcome.sqlstate = text_of(SQLSTATE_NO_RIGHT);
-    call_refuse(core, call, CARPOOL_DENIED, "%s may not %s %.*s", call->identity->name,
-                verbs[right], TEXT_ARGS(name.size > 0 ? name : text_of("any pipeline")));
+    call_refuse(call, CARPOOL_DENIED, "%s may not %s %.*s", call->identity->name, verbs[right],
+                TEXT_ARGS(name.size > 0 ? name : text_of("any pipeline")));
 }
 
 static bool asks_for_rows(const struct call *call)
@@ -82,12 +81,12 @@ static void route_to_pipeline(struct core *core, struct call *call)
     const enum right right = kinds[call->request.kind].right;
     const bool is_checked = !call->origin->is_internal;
     if (is_checked && !identity_may(call->identity, right, name)) {
-        deny(core, call, identity_may(call->identity, RIGHT_EITHER, name) ? right : RIGHT_EITHER);
+        deny(call, identity_may(call->identity, RIGHT_EITHER, name) ? right : RIGHT_EITHER);
         return;
     }
     if (is_checked && call->request.kind == CARPOOL_UPDATE &&
         !identity_may(call->identity, RIGHT_READ, name) && asks_for_rows(call)) {
-        deny(core, call, RIGHT_READ);
+        deny(call, RIGHT_READ);
         return;
     }
     if (core->last_routed == NULL || !text_equal(core->last_routed->name, name)) {
@@ -95,7 +94,7 @@ static void route_to_pipeline(struct core *core, struct call *call)
     }
     struct pipeline *pipeline = core->last_routed;
     if (pipeline == NULL || (is_checked && pipeline->settings->is_hidden)) {
-        call_refuse(core, call, CARPOOL_NOT_FOUND, "no pipeline is named \"%.*s\"",
+        call_refuse(call, CARPOOL_NOT_FOUND, "no pipeline is named \"%.*s\"",
                     TEXT_ARGS(convert_printable(name)));
         return;
     }
@@ -104,14 +103,15 @@ static void route_to_pipeline(struct core *core, struct call *call)
 
 static void describe_all(struct core *core, struct call *call)
 {
-    struct pipeline **visible = memory_new(core->pipeline_count, sizeof(struct pipeline *));
+    struct pipeline **visible =
+        memory_new(core->scheduler.pipeline_count, sizeof(struct pipeline *));
     size_t count = 0;
-    for (size_t i = 0; i < core->pipeline_count; i++) {
+    for (size_t i = 0; i < core->scheduler.pipeline_count; i++) {
         if (core_shows(core, call->identity, i)) {
-            visible[count++] = core->pipelines[i];
+            visible[count++] = core->scheduler.pipelines[i];
         }
     }
-    describe_answer(core, call, visible, count);
+    describe_answer(call, visible, count);
     free(visible);
 }
 
@@ -122,9 +122,9 @@ static void route_to_ledger(struct core *core, struct call *call, const char *hi
     struct pipeline *pipeline = core_find_pipeline(core, text_of(hidden_pipeline));
     assert(call->identity != NULL);
     if (call->identity->write.count == 0) {
-        deny(core, call, RIGHT_WRITE);
+        deny(call, RIGHT_WRITE);
     } else if (pipeline == NULL || call->request.producer.size == 0 || call->item_count != 1) {
-        call_refuse(core, call, CARPOOL_INVALID, "%s", usage);
+        call_refuse(call, CARPOOL_INVALID, "%s", usage);
     } else {
         admission_submit(pipeline, call);
     }
@@ -134,10 +134,10 @@ static void route(struct core *core, struct call *call)
 {
     const struct request *request = &call->request;
     if (request->kind >= CARPOOL_KIND_COUNT) {
-        call_refuse(core, call, CARPOOL_INVALID, "no such kind of call");
+        call_refuse(call, CARPOOL_INVALID, "no such kind of call");
     } else if (request->producer.size > LONGEST_PRODUCER_BYTES ||
                !convert_is_text(request->producer)) {
-        call_refuse(core, call, CARPOOL_INVALID,
+        call_refuse(call, CARPOOL_INVALID,
                     "a producer's name is at most %d bytes of UTF-8, with no NUL",
                     LONGEST_PRODUCER_BYTES);
     } else if (request->kind == CARPOOL_RESERVE_SEQUENCES) {
@@ -156,23 +156,24 @@ static void route(struct core *core, struct call *call)
 void core_submit(struct core *core, struct call *call, struct origin *origin)
 {
     call->origin = origin;
-    call->arrived_us = core->now_us;
-    core->unanswered_calls++;
+    call->scheduler = &core->scheduler;
+    call->arrived_us = core->scheduler.now_us;
+    core->scheduler.unanswered_calls++;
     if (!origin->is_internal) {
         call->identity = access_identify(core->access, &call->credential);
     }
-    if (core->observer != NULL && !origin->is_internal) {
-        core->observer->call_arrived(core->observer, call);
+    if (core->scheduler.observer != NULL && !origin->is_internal) {
+        core->scheduler.observer->call_arrived(core->scheduler.observer, call);
     }
     if (call->identity == NULL && !origin->is_internal) {
         call->outcome = (struct carpool_outcome){.sqlstate = text_of(SQLSTATE_NO_IDENTITY)};
-        call_refuse(core, call, CARPOOL_DENIED, "%s",
+        call_refuse(call, CARPOOL_DENIED, "%s",
                     call->credential.is_given ? "the token is not known"
                                               : "this server needs a token");
     } else if (call->outcome.status != CARPOOL_OK) {
-        call_answer(core, call);
+        call_answer(call);
     } else if (core->stopping && !origin->is_internal) {
-        call_refuse(core, call, CARPOOL_UNAVAILABLE, CORE_STOPPING_MESSAGE);
+        call_refuse(call, CARPOOL_UNAVAILABLE, CORE_STOPPING_MESSAGE);
     } else {
         route(core, call);
     }

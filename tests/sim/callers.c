@@ -5,7 +5,6 @@
 #define TOO_LATE_MESSAGE "too little time was left after waiting for room; not applied"
 
 enum {
-    LONGEST_LIST = 24,
     LONGEST_TIMEOUT_MS = 40,
     VERSION_SPREAD = 6,
 };
@@ -116,6 +115,7 @@ static void submit(struct sim *sim, struct order *order, struct buffer *record)
 {
     order->call = call_new(buffer_text(record));
     order->call->context = order;
+    order->call->is_atomic = order->is_atomic;
     buffer_free(record);
     list_append(&sim->open_orders, &order->link);
     core_submit(sim->core, order->call, &sim->origin);
@@ -131,6 +131,7 @@ void callers_send(struct sim *sim)
         draw_errand(order, &order->errands[i]);
         put_errand(order->table, &record, &order->errands[i]);
     }
+    order->is_atomic = kind == CARPOOL_UPDATE && sim_chance(sim, sim->atomic_percent);
     submit(sim, order, &record);
 }
 
@@ -184,7 +185,18 @@ static bool is_fresh(const struct key_state *key, const struct errand *errand)
     return false;
 }
 
-/* A failure needs a cause of the item's own, and anything else must have happened. Whether a write
+static bool is_in_bad_unit(const struct order *order, const struct errand *errand)
+{
+    for (const struct errand *other = order->errands; other < order->errands + order->count;
+         other++) {
+        if ((other == errand || order->is_atomic) && (other->poisoned || other->malformed)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A failure needs a cause of the unit's own, and anything else must have happened. Whether a write
  * got the right one of those other statuses is for the model to say. */
 static bool is_deserved(const struct order *order, const struct errand *errand)
 {
@@ -197,11 +209,11 @@ static bool is_deserved(const struct order *order, const struct errand *errand)
     case CARPOOL_UNAVAILABLE:
         return is_read ? key->read_turned_away_step >= order->step : errand->turned_away;
     case CARPOOL_INVALID:
-        return !errand->committed && (errand->poisoned || errand->malformed);
+        return !errand->committed && is_in_bad_unit(order, errand);
     case CARPOOL_UNKNOWN:
         return errand->in_doubt;
     default:
-        return !errand->poisoned && !errand->malformed && !errand->in_doubt &&
+        return !is_in_bad_unit(order, errand) && !errand->in_doubt &&
                (is_read ? is_fresh(key, errand) : errand->committed);
     }
 }
@@ -240,6 +252,7 @@ static void check_results(const struct sim *sim, struct order *order, struct car
         } else {
             const bool is_too_late = text_is(result.outcome.message, TOO_LATE_MESSAGE);
             REQUIRE(sim, is_too_late || is_deserved(order, errand));
+            REQUIRE(sim, !order->is_atomic || errand->committed == order->errands->committed);
             is_early |= is_too_late;
             count_answer(order, errand->status, 1);
         }

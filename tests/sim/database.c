@@ -1,7 +1,8 @@
-/* It acts on the cells that core hands over, as a real handler does. It looks at an item's errand
- * only to note what became of it. */
+/* It acts on the cells that core hands over, as a real handler does. It looks at an item's errand,
+ * and at core's side of a batch, only to note what became of it. */
 #include <ctype.h>
 
+#include "server/core/batch/batch.h"
 #include "tests/sim/sim.h"
 
 static struct table *table_of(struct handler *handler)
@@ -136,9 +137,9 @@ static void note_verdict(struct table *table, const struct batch *batch, const s
                          enum verdict verdict, bool takes_effect)
 {
     /* Only an item that keeps failing alone may be given up on. */
-    const bool turned_away =
-        (batch->kind != BATCH_WRITE || item->holds_key) &&
-        (verdict == VERDICT_REFUSED || (verdict == VERDICT_RETRYABLE && batch->count == 1));
+    const bool turned_away = item->unit->awaited_keys == 0 &&
+                             (verdict == VERDICT_REFUSED ||
+                              (verdict == VERDICT_RETRYABLE && batch->count == item->unit->count));
     if (batch->kind == BATCH_READ && turned_away) {
         key_of(table, item)->read_turned_away_step = table->sim->step;
     }
@@ -156,8 +157,11 @@ static void finish(struct table *table, struct batch *batch, enum verdict verdic
 {
     const bool takes_effect =
         verdict == VERDICT_DONE || (verdict == VERDICT_UNKNOWN && sim_chance(table->sim, 50));
-    LIST_EACH (link, &batch->items) {
-        note_verdict(table, batch, item_of(link), verdict, takes_effect);
+    LIST_EACH (link, &lane_batch_of(batch)->units) {
+        const struct unit *unit = unit_of(link);
+        for (uint32_t i = 0; i < unit->count; i++) {
+            note_verdict(table, batch, &unit->items[i], verdict, takes_effect);
+        }
     }
     for (uint32_t i = 0; i < batch->count; i++) {
         struct entry *entry = &batch->entries[i];
@@ -200,11 +204,13 @@ static void check_bounds(const struct table *table, const struct batch *batch)
     }
     REQUIRE(sim, sim->batch_count < sim->connections);
     REQUIRE(sim, (batch->count == 0) == (batch->kind == BATCH_VERIFY));
-    REQUIRE(sim, batch->count <= (batch->aside ? 1 : table->settings.batch_size));
+    /* A unit is never cut, so the last may reach past a limit. */
+    const uint32_t overhang = sim->atomic_percent > 0 ? LONGEST_LIST - 1 : 0;
+    REQUIRE(sim, batch->count <= (batch->aside ? 1 : table->settings.batch_size) + overhang);
     REQUIRE(sim, alike <= table->settings.max_concurrency ||
                      (table->settings.borrows_slots && sim->leeway.has_spare_room));
     REQUIRE(sim, alike == 1 || batch->kind != BATCH_WRITE || !table->schema.is_serial);
-    REQUIRE(sim, items <= table->settings.capacity);
+    REQUIRE(sim, items <= table->settings.capacity + overhang);
 }
 
 static bool may_ride_together(const struct pipeline_settings *settings, int64_t a, int64_t b)
@@ -219,9 +225,9 @@ static void check_list_order(const struct table *table, const struct item *item)
 {
     for (const struct item *earlier = item->call->items; earlier < item; earlier++) {
         const bool is_before =
-            earlier->state == ITEM_IN_FLIGHT && earlier->position < item->position;
-        REQUIRE(table->sim, is_before || earlier->state == ITEM_ANSWERED ||
-                                errand_of(earlier)->met_lock || errand_of(item)->met_lock ||
+            item_is_in_flight(earlier) && earlier->unit->position <= item->unit->position;
+        REQUIRE(table->sim, is_before || earlier->is_answered || errand_of(earlier)->met_lock ||
+                                errand_of(item)->met_lock ||
                                 table->settings.partition_by.count > 0);
     }
 }
@@ -232,13 +238,16 @@ static void board(struct table *table, struct batch *batch, struct entry *entry)
     const struct item *item = entry->item;
     const struct order *order = item->call->context;
     REQUIRE(sim, sim->now_us < order->over_us);
-    REQUIRE(sim,
-            batch->kind == BATCH_IDENTIFY || may_ride_together(&table->settings, tenant_of(item),
-                                                               tenant_of(batch->entries[0].item)));
+    REQUIRE(sim, batch->kind == BATCH_IDENTIFY ||
+                     may_ride_together(&table->settings, tenant_of(item->unit->items),
+                                       tenant_of(batch->entries[0].item)));
     if (batch->kind == BATCH_WRITE) {
         struct key_state *key = key_of(table, item);
         REQUIRE(sim, key->writer == NULL || key->writer == batch);
-        REQUIRE(sim, entry->wave == key->next_wave++);
+        REQUIRE(sim, entry->wave == key->next_wave);
+        key->next_wave += item->unit->count == 1;
+        REQUIRE(sim, key->writer == NULL || item->unit->count == 1 || key->unit == item->unit);
+        key->unit = item->unit;
         REQUIRE(sim, entry->wave == 0 || table->schema.repeats_keys);
         REQUIRE(sim, entry == batch->entries || entry->wave >= entry[-1].wave);
         key->writer = batch;
@@ -255,8 +264,8 @@ static void start(struct handler *handler, struct batch *batch)
     struct table *table = table_of(handler);
     struct sim *sim = table->sim;
     check_bounds(table, batch);
-    LIST_EACH (link, &batch->items) {
-        errand_of(item_of(link))->sent = true;
+    LIST_EACH (link, &lane_batch_of(batch)->units) {
+        errand_of(unit_of(link)->items)->sent = true;
     }
     for (uint32_t i = 0; i < batch->count; i++) {
         board(table, batch, &batch->entries[i]);

@@ -9,6 +9,7 @@
 #include "server/base/memory.h"
 #include "server/core/batch/handler.h"
 #include "server/core/cache/cache.h"
+#include "server/core/call/key_index.h"
 #include "server/core/core.h"
 #include "tests/unit/suite.h"
 
@@ -352,7 +353,7 @@ static void begin(int seed)
                                                    .max_size_bytes = 64 << 10,
                                                    .follows_feed = seed % 3 == 1,
                                                    .tables = {tables, 1}};
-    world.cache = cache_new(world.core, names[0], &world.cache_settings);
+    world.cache = core_add_cache(world.core, names[0], &world.cache_settings);
     if (seed % 3 == 2) {
         world.shared = (struct shared_store){true, look_up, fill, forget, NULL};
         cache_share(world.cache, &world.shared);

@@ -20,6 +20,7 @@ enum {
     NAMES = 4,
     KEYS = TENANTS * NAMES,
     MOST_CONNECTIONS = 5,
+    LONGEST_LIST = 24,
     LONGEST_DELAY_US = 20000,
     NAMED_TENANT = 0, /* has a delay, and so a partition, of its own */
 };
@@ -74,6 +75,7 @@ struct key_state {
     struct buffer writes; /* pointers to its errands, in the order sent */
     bool locked;
     const struct batch *writer; /* or NULL */
+    const struct unit *unit;    /* the last of that batch to have the key */
     uint16_t next_wave;         /* in that batch */
     uint64_t read_turned_away_step;
 };
@@ -99,6 +101,7 @@ struct order {
     int64_t sent_us;
     int64_t over_us; /* its deadline, or when it was cancelled */
     bool after_stop;
+    bool is_atomic;
     uint32_t count;
     struct errand errands[];
 };
@@ -127,6 +130,7 @@ struct sim {
     size_t key_count;
     unsigned trouble_percent; /* of each kind of failure */
     unsigned upsert_percent;
+    unsigned atomic_percent;
 };
 
 #define REQUIRE(sim, condition)                                                                    \

@@ -100,6 +100,7 @@ static void begin(struct sim *sim, uint64_t seed)
     sim->key_count = sim_chance(sim, 30) ? 2 : KEYS;
     sim->trouble_percent = sim_draw(sim, 8);
     sim->upsert_percent = sim_draw(sim, 100);
+    sim->atomic_percent = sim_chance(sim, 30) ? 50 : 0;
     callers_init(sim);
     for (size_t i = 0; i < PIPELINES; i++) {
         add_table(sim, &sim->tables[i], names[i]);
@@ -109,7 +110,7 @@ static void begin(struct sim *sim, uint64_t seed)
         struct table *cached = &sim->tables[0];
         cached->cache_settings =
             (struct cache_settings){.ttl_us = 100000, .max_size_bytes = 64 << 10};
-        cache_new(sim->core, cached->settings.name, &cached->cache_settings);
+        core_add_cache(sim->core, cached->settings.name, &cached->cache_settings);
     }
 }
 

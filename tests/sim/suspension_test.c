@@ -93,7 +93,7 @@ START_TEST(a_read_that_arrives_during_a_suspension_is_no_hit)
     core_set_time(core, 1);
     ck_assert_ptr_null(core_add_pipeline(core, &settings, &schema, &handler));
     cache_hear_feed(
-        cache_new(core, settings.name, &cache_settings),
+        core_add_cache(core, settings.name, &cache_settings),
         &(struct feed_mark){.trust_until_us = TRUST_US, .trust_until_boot_us = TRUST_US});
     core_set_time(core, 2);
     for (int i = 0; i < 2; i++) {

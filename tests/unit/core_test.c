@@ -3,6 +3,7 @@
 
 #include "server/core/batch/key_sort.h"
 #include "server/core/call/access.h"
+#include "server/core/call/key_index.h"
 #include "server/core/schema/convert.h"
 #include "server/core/schema/decimal.h"
 #include "tests/unit/suite.h"
@@ -132,6 +133,7 @@ END_TEST
 START_TEST(the_key_index_finds_what_was_added_and_not_removed)
 {
     static struct item items[KEY_COUNT];
+    static bool is_filed[KEY_COUNT];
     static struct cell cells[KEY_COUNT];
     uint64_t seed = (uint64_t)_i;
     struct key_index index = {0};
@@ -144,15 +146,15 @@ START_TEST(the_key_index_finds_what_was_added_and_not_removed)
         item->key_hash = (uint64_t)(number % 97) * 3 - 100;
         const struct item *found =
             key_index_find(&index, (struct key){item->key_hash, item->cells, 1});
-        if (found != (item->holds_key ? item : NULL)) {
+        if (found != (is_filed[number] ? item : NULL)) {
             ck_abort_msg("seed %d, step %d", _i, step);
         }
-        if (item->holds_key) {
+        if (is_filed[number]) {
             key_index_remove(&index, item);
         } else {
             key_index_add(&index, item);
         }
-        item->holds_key = !item->holds_key;
+        is_filed[number] = !is_filed[number];
     }
     key_index_free(&index);
 }

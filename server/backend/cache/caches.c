@@ -12,6 +12,7 @@
 #include "server/backend/pg/trip.h"
 #include "server/backend/redis/redis.h"
 #include "server/base/memory.h"
+#include "server/core/core.h"
 #include "server/engine/engine.h"
 #include "server/log/log.h"
 
@@ -183,7 +184,7 @@ static char *add_cache(struct caches *caches, struct line *line,
         return error;
     }
     cached->cache =
-        cache_new(engine_core(caches->engine), config->settings.name, &cached->settings);
+        core_add_cache(engine_core(caches->engine), config->settings.name, &cached->settings);
     return config->cache.redis.text != NULL ? add_redis(caches, cached, line) : NULL;
 }
 

@@ -119,7 +119,7 @@ void job_sql_adopt(struct route *route)
 void job_store_interrupt(const struct call *call)
 {
     struct trip *trip = ((const struct job_execution *)call->context)->trip;
-    if (trip != NULL && call->items[0].state == ITEM_IN_FLIGHT && !trip->commit_sent) {
+    if (trip != NULL && item_is_in_flight(call->items) && !trip->commit_sent) {
         trip_abandon(trip, CARPOOL_TIMEOUT, "the job was stopped");
         connection_interrupt(trip->connection);
     }

@@ -90,15 +90,12 @@ static void on_work_done(void *argument)
 }
 
 /* True if any entry is still wanted. With a cache, several callers may share one. */
-static bool cancel_unwanted(const struct worker *worker, int64_t now_us)
+static bool cancel_unwanted(const struct worker *worker)
 {
     struct batch *batch = worker->batch;
     bool *is_wanted = memory_new(batch->count, sizeof *is_wanted);
     bool any_is_wanted = false;
-    LIST_EACH (link, &batch->items) {
-        const struct item *item = CONTAINER_OF(link, struct item, link);
-        is_wanted[item->position] |= !call_is_over(item->call, now_us);
-    }
+    batch_find_wanted(batch, is_wanted);
     for (uint32_t i = 0; i < batch->count; i++) {
         any_is_wanted |= is_wanted[i];
         if (!is_wanted[i]) {
@@ -117,8 +114,8 @@ static void on_watch(evutil_socket_t descriptor, short what, void *argument)
     (void)what;
     struct worker *worker = argument;
     struct batch *batch = worker->batch;
-    const int64_t now_us = engine_read_clock(worker->host->engine);
-    if (!cancel_unwanted(worker, now_us) && !worker->host->runs_jobs) {
+    engine_read_clock(worker->host->engine);
+    if (!cancel_unwanted(worker) && !worker->host->runs_jobs) {
         event_del(worker->watch);
         worker->batch = NULL;
         refuse(batch, CARPOOL_TIMEOUT, "the plug-in did not answer in time");

@@ -1,6 +1,6 @@
 /* Lets calls into a lane, in arrival order and as far as its capacity allows. */
 #include "server/core/batch/order.h"
-#include "server/core/cache/state.h"
+#include "server/core/batch/pipeline.h"
 #include "server/core/call/bind.h"
 
 enum {
@@ -31,48 +31,57 @@ static bool is_overloaded_by(const struct lane *lane, const struct call *call)
     return lane->call_bytes + call->size_bytes > MOST_CALL_BYTES;
 }
 
-void admission_queue_list(struct call *call)
+void admission_queue_read(struct item *item)
 {
-    for (; call->queued_count < call->admitted_count; call->queued_count++) {
-        struct item *item = &call->items[call->queued_count];
-        if (item->state == ITEM_BEHIND && (item->holds_key || item->key_count == 0)) {
-            lane_enqueue(call->lane, item);
-        } else if (item->state != ITEM_ANSWERED) {
-            return;
+    unit_move(unit_new(item->call->lane, item, 1), UNIT_QUEUED, NULL);
+}
+
+static void route_read(struct pipeline *pipeline, struct item *item)
+{
+    if (pipeline->cache != NULL && !item->call->request.bypass_cache) {
+        pipeline->scheduler->cache_hooks->take_read(pipeline, item);
+    } else {
+        admission_queue_read(item);
+    }
+}
+
+static void route_writes(struct pipeline *pipeline, struct item *items, uint32_t count)
+{
+    bool needs_hashes = false;
+    for (uint32_t i = 0; i < count && !pipeline->schema->exact_key; i++) {
+        needs_hashes |= items[i].key_count > 0;
+    }
+    if (needs_hashes) {
+        unit_move(unit_new(&pipeline->identify, items, count), UNIT_QUEUED, NULL);
+    } else {
+        order_enter(unit_new(&pipeline->writes, items, count));
+    }
+}
+
+static bool bind_items(const struct pipeline *pipeline, struct item *items, uint32_t count,
+                       struct carpool_outcome *problem)
+{
+    for (struct item *item = items; item < items + count; item++) {
+        if (!bind_item(item, pipeline->schema, pipeline->scratch, problem)) {
+            return false;
         }
+        item->generation = pipeline->generation;
     }
+    return true;
 }
 
-void admission_queue_holder(struct lane *lane, struct item *item)
+static void admit_items(struct lane *lane, struct item *items, uint32_t count)
 {
-    if (item->call->keeps_list_order) {
-        item->state = ITEM_BEHIND;
-        admission_queue_list(item->call);
+    for (struct item *item = items; item < items + count; item++) {
+        item->is_admitted = true;
+        item->key_hash = key_hash(item->cells, item->key_count);
+        lane->admitted_items++;
+        lane->admitted_bytes += item->source_size;
+    }
+    if (lane->kind == BATCH_READ) {
+        route_read(lane->pipeline, items);
     } else {
-        lane_enqueue(lane, item);
-    }
-}
-
-void admission_queue_write(struct pipeline *pipeline, struct item *item)
-{
-    if (item->key_count == 0 ||
-        order_claim(&pipeline->holders, item, pipeline->schema->exact_key)) {
-        admission_queue_holder(&pipeline->writes, item);
-    }
-}
-
-static void route(struct lane *lane, struct item *item)
-{
-    struct pipeline *pipeline = lane->pipeline;
-    item->key_hash = key_hash(item->cells, item->key_count);
-    if (lane->kind == BATCH_READ && pipeline->cache != NULL && !item->call->request.bypass_cache) {
-        cache_take_read(pipeline->cache, item);
-    } else if (lane->kind == BATCH_READ) {
-        lane_enqueue(lane, item);
-    } else if (item->key_count > 0 && !pipeline->schema->exact_key) {
-        lane_enqueue(&pipeline->identify, item);
-    } else {
-        admission_queue_write(pipeline, item);
+        route_writes(lane->pipeline, items, count);
     }
 }
 
@@ -94,20 +103,20 @@ static bool awaits_check(const struct lane *lane, const struct call *call)
     return call->awaits_check && lane->pipeline->checks_finished <= call->schema_check;
 }
 
-static void admit_next_item(struct lane *lane, struct call *call)
+static void admit_next_unit(struct lane *lane, struct call *call)
 {
-    struct pipeline *pipeline = lane->pipeline;
-    struct item *item = &call->items[call->admitted_count];
+    struct item *items = &call->items[call->admitted_count];
+    const uint32_t count = call->is_atomic ? call->item_count : 1;
     struct carpool_outcome problem;
-    if (bind_item(item, pipeline->schema, pipeline->scratch, &problem)) {
-        call->admitted_count++;
-        item->generation = pipeline->generation;
-        lane->admitted_items++;
-        lane->admitted_bytes += item->source_size;
-        route(lane, item);
-    } else if (refusal_stands(pipeline, call)) {
-        call->admitted_count++;
-        item_fail(item, &problem);
+    if (bind_items(lane->pipeline, items, count, &problem)) {
+        call->admitted_count += count;
+        admit_items(lane, items, count);
+    } else if (refusal_stands(lane->pipeline, call)) {
+        call->admitted_count += count;
+        for (uint32_t i = 0; i < count; i++) {
+            item_set_outcome(&items[i], &problem);
+            item_answer(&items[i], problem.status);
+        }
     } else {
         call->awaits_check = true;
     }
@@ -117,10 +126,10 @@ static void admit_next_item(struct lane *lane, struct call *call)
  * served in part. So such a call leaves its room to the next, once half of its time is gone. */
 static bool is_too_late(const struct lane *lane, const struct call *call)
 {
-    const int64_t now_us = lane->pipeline->core->now_us;
+    const int64_t now_us = lane_now_us(lane);
     const int64_t left_us = call->deadline_us - now_us;
     return call->admitted_count == 0 && call->link.next != &lane->waiting_calls &&
-           left_us < now_us - call->arrived_us && !pace_allows(&lane->pace, left_us);
+           left_us < now_us - call->arrived_us && !tuning_is_time_enough(&lane->tuning, left_us);
 }
 
 static void turn_away(struct call *call)
@@ -146,7 +155,7 @@ static bool admit_call(struct lane *lane, struct call *call)
     }
     while (call->admitted_count < call->item_count && admission_has_room(lane) &&
            !awaits_check(lane, call)) {
-        admit_next_item(lane, call);
+        admit_next_unit(lane, call);
     }
     const bool is_in = call->admitted_count == call->item_count;
     if (is_in) {
@@ -175,8 +184,8 @@ static void set_deadline(struct pipeline *pipeline, struct call *call)
         timeout_us = own_us;
     }
     call->deadline_us = call->arrived_us + timeout_us;
-    if (call->deadline_us < pipeline->core->expiry_due_us) {
-        pipeline->core->expiry_due_us = call->deadline_us;
+    if (call->deadline_us < pipeline->scheduler->expiry_due_us) {
+        pipeline->scheduler->expiry_due_us = call->deadline_us;
     }
 }
 
@@ -188,9 +197,9 @@ static bool refuse_direction(struct pipeline *pipeline, struct call *call)
         return false;
     }
     if (schema->kind == SCHEMA_TABLE) {
-        call_refuse(pipeline->core, call, CARPOOL_DENIED, "pipeline %s is read-only", name);
+        call_refuse(call, CARPOOL_DENIED, "pipeline %s is read-only", name);
     } else {
-        call_refuse(pipeline->core, call, CARPOOL_INVALID, "pipeline %s takes only %s", name,
+        call_refuse(call, CARPOOL_INVALID, "pipeline %s takes only %s", name,
                     schema->readable ? "reads" : "writes");
     }
     return true;
@@ -206,7 +215,7 @@ void admission_submit(struct pipeline *pipeline, struct call *call)
         return;
     }
     if (overloaded) {
-        call_refuse(pipeline->core, call, CARPOOL_OVERLOADED, "the queue of pipeline %s is full",
+        call_refuse(call, CARPOOL_OVERLOADED, "the queue of pipeline %s is full",
                     pipeline->settings->name);
         return;
     }
@@ -221,20 +230,19 @@ void admission_submit(struct pipeline *pipeline, struct call *call)
     admission_continue(lane);
 }
 
-bool admission_refresh(struct pipeline *pipeline, struct item *item)
+bool admission_refresh(struct unit *unit)
 {
-    if (item->generation == pipeline->generation) {
+    const struct pipeline *pipeline = unit->lane->pipeline;
+    if (unit->items->generation == pipeline->generation) {
         return true;
     }
-    struct carpool_outcome problem = {
-        .status = CARPOOL_UNAVAILABLE,
-        .message = text_of("the table's key changed while this waited; not applied, send it again"),
-    };
-    if (item->generation < pipeline->key_generation ||
-        !bind_item(item, pipeline->schema, pipeline->scratch, &problem)) {
-        item_fail(item, &problem);
+    struct carpool_outcome problem =
+        outcome_of(CARPOOL_UNAVAILABLE,
+                   "the table's key changed while this waited; not applied, send it again");
+    if (unit->items->generation < pipeline->key_generation ||
+        !bind_items(pipeline, unit->items, unit->count, &problem)) {
+        unit_fail(unit, &problem);
         return false;
     }
-    item->generation = pipeline->generation;
     return true;
 }

@@ -1,8 +1,8 @@
-/* The one way out for items and calls. */
+/* The one way out for units, items and calls. */
 #include <assert.h>
 
 #include "server/core/batch/order.h"
-#include "server/core/cache/state.h"
+#include "server/core/batch/pipeline.h"
 #include "server/core/call/observer.h"
 
 static enum carpool_status worst_status(const struct call *call)
@@ -20,22 +20,23 @@ static enum carpool_status worst_status(const struct call *call)
     return CARPOOL_OK;
 }
 
-void call_answer(struct core *core, struct call *call)
+void call_answer(struct call *call)
 {
+    struct scheduler *scheduler = call->scheduler;
     if (call->lane != NULL) {
         list_remove(&call->link);
         call->lane->call_bytes -= call->size_bytes;
         call->lane = NULL;
     }
     if (call->trace != NULL) {
-        core->observer->call_answered(core->observer, call, worst_status(call), core->now_us);
+        scheduler->observer->call_answered(scheduler->observer, call, worst_status(call),
+                                           scheduler->now_us);
     }
-    core->unanswered_calls--;
+    scheduler->unanswered_calls--;
     call->origin->answered(call->origin, call);
 }
 
-void call_refuse(struct core *core, struct call *call, enum carpool_status status,
-                 const char *format, ...)
+void call_refuse(struct call *call, enum carpool_status status, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -45,7 +46,7 @@ void call_refuse(struct core *core, struct call *call, enum carpool_status statu
     if (call->lane != NULL) {
         call->lane->counters->items[call->origin->door][status] += call->item_count;
     }
-    call_answer(core, call);
+    call_answer(call);
 }
 
 void call_hold(struct call *call)
@@ -56,80 +57,83 @@ void call_hold(struct call *call)
 void call_release(struct call *call)
 {
     if (--call->unanswered_count == 0) {
-        call_answer(call->lane->pipeline->core, call);
+        call_answer(call);
     }
-}
-
-static void leave_place(struct lane *lane, struct item *item)
-{
-    struct pipeline *pipeline = lane->pipeline;
-    if (item->state == ITEM_QUEUED) {
-        queue_remove(item);
-    } else {
-        list_remove(&item->link);
-    }
-    if (item->state == ITEM_ASIDE) {
-        lane->aside_count--;
-    }
-    struct item *next_holder = order_release(&pipeline->holders, item);
-    if (next_holder != NULL && next_holder->state == ITEM_BEHIND) {
-        admission_queue_holder(lane, next_holder);
-    }
-    lane->admitted_items--;
-    lane->admitted_bytes -= item->source_size;
 }
 
 void item_answer(struct item *item, enum carpool_status status)
 {
-    assert(item->state != ITEM_ANSWERED);
+    assert(!item->is_answered && item->unit == NULL);
     struct call *call = item->call;
     struct lane *lane = call->lane;
-    if (item->state != ITEM_NEW) {
-        if (lane->kind == BATCH_WRITE) {
-            cache_note_write(lane->pipeline, item, status);
-        }
-        leave_place(lane, item);
-    }
-    item->state = ITEM_ANSWERED;
+    item->is_answered = true;
     item->status = status;
+    if (item->is_admitted) {
+        lane->admitted_items--;
+        lane->admitted_bytes -= item->source_size;
+    }
     lane->counters->queued--;
     lane->counters->items[call->origin->door][status]++;
     if (call->keeps_list_order) {
-        admission_queue_list(call);
+        order_queue_list(call);
     }
     call_release(call);
 }
 
-void item_fail(struct item *item, const struct carpool_outcome *outcome)
+void unit_answer(struct unit *unit)
 {
-    item_set_outcome(item, outcome);
-    item_answer(item, outcome->status);
-}
-
-static void expire_call(struct call *call)
-{
-    call_hold(call);
-    call->admitted_count = call->item_count;
-    for (uint32_t i = 0; i < call->item_count; i++) {
-        struct item *item = &call->items[i];
-        if (item->state != ITEM_IN_FLIGHT && item->state != ITEM_ANSWERED) {
-            item_expire(item);
+    struct pipeline *pipeline = unit->lane->pipeline;
+    struct item *items = unit->items;
+    const uint32_t count = unit->count;
+    const bool is_write = unit->lane->kind != BATCH_READ;
+    unit_move(unit, UNIT_DONE, NULL);
+    if (is_write) {
+        order_leave(unit);
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        items[i].unit = NULL;
+        if (is_write && pipeline->dependents.size > 0) {
+            pipeline->scheduler->cache_hooks->note_write(pipeline, &items[i]);
         }
+        item_answer(&items[i], items[i].status);
     }
-    call_release(call);
 }
 
-void item_expire(struct item *item)
+void unit_fail(struct unit *unit, const struct carpool_outcome *outcome)
+{
+    for (uint32_t i = 0; i < unit->count; i++) {
+        item_set_outcome(&unit->items[i], outcome);
+    }
+    unit_answer(unit);
+}
+
+void unit_expire(struct unit *unit)
 {
     static const char locked[] = "the row stayed locked until the deadline; not applied";
     static const struct carpool_outcome stayed_locked = {
         .status = CARPOOL_TIMEOUT,
         .message = {locked, sizeof locked - 1},
     };
-    if (item->state == ITEM_ASIDE) {
-        item->details = &stayed_locked;
+    for (uint32_t i = 0; i < unit->count; i++) {
+        unit->items[i].status = CARPOOL_TIMEOUT;
+        unit->items[i].details = unit->state == UNIT_ASIDE ? &stayed_locked : NULL;
     }
-    item_answer(item, CARPOOL_TIMEOUT);
+    unit_answer(unit);
+}
+
+/* What a handler or a cache has is left to them. */
+static void expire_call(struct call *call)
+{
+    call_hold(call);
+    call->admitted_count = call->item_count;
+    for (struct item *item = call->items; item < call->items + call->item_count; item++) {
+        if (item->unit != NULL && item->unit->state != UNIT_IN_FLIGHT) {
+            unit_expire(item->unit);
+        } else if (!item->is_admitted && !item->is_answered) {
+            item_answer(item, CARPOOL_TIMEOUT);
+        }
+    }
+    call_release(call);
 }
 
 static int64_t expire_calls(struct list *calls, int64_t now_us, int64_t next_us)
@@ -147,7 +151,7 @@ static int64_t expire_calls(struct list *calls, int64_t now_us, int64_t next_us)
 
 int64_t lane_expire(struct lane *lane, int64_t next_us)
 {
-    const int64_t now_us = lane->pipeline->core->now_us;
+    const int64_t now_us = lane_now_us(lane);
     next_us = expire_calls(&lane->admitted_calls, now_us, next_us);
     return expire_calls(&lane->waiting_calls, now_us, next_us);
 }

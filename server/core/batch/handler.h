@@ -2,7 +2,7 @@
  * follows from a failure is core's to decide. */
 #pragma once
 
-#include "server/core/call/key_index.h"
+#include "server/core/call/item.h"
 #include "server/core/schema/schema.h"
 
 enum batch_kind {
@@ -43,30 +43,20 @@ struct entry {
 struct batch {
     /* For the handler to read. */
     enum batch_kind kind;
-    struct entry *entries; /* by wave, and then in arrival order */
+    struct entry *entries; /* by wave, and then in arrival order; an atomic call's are adjacent */
     uint32_t count;
-    bool aside;        /* one item that is expected to wait for a lock */
+    bool aside;        /* one write that is expected to wait for a lock */
     uint32_t attempts; /* with these items, counting this one */
+    int64_t started_us;
     int64_t lock_wait_us;
     int64_t timeout_us;
-    int64_t
-        wanted_us; /* after this long, every caller's own deadline has passed; or `timeout_us` */
+    int64_t wanted_us; /* until every caller's own deadline has passed; at most `timeout_us` */
 
     /* For the handler to set. */
     int64_t sent_us;
     struct carpool_outcome failure; /* borrowed until batch_finish returns */
     const struct entry *culprit;    /* the one whose own statement failed, or NULL */
-
-    /* Core's own. */
-    struct lane *lane;
-    struct list link;
-    struct list items; /* those of `entries`, and equal reads or outranked writes that share one */
-    struct list suspects;   /* more of a failed batch, waiting to see how this part does */
-    bool is_piece;          /* of a failed batch */
-    uint16_t version_field; /* as it was when the batch left */
-    int64_t started_us;
-    struct key_index index;
-    struct buffer rows; /* each row after the u32 position of its entry */
+    struct buffer rows;             /* each row after the u32 position of its entry */
 };
 
 /* Takes the job calls of a pipeline, whole and with their rights checked. Embed it. */
@@ -96,6 +86,12 @@ struct handler {
 /* The entry of a read batch whose key is `cells`, or NULL. Only with `deduplicate`. */
 struct entry *batch_find(const struct batch *batch, const struct cell *cells, uint16_t count);
 
+/* Sets `is_wanted[i]` if any caller still waits for entry i. */
+void batch_find_wanted(const struct batch *batch, bool *is_wanted);
+
+/* Whether a batch that a handler has holds this item. */
+bool item_is_in_flight(const struct item *item);
+
 /* Starts a row of an entry's answer. Put its fields (row.h) into `batch->rows`, then pass the
  * result to batch_end_row. That is false once the batch holds more than one answer may. */
 size_t batch_begin_row(struct batch *batch, const struct entry *entry);
@@ -104,7 +100,7 @@ size_t batch_begin_row(struct batch *batch, const struct entry *entry);
 /* Drops every row, for a handler that has rolled back and starts over. */
 void batch_clear_rows(struct batch *batch);
 
-void batch_finish(struct batch *batch, enum verdict verdict);
+void batch_finish(struct batch *sent, enum verdict verdict);
 
 /* Core stops using the old schema. Items in flight were made under it until their batch ends. */
 void handler_set_schema(struct handler *handler, const struct schema *schema);

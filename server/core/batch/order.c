@@ -1,43 +1,108 @@
 #include "server/core/batch/order.h"
 
-static struct item *behind(const struct item *item)
+#include "server/core/batch/pipeline.h"
+
+static struct key_hold *hold_at(struct list *line)
 {
-    return CONTAINER_OF(item->same_key.next, struct item, same_key);
+    return CONTAINER_OF(line, struct key_hold, line);
 }
 
-bool order_claim(struct key_index *holders, struct item *item, bool exact_key)
+static struct item *item_of_hold(const struct key_hold *hold)
 {
-    const struct key key = {item->key_hash, item->cells, exact_key ? item->key_count : 0};
-    struct item *holder = key_index_find(holders, key);
-    if (holder != NULL) {
-        list_append(&holder->same_key, &item->same_key);
-        item->state = ITEM_BEHIND;
-        return false;
-    }
-    key_index_add(holders, item);
-    item->holds_key = true;
-    return true;
+    return &hold->unit->items[hold - hold->unit->holds];
 }
 
-struct item *order_release(struct key_index *holders, struct item *item)
+static bool has_its_keys(const struct unit *unit)
 {
-    struct item *next = behind(item);
-    list_remove(&item->same_key);
-    if (!item->holds_key) {
-        return NULL;
-    }
-    key_index_remove(holders, item);
-    item->holds_key = false;
-    if (next == item) {
-        return NULL;
-    }
-    key_index_add(holders, next);
-    next->holds_key = true;
-    return next;
+    return unit != NULL && unit->state == UNIT_WAITING && unit->awaited_keys == 0;
 }
 
-struct item *order_next_waiting(const struct item *item)
+void order_queue_list(struct call *call)
 {
-    struct item *next = behind(item);
-    return next->state == ITEM_BEHIND && !next->holds_key ? next : NULL;
+    while (call->queued_count < call->admitted_count) {
+        const struct item *item = &call->items[call->queued_count];
+        if (item->is_answered) {
+            call->queued_count++;
+        } else if (has_its_keys(item->unit)) {
+            call->queued_count += item->unit->count;
+            unit_move(item->unit, UNIT_QUEUED, NULL);
+        } else {
+            return;
+        }
+    }
+}
+
+static void queue_if_ready(struct unit *unit)
+{
+    if (unit_call(unit)->keeps_list_order) {
+        order_queue_list(unit_call(unit));
+    } else if (has_its_keys(unit)) {
+        unit_move(unit, UNIT_QUEUED, NULL);
+    }
+}
+
+static void give_key(struct pipeline *pipeline, struct key_hold *hold)
+{
+    key_index_add(&pipeline->first_writes, item_of_hold(hold));
+    hold->is_first = true;
+}
+
+/* A unit that has one key twice stands in its line once. */
+static void join_line(struct pipeline *pipeline, struct key_hold *hold)
+{
+    const struct item *item = item_of_hold(hold);
+    const uint16_t compared = pipeline->schema->exact_key ? item->key_count : 0;
+    const struct item *first = key_index_find(&pipeline->first_writes,
+                                              (struct key){item->key_hash, item->cells, compared});
+    if (first == NULL) {
+        give_key(pipeline, hold);
+        return;
+    }
+    struct list *line = &first->unit->holds[first - first->unit->items].line;
+    if (hold_at(line->previous)->unit != hold->unit) {
+        list_append(line, &hold->line);
+        hold->unit->awaited_keys++;
+    }
+}
+
+void order_enter(struct unit *unit)
+{
+    struct pipeline *pipeline = unit->lane->pipeline;
+    unit_move(unit, UNIT_WAITING, NULL);
+    unit->lane = &pipeline->writes;
+    for (uint32_t i = 0; i < unit->count; i++) {
+        if (unit->items[i].key_count > 0) {
+            join_line(pipeline, &unit->holds[i]);
+        }
+    }
+    queue_if_ready(unit);
+}
+
+static void leave_line(struct pipeline *pipeline, struct key_hold *hold)
+{
+    struct key_hold *next = hold_at(hold->line.next);
+    list_remove(&hold->line);
+    if (!hold->is_first) {
+        return;
+    }
+    key_index_remove(&pipeline->first_writes, item_of_hold(hold));
+    if (next != hold) {
+        give_key(pipeline, next);
+        next->unit->awaited_keys--;
+        queue_if_ready(next->unit);
+    }
+}
+
+void order_leave(struct unit *unit)
+{
+    for (uint32_t i = 0; i < unit->count; i++) {
+        leave_line(unit->lane->pipeline, &unit->holds[i]);
+    }
+}
+
+struct unit *order_next_waiting(const struct unit *unit)
+{
+    const struct key_hold *next = hold_at(unit->holds[0].line.next);
+    const bool is_behind = unit->count == 1 && next->unit->count == 1 && !next->is_first;
+    return is_behind && next->unit->state == UNIT_WAITING ? next->unit : NULL;
 }

@@ -1,16 +1,19 @@
-/* Order per key. One write holds a key from its admission to its answer, and only a holder is
- * queued; later writes to that key wait behind it. */
+/* Order per key, and within a list. A write has its keys to itself from its turn until its answer,
+ * and only then is it queued; later writes to those keys wait in line behind it. A unit joins all
+ * its lines at once, so no two can wait for each other. */
 #pragma once
 
-#include "server/core/call/key_index.h"
+#include "server/core/batch/unit.h"
 
-/* True: `item` now holds its key. False: it waits behind the holder. For a key that is not exact,
- * `key_hash` is the handler's, and keys that share it are kept in order as if they were one. */
-[[nodiscard]] bool order_claim(struct key_index *holders, struct item *item, bool exact_key);
+/* For a write whose `key_hash`es are known: queues it, or has it wait. Keys that are not exact are
+ * kept in order by their hash alone. */
+void order_enter(struct unit *unit);
 
-/* Takes `item` out of its key's line. Returns the write that holds the key in its stead, or NULL.
- */
-struct item *order_release(struct key_index *holders, struct item *item);
+/* Takes an answered write out of its lines, and queues those whose turn that brings. */
+void order_leave(struct unit *unit);
 
-/* The write directly behind `item` if it is waiting, else NULL. */
-struct item *order_next_waiting(const struct item *item);
+/* With `keeps_list_order`: queues the call's next writes, up to the first that has to wait. */
+void order_queue_list(struct call *call);
+
+/* The write directly behind `unit` if both are single items and that one is waiting, else NULL. */
+struct unit *order_next_waiting(const struct unit *unit);

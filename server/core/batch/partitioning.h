@@ -1,6 +1,7 @@
 /* Which partition an item belongs to, and how long a partition's writes wait for company. */
 #pragma once
 
+#include "server/core/call/item.h"
 #include "server/core/schema/convert.h"
 #include "server/core/schema/settings.h"
 

@@ -3,43 +3,39 @@
 #include <stdlib.h>
 
 #include "server/base/memory.h"
-#include "server/core/cache/state.h"
+#include "server/core/batch/batch.h"
 
 static void lane_init(struct lane *lane, struct pipeline *pipeline, enum batch_kind kind)
 {
     const struct pipeline_settings *settings = pipeline->settings;
-    /* Keys are identified strictly in arrival order, since that becomes the order of writes. */
-    const bool in_order = kind == BATCH_IDENTIFY;
     *lane = (struct lane){
         .pipeline = pipeline,
         .kind = kind,
         .counters =
             &pipeline->counters.lanes[kind == BATCH_READ ? DIRECTION_READ : DIRECTION_WRITE],
-        .most_in_flight = in_order ? 1 : settings->max_concurrency,
-        .size_limit = settings->batch_size,
+        .tuning = tuning_new(settings->batch_size),
     };
     list_init(&lane->link);
     list_init(&lane->waiting_calls);
     list_init(&lane->admitted_calls);
     list_init(&lane->retries);
     list_init(&lane->aside);
-    queue_init(&lane->queue, in_order ? NULL : &pipeline->partitioning, kind == BATCH_WRITE,
-               settings->batch_size);
+    queue_init(&lane->queue, kind == BATCH_IDENTIFY ? NULL : &pipeline->partitioning,
+               kind == BATCH_WRITE, settings->batch_size);
 }
 
 static void use_schema(struct pipeline *pipeline, const struct schema *schema)
 {
     pipeline->schema = schema;
-    pipeline->writes.most_in_flight = schema->is_serial ? 1 : pipeline->settings->max_concurrency;
     pipeline->scratch =
         memory_resize(pipeline->scratch, (schema->field_count + 1) * sizeof(struct cell));
 }
 
-struct pipeline *pipeline_new(struct core *core, const struct pipeline_settings *settings,
+struct pipeline *pipeline_new(struct scheduler *scheduler, const struct pipeline_settings *settings,
                               const struct schema *schema, struct handler *handler, char **error)
 {
     struct pipeline *pipeline = memory_new(1, sizeof *pipeline);
-    pipeline->core = core;
+    pipeline->scheduler = scheduler;
     pipeline->settings = settings;
     pipeline->name = text_of(settings->name);
     pipeline->counters.name = settings->name;
@@ -60,7 +56,9 @@ struct pipeline *pipeline_new(struct core *core, const struct pipeline_settings 
 static void free_emptied_retries(struct lane *lane)
 {
     LIST_EACH (link, &lane->retries) {
-        batch_free(CONTAINER_OF(link, struct batch, link));
+        struct lane_batch *batch = CONTAINER_OF(link, struct lane_batch, link);
+        batch_move(batch, BATCH_HELD);
+        batch_move(batch, BATCH_ENDED);
     }
 }
 
@@ -69,12 +67,9 @@ void pipeline_free(struct pipeline *pipeline)
     free_emptied_retries(&pipeline->reads);
     free_emptied_retries(&pipeline->writes);
     free_emptied_retries(&pipeline->identify);
-    if (pipeline->cache != NULL) {
-        cache_free(pipeline->cache);
-    }
     buffer_free(&pipeline->dependents);
     partitioning_free(&pipeline->partitioning);
-    key_index_free(&pipeline->holders);
+    key_index_free(&pipeline->first_writes);
     free(pipeline->scratch);
     free(pipeline);
 }
@@ -82,14 +77,8 @@ void pipeline_free(struct pipeline *pipeline)
 void lane_activate(struct lane *lane)
 {
     if (list_is_empty(&lane->link)) {
-        list_append(&lane->pipeline->core->active_lanes, &lane->link);
+        list_append(&lane->pipeline->scheduler->active_lanes, &lane->link);
     }
-}
-
-void lane_enqueue(struct lane *lane, struct item *item)
-{
-    queue_add(&lane->queue, item);
-    lane_activate(lane);
 }
 
 bool lane_has_work(const struct lane *lane)
@@ -108,9 +97,8 @@ void handler_set_schema(struct handler *handler, const struct schema *schema)
     }
     use_schema(pipeline, schema);
     partitioning_follow(&pipeline->partitioning, schema);
-    cache_link_writers(pipeline->core);
-    if (pipeline->cache != NULL) {
-        cache_forget_all(pipeline->cache);
+    if (pipeline->scheduler->cache_hooks != NULL) {
+        pipeline->scheduler->cache_hooks->note_schema(pipeline);
     }
 }
 

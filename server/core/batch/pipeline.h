@@ -1,48 +1,47 @@
-/* Core's state, and the steps of an item's way through it. Private to core.
+/* A pipeline and its lanes, and the steps of a call's way through them. Private to core.
  *
- *   routing.c    call -> its caller's rights -> its pipeline
- *   admission.c  waiting call -> checked item -> [cache, identify lane] -> queue, or behind its key
- *   batcher.c    queued -> batch, with its followers -> handler
- *   verdict.c    handler -> answered, or split, retried or set aside
- *   answer.c     the one way out for items and calls
+ *   admission.c  a waiting call -> checked items -> [the cache, the identify lane] -> units
+ *   order.c      a write -> the line for its key -> the queue
+ *   batcher.c    the queue -> a batch, with its followers -> the handler
+ *   verdict.c    the handler -> answered, or split, retried or set aside
+ *   answer.c     the one way out for units, items and calls
  */
 #pragma once
 
 #include "server/core/batch/handler.h"
-#include "server/core/batch/pace.h"
 #include "server/core/batch/queue.h"
-#include "server/core/core.h"
+#include "server/core/batch/scheduler.h"
+#include "server/core/batch/tuning.h"
+#include "server/core/call/counters.h"
+#include "server/core/call/key_index.h"
 
 /* The batches of one kind of one pipeline. */
 struct lane {
     struct pipeline *pipeline;
     enum batch_kind kind;
     struct lane_counters *counters;
-    struct list link; /* among core's active lanes, while it may have something to start */
+    struct list link; /* among the active lanes, while it may have something to start */
+    struct tuning tuning;
 
     struct list waiting_calls; /* in arrival order; the first may be partly admitted */
     struct list admitted_calls;
     size_t call_bytes; /* of both lists */
     size_t admitted_items;
     size_t admitted_bytes;
-    struct pace pace;
 
+    /* unit_move keeps these. */
     struct queue queue;
-    struct list retries; /* batches; they go before the queue */
-    struct list aside;   /* items; they take turns to wait for their lock */
+    struct list aside;
     size_t aside_count;
-    bool aside_in_flight;
-    uint32_t in_flight;
-    uint32_t most_in_flight;
 
-    uint32_t size_limit;        /* `batch_size`, or less while batches keep failing */
-    size_t answer_bytes;        /* for each item of the last batch */
-    int64_t impatient_until_us; /* a locked row was just met, and more are likely */
-    int64_t no_waves_until_us;
+    /* batch_move keeps these. */
+    struct list retries;
+    uint32_t in_flight;
+    uint32_t asides_in_flight;
 };
 
 struct pipeline {
-    struct core *core;
+    struct scheduler *scheduler;
     const struct pipeline_settings *settings;
     struct carpool_text name;
     struct handler *handler;
@@ -55,33 +54,16 @@ struct pipeline {
     uint64_t checks_finished;
     bool check_wanted;
 
+    /* The caches' own. */
     struct cache *cache;      /* or NULL */
-    struct buffer dependents; /* struct dependent */
+    struct buffer dependents; /* the caches that its writes make stale */
 
     struct partitioning partitioning;
-    struct key_index holders;
+    struct key_index first_writes; /* of each key's line */
     struct lane reads;
     struct lane writes;
-    struct lane identify;
+    struct lane identify; /* writes whose keys only the handler can hash */
     struct pipeline_counters counters;
-};
-
-struct core {
-    struct pipeline **pipelines; /* as configured */
-    struct pipeline **by_name;   /* sorted */
-    size_t pipeline_count;
-    struct pipeline *last_routed; /* or NULL; calls come in runs */
-    struct access access;
-    struct observer *observer;
-    struct list active_lanes; /* the one that has waited longest for a slot comes first */
-    struct list busy_caches;
-    size_t unanswered_calls;
-    size_t batches_in_flight;
-    int64_t now_us;
-    int64_t expiry_due_us; /* no call is over before this */
-    int64_t last_expiry_us;
-    int64_t delay_due_us;
-    bool stopping;
 };
 
 static inline struct call *call_of(struct list *link)
@@ -89,20 +71,20 @@ static inline struct call *call_of(struct list *link)
     return CONTAINER_OF(link, struct call, link);
 }
 
-/* core.c */
-
-struct pipeline *core_find_pipeline(const struct core *core, struct carpool_text name);
+static inline int64_t lane_now_us(const struct lane *lane)
+{
+    return lane->pipeline->scheduler->now_us;
+}
 
 /* pipeline.c */
 
 /* On failure returns NULL and sets `*error`. */
-struct pipeline *pipeline_new(struct core *core, const struct pipeline_settings *settings,
+struct pipeline *pipeline_new(struct scheduler *scheduler, const struct pipeline_settings *settings,
                               const struct schema *schema, struct handler *handler, char **error);
 void pipeline_free(struct pipeline *pipeline);
 
 /* Has the next dispatch look at the lane. */
 void lane_activate(struct lane *lane);
-void lane_enqueue(struct lane *lane, struct item *item);
 bool lane_has_work(const struct lane *lane);
 
 /* admission.c */
@@ -114,59 +96,37 @@ bool admission_has_room(const struct lane *lane);
 /* Admits from the waiting calls for as long as there is room. */
 void admission_continue(struct lane *lane);
 
-/* Queues a write whose `key_hash` is known, or lines it up behind its key. */
-void admission_queue_write(struct pipeline *pipeline, struct item *item);
+/* For an admitted read that no cache has answered. */
+void admission_queue_read(struct item *item);
 
-/* Queues a write that has its key to itself, unless the order of its list holds it back. */
-void admission_queue_holder(struct lane *lane, struct item *item);
-
-/* With `keeps_list_order`: queues the call's next writes, up to the first that has to wait. */
-void admission_queue_list(struct call *call);
-
-/* Checks an admitted item again if the schema has changed. False: it has been answered. */
-bool admission_refresh(struct pipeline *pipeline, struct item *item);
+/* Checks a unit again if the schema has changed. False: it has been answered. */
+bool admission_refresh(struct unit *unit);
 
 /* batcher.c */
 
 /* Starts at most one batch. True if the lane got any further. */
 bool batcher_step(struct lane *lane);
 
-void batch_free(struct batch *batch);
+/* answer.c. The call may be gone after any of these. */
 
-/* Gives an item of the batch the next entry. */
-struct entry *batch_seat(struct batch *batch, struct item *item);
-
-/* Adds an item that gets its answer from the entry at `position`. */
-void batch_share_seat(struct batch *batch, struct item *item, uint32_t position);
-
-/* verdict.c */
-
-/* Moves on from a batch that has no items left: to its suspects, if it has any. */
-void batch_retire(struct batch *batch);
-
-/* answer.c */
-
-/* The only way an item ends. Its call may be gone afterwards. */
+/* For an item in no unit. */
 void item_answer(struct item *item, enum carpool_status status);
-void item_fail(struct item *item, const struct carpool_outcome *outcome);
-void item_expire(struct item *item);
+
+/* Answers each item with the status that it has been given. */
+void unit_answer(struct unit *unit);
+void unit_fail(struct unit *unit, const struct carpool_outcome *outcome);
+void unit_expire(struct unit *unit);
 
 /* Keeps a call alive while going through its items. */
 void call_hold(struct call *call);
 void call_release(struct call *call);
 
 /* Hands a call with no unanswered item back to its door. */
-void call_answer(struct core *core, struct call *call);
+void call_answer(struct call *call);
 
-[[gnu::format(printf, 4, 5)]] void call_refuse(struct core *core, struct call *call,
-                                               enum carpool_status status, const char *format, ...);
+[[gnu::format(printf, 3, 4)]] void call_refuse(struct call *call, enum carpool_status status,
+                                               const char *format, ...);
 
-/* Answers the waiting items of calls that are over. Returns the sooner of `next_us` and the lane's
- * next deadline. */
+/* Answers what has not been sent of the calls that are over. Returns the sooner of `next_us` and
+ * the lane's next deadline. */
 int64_t lane_expire(struct lane *lane, int64_t next_us);
-
-/* describe.c and delay.c: calls that core answers at once. */
-
-void describe_answer(struct core *core, struct call *call, struct pipeline *const *pipelines,
-                     size_t count);
-void delay_answer(struct pipeline *pipeline, struct call *call);

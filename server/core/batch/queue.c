@@ -13,9 +13,9 @@ struct partition {
     UT_hash_handle hh;
     struct queue *queue;
     struct list link; /* among the ready or the delayed */
-    struct list items;
+    struct list units;
     uint32_t item_count;
-    int64_t oldest_us; /* when the longest-waiting item arrived */
+    int64_t oldest_us; /* when the longest-waiting unit arrived */
     int64_t due_us;
     size_t id_size;
     char id[];
@@ -73,7 +73,7 @@ static struct partition *create_partition(struct queue *queue, struct carpool_te
     struct partition *partition = memory_new(1, sizeof *partition + id.size);
     partition->queue = queue;
     list_init(&partition->link);
-    list_init(&partition->items);
+    list_init(&partition->units);
     partition->oldest_us = INT64_MAX;
     partition->due_us = INT64_MAX;
     partition->id_size = id.size;
@@ -105,49 +105,30 @@ static void destroy_partition(struct queue *queue, struct partition *partition)
     free(partition);
 }
 
-static void count_in(struct queue *queue, struct partition *partition, struct item *item)
+void queue_add(struct queue *queue, struct unit *unit, bool is_back)
 {
-    item->state = ITEM_QUEUED;
-    item->partition = partition;
-    partition->item_count++;
+    struct partition *partition = partition_for(queue, unit->items);
+    list_insert_after(is_back ? &partition->units : partition->units.previous, &unit->link);
+    unit->partition = partition;
+    partition->item_count += unit->count;
     if (partition->due_us == READY) {
         return;
     }
-    if (item->call->arrived_us < partition->oldest_us) {
-        partition->oldest_us = item->call->arrived_us;
-        schedule(queue, partition);
-    } else if (partition->item_count >= queue->batch_size) {
+    if (is_back || partition->item_count >= queue->batch_size) {
         make_ready(queue, partition);
+    } else if (unit_call(unit)->arrived_us < partition->oldest_us) {
+        partition->oldest_us = unit_call(unit)->arrived_us;
+        schedule(queue, partition);
     }
 }
 
-void queue_add(struct queue *queue, struct item *item)
+void queue_remove(struct unit *unit)
 {
-    struct partition *partition = partition_for(queue, item);
-    list_append(&partition->items, &item->link);
-    count_in(queue, partition, item);
-}
-
-void queue_put_back(struct queue *queue, struct list *items)
-{
-    while (!list_is_empty(items)) {
-        struct item *item = item_of(items->previous);
-        struct partition *partition = partition_for(queue, item);
-        list_remove(&item->link);
-        list_insert_after(&partition->items, &item->link);
-        count_in(queue, partition, item);
-        /* They have had their wait. */
-        if (partition->due_us != READY) {
-            make_ready(queue, partition);
-        }
-    }
-}
-
-void queue_remove(struct item *item)
-{
-    list_remove(&item->link);
-    if (--item->partition->item_count == 0) {
-        destroy_partition(item->partition->queue, item->partition);
+    struct partition *partition = unit->partition;
+    list_remove(&unit->link);
+    partition->item_count -= unit->count;
+    if (partition->item_count == 0) {
+        destroy_partition(partition->queue, partition);
     }
 }
 
@@ -182,27 +163,37 @@ void queue_hurry(struct queue *queue)
     }
 }
 
-void queue_take(struct queue *queue, uint32_t most_items, size_t most_bytes, struct list *items)
+/* A write that has waited for its key may be older than those ahead of it. */
+static int64_t oldest_arrival_us(struct partition *partition)
+{
+    int64_t oldest_us = INT64_MAX;
+    LIST_EACH (link, &partition->units) {
+        const int64_t arrived_us = unit_call(unit_of(link))->arrived_us;
+        oldest_us = arrived_us < oldest_us ? arrived_us : oldest_us;
+    }
+    return oldest_us;
+}
+
+void queue_take(struct queue *queue, uint32_t most_items, size_t most_bytes, struct list *units)
 {
     struct partition *partition = partition_of(queue->ready.next);
+    const uint32_t queued_count = partition->item_count;
     uint32_t count = 0;
     size_t bytes = 0;
     do {
-        struct item *item = item_of(partition->items.next);
-        list_remove(&item->link);
-        list_append(items, &item->link);
-        item->state = ITEM_BOARDING;
-        bytes += item->source_size;
-        count++;
-    } while (count < partition->item_count && count < most_items && bytes < most_bytes);
+        struct unit *unit = unit_of(partition->units.next);
+        count += unit->count;
+        bytes += unit->size_bytes;
+        unit_move(unit, UNIT_SEATED, units->previous);
+        if (count == queued_count) {
+            return; /* the partition has gone with its last unit */
+        }
+    } while (count < most_items && bytes < most_bytes);
 
-    partition->item_count -= count;
-    if (partition->item_count == 0) {
-        destroy_partition(queue, partition);
-    } else if (count < queue->batch_size) {
+    if (count < queue->batch_size || partition->item_count >= queue->batch_size) {
         make_ready(queue, partition);
     } else {
-        partition->oldest_us = item_of(partition->items.next)->call->arrived_us;
+        partition->oldest_us = oldest_arrival_us(partition);
         schedule(queue, partition);
     }
 }

@@ -1,8 +1,9 @@
-/* Items that wait for a batch, by partition. A partition is ready when its delay has passed or it
- * can fill a batch; ready ones take turns. One that holds no item does not exist. */
+/* Units that wait for a batch, by partition. A partition is ready when its delay has passed or it
+ * can fill a batch; ready ones take turns. One that holds no unit does not exist. */
 #pragma once
 
 #include "server/core/batch/partitioning.h"
+#include "server/core/batch/unit.h"
 
 struct queue {
     struct partitioning *partitioning; /* NULL: one partition */
@@ -17,12 +18,9 @@ struct queue {
 void queue_init(struct queue *queue, struct partitioning *partitioning, bool has_delays,
                 uint32_t batch_size);
 
-void queue_add(struct queue *queue, struct item *item);
-
-/* Puts `items` back ahead of their partition, keeping their order, and empties the list. */
-void queue_put_back(struct queue *queue, struct list *items);
-
-void queue_remove(struct item *item);
+/* These two are for unit_move. One that `is_back` has had its wait, and goes first. */
+void queue_add(struct queue *queue, struct unit *unit, bool is_back);
+void queue_remove(struct unit *unit);
 
 bool queue_is_empty(const struct queue *queue);
 
@@ -34,9 +32,9 @@ bool queue_has_full(const struct queue *queue);
 /* Ends the delay of the partition that is due soonest, unless another is ready. */
 void queue_hurry(struct queue *queue);
 
-/* Only if one is ready. Moves the first items of the partition whose turn it is to `items`: at
- * least one, and no more than fit the limits. */
-void queue_take(struct queue *queue, uint32_t most_items, size_t most_bytes, struct list *items);
+/* Only if one is ready. Seats the first units of the partition whose turn it is at the end of
+ * `units`: at least one, and then until a limit is reached. */
+void queue_take(struct queue *queue, uint32_t most_items, size_t most_bytes, struct list *units);
 
 /* When the next delayed partition becomes ready, or INT64_MAX. */
 int64_t queue_next_due_us(const struct queue *queue);

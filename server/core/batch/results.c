@@ -1,14 +1,6 @@
-#include "server/core/batch/results.h"
-
+/* From the rows that a handler puts into a batch to the answers of its items. */
 #include "server/base/memory.h"
-#include "server/core/cache/state.h"
-
-struct entry *batch_find(const struct batch *batch, const struct cell *cells, uint16_t count)
-{
-    const struct item *item =
-        key_index_find(&batch->index, (struct key){key_hash(cells, count), cells, count});
-    return item != NULL ? &batch->entries[item->position] : NULL;
-}
+#include "server/core/batch/batch.h"
 
 size_t batch_begin_row(struct batch *batch, const struct entry *entry)
 {
@@ -87,27 +79,26 @@ static void copy_rows(const struct batch *batch)
                                          fields.size + sizeof(uint32_t)};
         struct item *first = batch->entries[position].item;
         add_row(first, row);
-        if (batch->kind == BATCH_READ) {
-            LIST_EACH (link, &first->same_key) {
-                add_row(CONTAINER_OF(link, struct item, same_key), row);
-            }
+        for (struct unit *other = first->unit->next_reader; other != NULL;
+             other = other->next_reader) {
+            add_row(other->items, row);
         }
     }
 }
 
-void results_share_out(struct batch *batch)
+void results_share_out(struct lane_batch *batch)
 {
-    LIST_EACH (link, &batch->items) {
-        struct item *item = item_of(link);
-        struct entry *entry = &batch->entries[item->position];
-        prepare(item, entry);
-        if (item != entry->item && batch->kind == BATCH_READ) {
-            list_append(&entry->item->same_key, &item->same_key);
+    LIST_EACH (link, &batch->units) {
+        struct unit *unit = unit_of(link);
+        const struct entry *entries = &batch->batch.entries[unit->position];
+        for (uint32_t i = 0; i < unit->count; i++) {
+            prepare(&unit->items[i], &entries[i]);
+        }
+        struct unit *first = entries->item->unit;
+        if (unit != first && batch->batch.kind == BATCH_READ) {
+            unit->next_reader = first->next_reader;
+            first->next_reader = unit;
         }
     }
-    copy_rows(batch);
-    struct cache *cache = batch->lane->pipeline->cache;
-    if (cache != NULL && batch->kind == BATCH_READ) {
-        cache_fill(cache, batch);
-    }
+    copy_rows(&batch->batch);
 }

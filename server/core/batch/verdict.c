@@ -8,341 +8,309 @@
  * has failed by itself, since its error came from writes before it that were rolled back.
  */
 #include "server/core/batch/followers.h"
-#include "server/core/batch/pipeline.h"
-#include "server/core/batch/results.h"
+#include "server/core/batch/order.h"
 #include "server/core/call/observer.h"
 
-enum {
-    ATTEMPTS_BEFORE_SPLIT = 3,
-    MOST_ATTEMPTS = 40,
-    IMPATIENCE_US = 500 * 1000,
-};
-
-static void run_again(struct batch *batch)
+/* Its entries are all for one unit, or for equal ones. */
+static bool is_alone(const struct lane_batch *batch)
 {
-    list_append(&batch->lane->retries, &batch->link);
+    const struct batch *sent = &batch->batch;
+    return sent->entries[0].item->unit == sent->entries[sent->count - 1].item->unit;
 }
 
-/* Expiry may have passed over these items while they were in flight. */
-static void return_from_flight(struct core *core, struct list *items)
+static void run_as_piece(struct lane_batch *batch)
 {
-    LIST_EACH (link, items) {
-        item_of(link)->state = ITEM_BOARDING;
-        if (call_is_over(item_of(link)->call, core->now_us)) {
-            core->expiry_due_us = core->now_us;
-        }
-    }
+    batch->role = ROLE_PIECE;
+    batch->batch.attempts = 0;
+    batch_move(batch, BATCH_RETRYING);
 }
 
-static void run_as_piece(struct batch *batch)
+static void make_last_a_suspect(struct lane_batch *batch)
 {
-    batch->is_piece = true;
-    batch->attempts = 0;
-    run_again(batch);
+    unit_move(unit_of(batch->units.previous), UNIT_SEATED, &batch->suspects);
 }
 
-static void move_last(struct list *from, struct list *to)
-{
-    struct list *last = from->previous;
-    list_remove(last);
-    list_insert_after(to, last);
-}
-
-/* Only while `suspects` is empty. */
-static void halve(struct batch *batch)
+/* Only while there are no suspects. */
+static void halve(struct lane_batch *batch)
 {
     size_t count = 0;
-    LIST_EACH (link, &batch->items) {
+    LIST_EACH (link, &batch->units) {
         count++;
     }
     for (size_t moved = 0; moved < count / 2; moved++) {
-        move_last(&batch->items, &batch->suspects);
+        make_last_a_suspect(batch);
     }
     batch->lane->counters->splits += count > 1;
     run_as_piece(batch);
 }
 
 /* Likewise. What came after the culprit goes back to the queue. */
-static void single_out(struct batch *batch, const struct item *culprit)
+static void single_out(struct lane_batch *batch, const struct unit *culprit)
 {
-    struct list later;
-    list_init(&later);
-    while (batch->items.previous != &culprit->link) {
-        move_last(&batch->items, &later);
+    while (batch->units.previous != &culprit->link) {
+        unit_move(unit_of(batch->units.previous), UNIT_QUEUED, NULL);
     }
-    queue_put_back(&batch->lane->queue, &later);
-    if (batch->items.next != &culprit->link) {
-        move_last(&batch->items, &batch->suspects);
+    if (batch->units.next != &culprit->link) {
+        make_last_a_suspect(batch);
     }
     batch->lane->counters->splits++;
     run_as_piece(batch);
 }
 
-void batch_retire(struct batch *batch)
+static void split(struct lane_batch *batch)
 {
-    if (list_is_empty(&batch->suspects)) {
-        batch_free(batch);
-        return;
+    if (batch->role == ROLE_WHOLE) {
+        tuning_note_whole_batch(&batch->lane->tuning, false);
     }
-    list_splice(&batch->items, &batch->suspects);
-    halve(batch);
-}
-
-static void clear_suspects(struct batch *batch)
-{
-    queue_put_back(&batch->lane->queue, &batch->suspects);
-}
-
-/* Smaller batches waste less on each failure. The limit settles where one in four fails. */
-static void adapt_size(const struct batch *batch, bool succeeded)
-{
-    struct lane *lane = batch->lane;
-    const uint32_t largest = lane->pipeline->settings->batch_size;
-    if (batch->is_piece || batch->aside) {
-        return;
-    }
-    if (succeeded) {
-        const uint32_t grown = lane->size_limit + lane->size_limit / 4 + 1;
-        lane->size_limit = grown < largest ? grown : largest;
-    } else if (batch->count > 1) {
-        lane->size_limit = (lane->size_limit + 1) / 2;
-    }
-}
-
-static void split(struct batch *batch)
-{
-    adapt_size(batch, false);
-    clear_suspects(batch);
-    if (batch->culprit != NULL) {
-        single_out(batch, batch->culprit->item);
+    units_put_back(&batch->suspects);
+    if (batch->batch.culprit != NULL) {
+        single_out(batch, batch->batch.culprit->item->unit);
     } else {
         halve(batch);
     }
 }
 
-static void fail_all(struct batch *batch, const struct carpool_outcome *outcome)
+void verdict_move_on(struct lane_batch *batch)
 {
-    clear_suspects(batch);
-    LIST_EACH (link, &batch->items) {
-        item_fail(item_of(link), outcome);
+    if (list_is_empty(&batch->suspects)) {
+        batch_move(batch, BATCH_ENDED);
+        return;
     }
-    batch_free(batch);
+    LIST_EACH (link, &batch->suspects) {
+        unit_move(unit_of(link), UNIT_SEATED, batch->units.previous);
+    }
+    halve(batch);
 }
 
-static void pass_on_identified(struct batch *batch)
+static void fail_all(struct lane_batch *batch)
 {
-    for (uint32_t i = 0; i < batch->count; i++) {
-        struct item *item = batch->entries[i].item;
-        list_remove(&item->link);
-        item->key_hash = batch->entries[i].key_hash;
-        admission_queue_write(batch->lane->pipeline, item);
+    units_put_back(&batch->suspects);
+    LIST_EACH (link, &batch->units) {
+        unit_fail(unit_of(link), &batch->batch.failure);
+    }
+    batch_move(batch, BATCH_ENDED);
+}
+
+/* Expiry passes over a unit while it is in flight. */
+static void take_back(struct unit *unit)
+{
+    struct scheduler *scheduler = unit->lane->pipeline->scheduler;
+    unit_move(unit, UNIT_SEATED, NULL);
+    if (call_is_over(unit_call(unit), scheduler->now_us)) {
+        scheduler->expiry_due_us = scheduler->now_us;
+    }
+}
+
+static void pass_on_hashed(struct lane_batch *batch)
+{
+    for (uint32_t i = 0; i < batch->batch.count; i++) {
+        batch->batch.entries[i].item->key_hash = batch->batch.entries[i].key_hash;
+    }
+    LIST_EACH (link, &batch->units) {
+        take_back(unit_of(link));
+        order_enter(unit_of(link));
     }
 }
 
 /* Equal reads are fetched once, but each gets a copy. Those past what one answer may hold go round
  * again, so that a crowd at one large row cannot multiply it without bound. */
-static void put_back_excess(struct batch *batch)
+static void put_back_excess(struct lane_batch *batch)
 {
-    if (batch->rows.size * batch->lane->pipeline->settings->batch_size <=
-        CARPOOL_MAX_ANSWER_BYTES) {
+    size_t bytes = batch->batch.rows.size;
+    if (bytes * batch->lane->pipeline->settings->batch_size <= CARPOOL_MAX_ANSWER_BYTES) {
         return;
     }
     struct list excess;
     list_init(&excess);
-    size_t bytes = batch->rows.size;
-    LIST_EACH (link, &batch->items) {
-        const struct entry *entry = &batch->entries[item_of(link)->position];
-        if (entry->item == item_of(link)) {
-            continue;
-        }
-        bytes += entry->row_bytes;
-        if (bytes > CARPOOL_MAX_ANSWER_BYTES) {
-            list_remove(link);
-            list_append(&excess, link);
+    LIST_EACH (link, &batch->units) {
+        struct unit *unit = unit_of(link);
+        const struct entry *entry = &batch->batch.entries[unit->position];
+        bytes += entry->item != unit->items ? entry->row_bytes : 0;
+        if (entry->item != unit->items && bytes > CARPOOL_MAX_ANSWER_BYTES) {
+            take_back(unit);
+            unit_move(unit, UNIT_SEATED, excess.previous);
         }
     }
-    return_from_flight(batch->lane->pipeline->core, &excess);
-    queue_put_back(&batch->lane->queue, &excess);
+    units_put_back(&excess);
 }
 
-static void note_pace(const struct batch *batch)
+static void answer_all(struct lane_batch *batch)
 {
     struct lane *lane = batch->lane;
-    if (list_is_empty(&lane->waiting_calls)) {
-        lane->pace = (struct pace){0};
-    } else {
-        pace_note(&lane->pace, batch->count, lane->admitted_items, lane->pipeline->core->now_us);
+    struct pipeline *pipeline = lane->pipeline;
+    tuning_note_served(&lane->tuning, batch->batch.count, batch->batch.rows.size,
+                       list_is_empty(&lane->waiting_calls) ? 0 : lane->admitted_items,
+                       lane_now_us(lane));
+    put_back_excess(batch);
+    results_share_out(batch);
+    if (lane->kind == BATCH_WRITE) {
+        followers_judge_versions(batch);
+    } else if (pipeline->cache != NULL) {
+        pipeline->scheduler->cache_hooks->fill(pipeline, &batch->batch);
+    }
+    LIST_EACH (link, &batch->units) {
+        unit_answer(unit_of(link));
     }
 }
 
-static void on_done(struct batch *batch)
+static void on_done(struct lane_batch *batch)
 {
-    adapt_size(batch, true);
-    if (batch->kind == BATCH_IDENTIFY) {
-        pass_on_identified(batch);
-    } else {
-        batch->lane->answer_bytes = batch->rows.size / batch->count;
-        note_pace(batch);
-        put_back_excess(batch);
-        results_share_out(batch);
-        if (batch->kind == BATCH_WRITE) {
-            followers_judge_versions(batch);
-        }
-        LIST_EACH (link, &batch->items) {
-            item_answer(item_of(link), item_of(link)->status);
-        }
+    if (batch->role == ROLE_WHOLE) {
+        tuning_note_whole_batch(&batch->lane->tuning, true);
     }
-    batch_retire(batch);
+    if (batch->lane->kind == BATCH_IDENTIFY) {
+        pass_on_hashed(batch);
+    } else {
+        answer_all(batch);
+    }
+    verdict_move_on(batch);
 }
 
-static void on_fault(struct batch *batch)
+static void on_fault(struct lane_batch *batch)
 {
-    if (batch->count > 1) {
+    if (is_alone(batch)) {
+        fail_all(batch);
+    } else {
         split(batch);
-    } else {
-        fail_all(batch, &batch->failure);
     }
 }
 
-static void on_retryable(struct batch *batch)
+static void on_retryable(struct lane_batch *batch)
 {
-    if (batch->attempts >= (batch->count > 1 ? ATTEMPTS_BEFORE_SPLIT : MOST_ATTEMPTS)) {
+    if (!tuning_retries(batch->batch.attempts, is_alone(batch))) {
         on_fault(batch);
         return;
     }
     batch->lane->counters->retries++;
-    batch->aside = false;
-    run_again(batch);
+    batch->role = batch->role == ROLE_ASIDE ? ROLE_PIECE : batch->role;
+    batch_move(batch, BATCH_RETRYING);
 }
 
-static bool set_locked_aside(struct batch *batch)
+static bool has_met_lock(const struct batch *sent, const struct unit *unit)
 {
-    struct lane *lane = batch->lane;
+    bool has = sent->culprit != NULL && sent->culprit->item->unit == unit;
+    for (uint32_t i = unit->position; i < unit->position + unit->count && i < sent->count; i++) {
+        has |= sent->entries[i].locked;
+    }
+    return has;
+}
+
+static bool set_locked_aside(struct lane_batch *batch)
+{
+    const bool is_only = is_alone(batch);
     bool found = false;
-    LIST_EACH (link, &batch->items) {
-        struct item *item = item_of(link);
-        const struct entry *entry = &batch->entries[item->position];
-        if (batch->count == 1 || entry->locked || entry == batch->culprit) {
-            list_remove(link);
-            list_append(&lane->aside, link);
-            item->state = ITEM_ASIDE;
-            lane->aside_count++;
-            lane->counters->set_aside += !batch->aside;
+    LIST_EACH (link, &batch->units) {
+        if (is_only || has_met_lock(&batch->batch, unit_of(link))) {
+            unit_move(unit_of(link), UNIT_ASIDE, NULL);
+            batch->lane->counters->set_aside += batch->role != ROLE_ASIDE;
             found = true;
         }
     }
     return found;
 }
 
-static void on_locked(struct batch *batch)
+static void on_locked(struct lane_batch *batch)
 {
-    struct lane *lane = batch->lane;
-    if (!batch->aside && batch->started_us >= lane->impatient_until_us) {
-        lane->impatient_until_us = lane->pipeline->core->now_us + IMPATIENCE_US;
+    if (batch->role != ROLE_ASIDE) {
+        tuning_note_lock(&batch->lane->tuning, batch->batch.started_us, lane_now_us(batch->lane));
     }
     if (!set_locked_aside(batch)) {
         split(batch);
         return;
     }
-    clear_suspects(batch);
-    queue_put_back(&lane->queue, &batch->items);
-    batch_free(batch);
+    units_put_back(&batch->suspects);
+    units_put_back(&batch->units);
+    batch_move(batch, BATCH_ENDED);
 }
 
-static void on_refused(struct batch *batch)
+static void on_unknown(struct lane_batch *batch)
 {
-    fail_all(batch, &batch->failure);
-}
-
-static void on_unknown(struct batch *batch)
-{
-    batch->failure.status = CARPOOL_UNKNOWN;
-    fail_all(batch, &batch->failure);
+    batch->batch.failure.status = CARPOOL_UNKNOWN;
+    fail_all(batch);
 }
 
 static const struct {
-    void (*follow)(struct batch *batch);
+    void (*follow)(struct lane_batch *batch);
     const char *failure;
 } verdicts[] = {
-    [VERDICT_DONE] = {on_done, NULL},
-    [VERDICT_FAULT] = {on_fault, "an item's fault"},
-    [VERDICT_LOCKED] = {on_locked, "locked"},
-    [VERDICT_RETRYABLE] = {on_retryable, "retryable"},
-    [VERDICT_REFUSED] = {on_refused, "refused"},
-    [VERDICT_UNKNOWN] = {on_unknown, "commit unknown"},
+    [VERDICT_DONE] = {on_done, NULL},          [VERDICT_FAULT] = {on_fault, "an item's fault"},
+    [VERDICT_LOCKED] = {on_locked, "locked"},  [VERDICT_RETRYABLE] = {on_retryable, "retryable"},
+    [VERDICT_REFUSED] = {fail_all, "refused"}, [VERDICT_UNKNOWN] = {on_unknown, "commit unknown"},
 };
 
-static void tell_observer(struct batch *batch, enum verdict verdict)
+static void tell_observer(struct lane_batch *batch, enum verdict verdict, struct observer *observer)
 {
     static const char *const operations[] = {
         [BATCH_READ] = "read", [BATCH_WRITE] = "write", [BATCH_IDENTIFY] = "identify"};
     const struct pipeline *pipeline = batch->lane->pipeline;
+    const struct batch *sent = &batch->batch;
     struct buffer traces = {0};
-    LIST_EACH (link, &batch->items) {
-        void *trace = item_of(link)->call->trace;
+    LIST_EACH (link, &batch->units) {
+        void *trace = unit_call(unit_of(link))->trace;
         if (trace != NULL) {
             buffer_append(&traces, &trace, sizeof trace);
         }
     }
     const struct batch_report report = {
         .pipeline = pipeline->settings->name,
-        .operation = operations[batch->kind],
+        .operation = operations[sent->kind],
         .runs_plugin = pipeline->schema->kind == SCHEMA_PLUGIN,
-        .item_count = batch->count,
-        .started_us = batch->started_us,
-        .sent_us = batch->sent_us,
-        .ended_us = pipeline->core->now_us,
+        .item_count = sent->count,
+        .started_us = sent->started_us,
+        .sent_us = sent->sent_us,
+        .ended_us = lane_now_us(batch->lane),
         .failure = verdicts[verdict].failure,
-        .sqlstate = batch->failure.sqlstate,
+        .sqlstate = sent->failure.sqlstate,
         .traces = (void *const *)traces.data,
         .trace_count = traces.size / sizeof(void *),
     };
     if (report.trace_count > 0) {
-        pipeline->core->observer->batch_ended(pipeline->core->observer, &report);
+        observer->batch_ended(observer, &report);
     }
     buffer_free(&traces);
 }
 
-static void land(struct batch *batch, enum verdict verdict)
+static void report(struct lane_batch *batch, enum verdict verdict)
 {
-    struct lane *lane = batch->lane;
-    struct core *core = lane->pipeline->core;
-    if (batch->aside) {
-        lane->aside_in_flight = false;
-    } else {
-        lane->in_flight--;
+    const struct lane *lane = batch->lane;
+    const struct batch *sent = &batch->batch;
+    if (sent->kind != BATCH_IDENTIFY && sent->sent_us != 0) {
+        histogram_add(&lane->counters->batch_size, sent->count);
+        histogram_add(&lane->counters->database_us, (uint64_t)(lane_now_us(lane) - sent->sent_us));
     }
-    lane->counters->batches_in_flight--;
-    if (batch->kind != BATCH_IDENTIFY && batch->sent_us != 0) {
-        histogram_add(&lane->counters->batch_size, batch->count);
-        histogram_add(&lane->counters->database_us, (uint64_t)(core->now_us - batch->sent_us));
-    }
-    if (core->observer != NULL) {
-        tell_observer(batch, verdict);
-    }
-    if (verdict != VERDICT_DONE) {
-        return_from_flight(core, &batch->items);
+    if (lane->pipeline->scheduler->observer != NULL) {
+        tell_observer(batch, verdict, lane->pipeline->scheduler->observer);
     }
 }
 
-void batch_finish(struct batch *batch, enum verdict verdict)
+/* For a batch that was certainly not applied. True if it had followers. */
+static bool take_all_back(struct lane_batch *batch)
 {
-    struct lane *lane = batch->lane;
-    lane->pipeline->core->batches_in_flight--;
-    lane_activate(lane);
-    if (batch->kind == BATCH_VERIFY) {
-        lane->pipeline->checks_finished++;
-        batch_free(batch);
+    LIST_EACH (link, &batch->units) {
+        take_back(unit_of(link));
+    }
+    if (batch->lane->kind != BATCH_WRITE || !followers_send_back(batch)) {
+        return false;
+    }
+    batch->batch.culprit = NULL; /* it may have been one of them */
+    return true;
+}
+
+void batch_finish(struct batch *sent, enum verdict verdict)
+{
+    struct lane_batch *batch = lane_batch_of(sent);
+    batch_move(batch, BATCH_HELD);
+    lane_activate(batch->lane);
+    if (batch->role == ROLE_CHECK) {
+        batch->lane->pipeline->checks_finished++;
+        batch_move(batch, BATCH_ENDED);
         return;
     }
-    land(batch, verdict);
-    const bool had_followers = batch->kind == BATCH_WRITE && verdict != VERDICT_DONE &&
-                               verdict != VERDICT_UNKNOWN && followers_send_back(batch);
-    if (had_followers) {
-        batch->culprit = NULL; /* it may have been one of them */
-    }
+    report(batch, verdict);
+    const bool had_followers =
+        verdict != VERDICT_DONE && verdict != VERDICT_UNKNOWN && take_all_back(batch);
     if (had_followers && verdict == VERDICT_FAULT) {
-        run_again(batch);
+        batch_move(batch, BATCH_RETRYING);
     } else {
         verdicts[verdict].follow(batch);
     }

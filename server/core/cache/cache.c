@@ -11,32 +11,12 @@ enum {
     MOST_STRIPES = 1 << 16,
 };
 
-struct cache *cache_new(struct core *core, const char *pipeline,
-                        const struct cache_settings *settings)
-{
-    struct cache *cache = memory_new(1, sizeof *cache);
-    cache->pipeline = core_find_pipeline(core, text_of(pipeline));
-    cache->settings = settings;
-    cache->counters = &cache->pipeline->counters.cache;
-    cache->counters->is_on = true;
-    cache->trust_until_us = settings->follows_feed ? 0 : CORE_NEVER;
-    cache->heard_us = core->now_us;
-    const size_t stripes = settings->max_size_bytes / BYTES_PER_STRIPE + 1;
-    cache->stripe_count = stripes < MOST_STRIPES ? stripes : MOST_STRIPES;
-    cache->forgotten_us = memory_new(cache->stripe_count, sizeof *cache->forgotten_us);
-    store_init(&cache->store, settings->max_size_bytes, settings->seed);
-    list_init(&cache->link);
-    list_init(&cache->unasked);
-    cache->pipeline->cache = cache;
-    cache_link_writers(core);
-    return cache;
-}
-
 void cache_free(struct cache *cache)
 {
     list_remove(&cache->link);
     store_clear(&cache->store);
     buffer_free(&cache->key);
+    buffer_free(&cache->unasked);
     buffer_free(&cache->unsent_hashes);
     buffer_free(&cache->held_calls);
     free(cache->forgotten_us);
@@ -50,7 +30,7 @@ const struct schema *cache_schema(const struct cache *cache)
 
 bool cache_is_live(const struct cache *cache)
 {
-    return cache->pipeline->core->now_us < cache->trust_until_us &&
+    return cache->pipeline->scheduler->now_us < cache->trust_until_us &&
            (cache->shared == NULL || cache->shared->is_usable);
 }
 
@@ -83,17 +63,17 @@ void cache_conclude(struct cache *cache, struct item *item, struct carpool_text 
     }
     cache->counters->misses++;
     /* Expiry passed over it while it was being looked up. */
-    if (call_is_over(call, cache->pipeline->core->now_us)) {
-        item_expire(item);
+    if (call_is_over(call, cache->pipeline->scheduler->now_us)) {
+        item_answer(item, CARPOOL_TIMEOUT);
     } else {
-        lane_enqueue(&cache->pipeline->reads, item);
+        admission_queue_read(item);
     }
 }
 
 void cache_activate(struct cache *cache)
 {
     if (list_is_empty(&cache->link)) {
-        list_append(&cache->pipeline->core->busy_caches, &cache->link);
+        list_append(&cache->pipeline->scheduler->busy_caches, &cache->link);
     }
 }
 
@@ -123,15 +103,15 @@ static void move_line(struct cache *cache, struct item *item)
     if (first == NULL) {
         return;
     }
-    const int64_t now_us = cache->pipeline->core->now_us;
+    const int64_t now_us = cache->pipeline->scheduler->now_us;
     cache_conclude(cache, first,
                    cache_is_live(cache) ? store_get(&cache->store, cache_key(cache, first), now_us)
                                         : (struct carpool_text){0});
 }
 
-void cache_take_read(struct cache *cache, struct item *item)
+static void take_read(struct pipeline *pipeline, struct item *item)
 {
-    item->state = ITEM_IN_FLIGHT;
+    struct cache *cache = pipeline->cache;
     cache_activate(cache);
     if (cache->shared == NULL) {
         store_prefetch_slot(&cache->store, item->key_hash);
@@ -141,10 +121,11 @@ void cache_take_read(struct cache *cache, struct item *item)
     }
 }
 
-void cache_dispatch(struct core *core)
+/* Ends the look-ups in memory, and sends what waits for shared stores. */
+static void dispatch(struct scheduler *scheduler)
 {
-    while (!list_is_empty(&core->busy_caches)) {
-        struct cache *cache = CONTAINER_OF(core->busy_caches.next, struct cache, link);
+    while (!list_is_empty(&scheduler->busy_caches)) {
+        struct cache *cache = CONTAINER_OF(scheduler->busy_caches.next, struct cache, link);
         list_remove(&cache->link);
         for (int i = 0; i < LINED_UP_READS; i++) {
             move_line(cache, NULL);
@@ -201,8 +182,8 @@ static void fill_memory(struct cache *cache, const struct batch *batch, int64_t 
         const struct item *item = batch->entries[i].item;
         const struct carpool_text rows = rows_to_keep(cache, batch, item);
         if (rows.size > 0) {
-            store_put(&cache->store, cache_key(cache, item), rows, cache->pipeline->core->now_us,
-                      expires_us);
+            store_put(&cache->store, cache_key(cache, item), rows,
+                      cache->pipeline->scheduler->now_us, expires_us);
         }
     }
 }
@@ -227,10 +208,11 @@ static void fill_shared(struct cache *cache, const struct batch *batch)
 }
 
 /* An entry's age counts from before its row was read, so that the TTL bounds its staleness. */
-void cache_fill(struct cache *cache, const struct batch *batch)
+static void fill(struct pipeline *pipeline, const struct batch *batch)
 {
+    struct cache *cache = pipeline->cache;
     const int64_t expires_us = batch->started_us + cache->settings->ttl_us;
-    if (!cache_is_live(cache) || cache->pipeline->core->now_us >= expires_us) {
+    if (!cache_is_live(cache) || cache->pipeline->scheduler->now_us >= expires_us) {
         return;
     }
     if (cache->shared != NULL) {
@@ -244,12 +226,34 @@ void cache_count(struct cache *cache)
 {
     struct cache_counters *counters = cache->counters;
     counters->live = cache_is_live(cache);
-    if (cache->pipeline->core->now_us >= cache->trust_until_us) {
-        counters->feed_lag_us = (uint64_t)(cache->pipeline->core->now_us - cache->heard_us);
+    if (cache->pipeline->scheduler->now_us >= cache->trust_until_us) {
+        counters->feed_lag_us = (uint64_t)(cache->pipeline->scheduler->now_us - cache->heard_us);
     }
     if (cache->shared == NULL) {
         counters->evictions = cache->store.dropped;
         counters->entries = cache->store.index.entry_count;
         counters->bytes = store_resident_bytes(&cache->store);
     }
+}
+
+struct cache *cache_new(struct pipeline *pipeline, const struct cache_settings *settings)
+{
+    static const struct cache_hooks hooks = {take_read, fill, cache_note_write, cache_note_schema,
+                                             dispatch};
+    struct cache *cache = memory_new(1, sizeof *cache);
+    cache->pipeline = pipeline;
+    cache->settings = settings;
+    cache->counters = &cache->pipeline->counters.cache;
+    cache->counters->is_on = true;
+    cache->trust_until_us = settings->follows_feed ? 0 : CORE_NEVER;
+    cache->heard_us = pipeline->scheduler->now_us;
+    const size_t stripes = settings->max_size_bytes / BYTES_PER_STRIPE + 1;
+    cache->stripe_count = stripes < MOST_STRIPES ? stripes : MOST_STRIPES;
+    cache->forgotten_us = memory_new(cache->stripe_count, sizeof *cache->forgotten_us);
+    store_init(&cache->store, settings->max_size_bytes, settings->seed);
+    list_init(&cache->link);
+    pipeline->cache = cache;
+    pipeline->scheduler->cache_hooks = &hooks;
+    cache_link_writers(pipeline->scheduler);
+    return cache;
 }

@@ -7,7 +7,6 @@
 #include "server/core/schema/settings.h"
 
 struct cache;
-struct core;
 struct item;
 struct schema;
 
@@ -32,10 +31,6 @@ struct feed_mark {
     uint64_t last_position;
     uint64_t catalog_digest; /* changes with all that the log does not tell */
 };
-
-/* Once every pipeline is added, and before any call. Borrows `settings`; core owns the result. */
-struct cache *cache_new(struct core *core, const char *pipeline,
-                        const struct cache_settings *settings);
 
 /* The present one. */
 const struct schema *cache_schema(const struct cache *cache);

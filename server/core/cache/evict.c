@@ -10,7 +10,7 @@ enum {
 
 static int64_t now_us_of(const struct cache *cache)
 {
-    return cache->pipeline->core->now_us;
+    return cache->pipeline->scheduler->now_us;
 }
 
 static void raise_to(int64_t *time_us, int64_t at_least_us)
@@ -98,11 +98,11 @@ static bool have_same_key(const struct schema *a, const struct schema *b)
     return same;
 }
 
-static void link_writer(const struct core *core, struct pipeline *writer)
+static void link_writer(const struct scheduler *scheduler, struct pipeline *writer)
 {
     buffer_clear(&writer->dependents);
-    for (size_t i = 0; i < core->pipeline_count && writer->schema->kind == SCHEMA_TABLE; i++) {
-        const struct pipeline *reader = core->pipelines[i];
+    for (size_t i = 0; i < scheduler->pipeline_count && writer->schema->kind == SCHEMA_TABLE; i++) {
+        const struct pipeline *reader = scheduler->pipelines[i];
         if (reader->cache != NULL &&
             (reader == writer || shows_table(reader->cache, writer->schema->source))) {
             const struct dependent dependent = {reader->cache,
@@ -113,10 +113,18 @@ static void link_writer(const struct core *core, struct pipeline *writer)
     memory_require(!writer->dependents.failed);
 }
 
-void cache_link_writers(struct core *core)
+void cache_link_writers(struct scheduler *scheduler)
 {
-    for (size_t i = 0; i < core->pipeline_count; i++) {
-        link_writer(core, core->pipelines[i]);
+    for (size_t i = 0; i < scheduler->pipeline_count; i++) {
+        link_writer(scheduler, scheduler->pipelines[i]);
+    }
+}
+
+void cache_note_schema(struct pipeline *pipeline)
+{
+    cache_link_writers(pipeline->scheduler);
+    if (pipeline->cache != NULL) {
+        cache_forget_all(pipeline->cache);
     }
 }
 
@@ -143,8 +151,9 @@ static void note_write(const struct pipeline *writer, const struct dependent *de
     cache_hold_call(cache, item->call);
 }
 
-void cache_note_write(struct pipeline *writer, struct item *item, enum carpool_status status)
+void cache_note_write(struct pipeline *writer, struct item *item)
 {
+    const enum carpool_status status = item->status;
     const struct dependent *dependents = (const struct dependent *)writer->dependents.data;
     const size_t count = touches_row(status) ? writer->dependents.size / sizeof *dependents : 0;
     for (size_t i = 0; i < count; i++) {
@@ -171,7 +180,7 @@ void cache_answer_evict(struct pipeline *pipeline, struct call *call)
     struct cache *cache = pipeline->cache;
     if (cache == NULL) {
         /* Callers need not change when the operator turns a cache off. */
-        call_answer(pipeline->core, call);
+        call_answer(call);
         return;
     }
     call->lane = &pipeline->reads;

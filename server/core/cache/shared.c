@@ -27,7 +27,8 @@ bool cache_ask_shared(struct cache *cache, struct item *item)
         return false;
     }
     cache->asking_count++;
-    list_append(&cache->unasked, &item->link);
+    buffer_append(&cache->unasked, &item, sizeof(struct item *));
+    memory_require(!cache->unasked.failed);
     return true;
 }
 
@@ -68,18 +69,15 @@ void eviction_finish(struct eviction *eviction, uint64_t dropped_count)
     free(eviction);
 }
 
-static void send_lookup(struct cache *cache)
+static void send_lookup(struct cache *cache, struct item *const *items, size_t count)
 {
-    const size_t most =
-        cache->asking_count < MOST_LOOKUP_KEYS ? cache->asking_count : MOST_LOOKUP_KEYS;
-    struct lookup *lookup = memory_new(1, sizeof *lookup + most * sizeof *lookup->keys);
+    struct lookup *lookup = memory_new(1, sizeof *lookup + count * sizeof *lookup->keys);
     lookup->cache = cache;
-    while (lookup->count < most && !list_is_empty(&cache->unasked)) {
-        struct item *item = item_of(cache->unasked.next);
-        list_remove(&item->link);
+    for (; lookup->count < count; lookup->count++) {
+        struct item *item = items[lookup->count];
         struct store_key key = cache_key(cache, item);
         key.bytes = arena_copy(&item->call->arena, key.bytes);
-        lookup->keys[lookup->count++] = (struct lookup_key){.key = key, .item = item};
+        lookup->keys[lookup->count] = (struct lookup_key){.key = key, .item = item};
     }
     cache->shared->look_up(cache->shared, lookup);
 }
@@ -98,7 +96,11 @@ void lookup_finish(struct lookup *lookup)
 void cache_send_all(struct cache *cache)
 {
     cache_send_evictions(cache);
-    while (!list_is_empty(&cache->unasked)) {
-        send_lookup(cache);
+    struct item *const *items = (struct item *const *)cache->unasked.data;
+    const size_t count = cache->unasked.size / sizeof(struct item *);
+    for (size_t sent = 0; sent < count; sent += MOST_LOOKUP_KEYS) {
+        send_lookup(cache, items + sent,
+                    count - sent < MOST_LOOKUP_KEYS ? count - sent : MOST_LOOKUP_KEYS);
     }
+    buffer_clear(&cache->unasked);
 }

@@ -1,8 +1,8 @@
 /* A cache's state, and where it meets an item's way. Private to core.
  *
- *   cache.c         reads: look-ups and fills
- *   cache_evict.c   writes, EVICT and the feed: what to forget
- *   cache_shared.c  the traffic to a shared store
+ *   cache.c   reads: look-ups and fills
+ *   evict.c   writes, EVICT and the feed: what to forget
+ *   shared.c  the traffic to a shared store
  */
 #pragma once
 
@@ -30,13 +30,13 @@ struct cache {
     size_t stripe_count;
     int64_t all_forgotten_us;
 
-    struct list link; /* among core's busy caches, while it has work for the next dispatch */
+    struct list link; /* among the busy caches, while it has work for the next dispatch */
     struct item *lined_up[LINED_UP_READS]; /* a ring, with NULL for a free place */
     size_t next_place;
 
     /* What the next dispatch sends to the shared store. */
     struct shared_store *shared; /* or NULL */
-    struct list unasked;         /* items */
+    struct buffer unasked;       /* pointers to items */
     size_t asking_count;         /* those, and the items of look-ups under way */
     struct buffer unsent_hashes;
     bool forgets_all;
@@ -51,10 +51,8 @@ struct dependent {
 
 /* cache.c */
 
+struct cache *cache_new(struct pipeline *pipeline, const struct cache_settings *settings);
 void cache_free(struct cache *cache);
-
-/* For an admitted read. Answers or queues it, now or later. */
-void cache_take_read(struct cache *cache, struct item *item);
 
 /* Ends a look-up: answers with `rows`, or if there are none queues the item. */
 void cache_conclude(struct cache *cache, struct item *item, struct carpool_text rows);
@@ -62,29 +60,24 @@ void cache_conclude(struct cache *cache, struct item *item, struct carpool_text 
 /* Has the next dispatch look at the cache. */
 void cache_activate(struct cache *cache);
 
-/* Ends the look-ups in memory, and sends what waits for shared stores. */
-void cache_dispatch(struct core *core);
-
-/* For a read batch whose items have their rows. */
-void cache_fill(struct cache *cache, const struct batch *batch);
-
 /* Valid until the next call. */
 struct store_key cache_key(struct cache *cache, const struct item *item);
 
 /* Brings the counters of the present state up to date. */
 void cache_count(struct cache *cache);
 
-/* cache_evict.c */
+/* evict.c */
 
 /* Finds each pipeline's dependents anew. */
-void cache_link_writers(struct core *core);
+void cache_link_writers(struct scheduler *scheduler);
 
-/* Before a write is answered with `status`. */
-void cache_note_write(struct pipeline *writer, struct item *item, enum carpool_status status);
+/* Two of the hooks. */
+void cache_note_write(struct pipeline *writer, struct item *item);
+void cache_note_schema(struct pipeline *pipeline);
 
 void cache_answer_evict(struct pipeline *pipeline, struct call *call);
 
-/* cache_shared.c */
+/* shared.c */
 
 /* False if the shared store has too much to do already. */
 bool cache_ask_shared(struct cache *cache, struct item *item);

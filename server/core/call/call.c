@@ -8,8 +8,8 @@
 
 enum {
     SMALLEST_ITEM_BYTES = 6,
-    /* Enough for a small item's cells and answer, so that its call is one allocation. */
-    SPARE_BYTES = 96,
+    /* Enough for a small item's cells, unit and answer, so that its call is one allocation. */
+    SPARE_BYTES = 184,
     /* Rows this small are in proportion to their call, which its door counts. */
     UNPOOLED_ROW_BYTES = 512,
     /* Past this, only small answers get their rows. */
@@ -57,8 +57,6 @@ static bool find_items(struct call *call)
             .source = source,
             .source_size = (uint32_t)(rest.data - source),
         };
-        list_init(&item->link);
-        list_init(&item->same_key);
     }
     return rest.size == 0;
 }

@@ -20,9 +20,13 @@ enum door_kind {
     DOORS(DOOR_ENUMERATOR) DOOR_COUNT
 };
 
+/* As a time. */
+#define CORE_NEVER INT64_MAX
+
 struct call;
 struct item;
 struct lane;
+struct scheduler;
 
 /* Where answered calls go. Embed it in a connection that outlives its calls. */
 struct origin {
@@ -41,6 +45,7 @@ struct call {
 
     /* For the door to set before it submits. */
     struct credential credential;
+    bool is_atomic; /* its writes are one unit: they take effect together or not at all */
 
     /* The hand-over's own, while it carries the call. */
     struct list handover_link;
@@ -54,6 +59,7 @@ struct call {
     /* Core's own. */
     struct origin *origin;
     const struct identity *identity;
+    struct scheduler *scheduler;
     struct lane *lane;
     struct list link; /* among its lane's waiting or admitted calls */
     struct arena arena;

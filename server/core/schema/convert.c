@@ -6,6 +6,7 @@
 #include <unistr.h>
 
 #include "proto/json/null.h"
+#include "proto/record/row.h"
 #include "server/core/schema/dates.h"
 #include "server/core/schema/decimal.h"
 #include "server/core/schema/json_text.h"

@@ -2,7 +2,8 @@
  * keys and the wire need; what a date or an enum means is left to the handler. */
 #pragma once
 
-#include "server/core/call/item.h"
+#include "server/base/arena.h"
+#include "server/core/schema/cell.h"
 #include "server/core/schema/schema.h"
 
 /* Where to allocate, and where to say what is wrong. */
