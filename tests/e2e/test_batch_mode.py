@@ -8,6 +8,7 @@ from harness.support import wait_until
 
 SCHEMA = """
 CREATE EXTENSION citext;
+CREATE EXTENSION moddatetime;
 CREATE EXTENSION "uuid-ossp";
 CREATE ROLE batch_mode_app LOGIN;
 ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO batch_mode_app;
@@ -70,6 +71,11 @@ CHANGES = {
         "",
         "CREATE TRIGGER s BEFORE UPDATE ON t FOR EACH ROW"
         " EXECUTE FUNCTION suppress_redundant_updates_trigger()",
+        STEPWISE,
+    ),
+    "an extension's trigger": (
+        "ALTER TABLE t ADD at timestamptz",
+        "CREATE TRIGGER m BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION moddatetime(at)",
         STEPWISE,
     ),
     "a trigger on a partition": (PARTITIONED, TRIGGER.format("t_low"), STEPWISE),
@@ -136,11 +142,11 @@ def mode_of(door):
 def serve(db, start_server, connect, new_id):
     """Makes a case's schema, and gives a server for its table `t`."""
 
-    def start(before, settings=""):
+    def start(before, settings="", top=""):
         schema = f"case_{new_id()}"
         db.sql(f"CREATE SCHEMA {schema}; SET search_path = {schema}, public; {START} {before}")
         conninfo = db.conninfo_with(user="batch_mode_app", options=f"-csearch_path={schema},public")
-        return start_server(f"pipelines: {{t: {{table: t, {settings}}}}}", conninfo)
+        return start_server(f"{top}pipelines: {{t: {{table: t, {settings}}}}}", conninfo)
 
     return start
 
@@ -178,3 +184,16 @@ def test_the_log_and_describe_say_why(serve, connect, db):
         lambda: re.search("one batch at a time, because of the rule r", server.log), "a line"
     )
     assert connect(server).describe("t")[0]["stepwise_because"] == "the rule r on t"
+
+
+@pytest.mark.parametrize(
+    ("code", "is_alone"),
+    [
+        ("UPDATE other SET second = 1; PERFORM 1 AS temp -- reset nothing\n", False),
+        ("IF false THEN /* now */ SET LOCAL work_mem = 64; END IF", True),
+        ("CREATE TEMP TABLE scratch ()", True),
+    ],
+)
+def test_behind_a_pooler_only_code_that_keeps_state_costs_a_transaction(serve, code, is_alone):
+    server = serve(TRIGGER.format("t") + acting(code), top="pooler: true\n")
+    assert ("each in its own transaction" in server.log) == is_alone

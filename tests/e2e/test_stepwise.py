@@ -129,6 +129,44 @@ def test_a_batch_that_waits_long_for_its_turn_holds_no_lock_afterwards(
     )
 
 
+def test_a_plain_table_takes_turns_with_a_trigger_that_uses_it(
+    db, start_server, connect, background
+):
+    add = "n := (SELECT total FROM sums); PERFORM pg_sleep(0.001); UPDATE sums SET total = n + 1;"
+    db.sql(
+        "CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE sums AS SELECT 0 AS total;"
+        + trigger("add", "AFTER INSERT ON t", f"DECLARE n int; BEGIN {add} END; RETURN NULL;")
+    )
+    command = "UPDATE sums SET total = total + (SELECT count(*) FROM batch)"
+    door = connect(start_server(COMMAND % command + "  t: {table: t}"))
+
+    def send(pipeline):
+        return {door.put(pipeline, {"id": key}).status for key in range(100)}
+
+    assert [call.result() for call in [background(send, "t"), background(send, "c")]] == [
+        {"OK"}
+    ] * 2
+    assert db.value("SELECT total FROM sums") == 200
+
+
+def test_tables_that_a_triggers_arguments_name_take_turns(db, start_server, connect, background):
+    exclude = """DECLARE n int; BEGIN
+        EXECUTE format('SELECT count(*) FROM %I WHERE id = $1', TG_ARGV[0]) INTO n USING NEW.id;
+        PERFORM pg_sleep(0.001);
+        RETURN CASE n WHEN 0 THEN NEW END; END;"""
+    db.sql(function("exclude", exclude))
+    for table, other in ["tu", "ut"]:
+        db.sql(f"CREATE TABLE {table} (id int PRIMARY KEY)")
+        db.sql(
+            f"CREATE TRIGGER x BEFORE INSERT ON {table}"
+            f" FOR EACH ROW EXECUTE FUNCTION exclude({other})"
+        )
+    door = connect(start_server("pipelines: {t: {table: t}, u: {table: u}}"))
+    for call in [background(door.update, table, rows(id=range(100))) for table in "tu"]:
+        call.result()
+    assert db.value("SELECT count(*) FROM (TABLE t UNION ALL TABLE u) AS both_tables") == 100
+
+
 # Code that leaves something behind for the caller `alice`, and an expression that finds it.
 LEFT_BEHIND = {
     "set_config": ("PERFORM set_config('app.who', NEW.who, true)", None),
@@ -137,6 +175,11 @@ LEFT_BEHIND = {
     "EXECUTE": ("EXECUTE 'S' || 'ET LOCAL app.who = alice'", None),
     "a function": ("PERFORM become(NEW.who)", None),
     "a role": ("SET LOCAL ROLE pg_write_all_data", "CASE WHEN user <> 'postgres' THEN 'alice' END"),
+    "a user": (
+        "SET LOCAL SESSION AUTHORIZATION pg_write_all_data",
+        "CASE WHEN session_user <> 'postgres' THEN 'alice' END",
+    ),
+    "a trigger in an oddly named schema": ('UPDATE /* it */ "my-app" . log SET n = 1', None),
     "a temporary table": (
         "CREATE TEMP TABLE alice () ON COMMIT DROP",
         "to_regclass('pg_temp.alice')::text",
@@ -150,6 +193,8 @@ def audited(code, finding):
     return (
         "CREATE TABLE t (id int PRIMARY KEY, who text, seen text);"
         + function("become(who text)", "PERFORM set_config('app.who', who, true);", "void")
+        + 'CREATE SCHEMA "my-app"; CREATE TABLE "my-app".log AS SELECT 0 AS n;'
+        + trigger("logged", 'AFTER UPDATE ON "my-app".log', "PERFORM become('alice'); RETURN NULL;")
         + trigger("note", "BEFORE INSERT ON t", body)
     )
 
@@ -164,12 +209,22 @@ def test_what_a_trigger_leaves_behind_is_not_for_the_next_caller(serve, db, kind
     assert db.sql("SELECT seen FROM t ORDER BY id") == [("alice",), (None,), ("alice",), (None,)]
 
 
-def test_local_settings_are_not_passed_on_behind_a_pooler(db, cleanup, start_server, connect):
-    db.sql(audited(*LEFT_BEHIND["set_config"]))
+@pytest.mark.parametrize("kind", ["set_config", "SET"])
+def test_settings_are_not_passed_on_behind_a_pooler(db, cleanup, start_server, connect, kind):
+    db.sql(audited(*LEFT_BEHIND[kind]))
     pooler = cleanup.enter_context(pgbouncer(db))
     door = connect(start_server("pooler: true\npipelines: {t: {table: t}}", pooler))
-    assert statuses(door.update("t", rows(id=[1, 2], who=["alice", None]))) == ["OK", "OK"]
-    assert db.sql("SELECT seen FROM t ORDER BY id") == [("alice",), (None,)]
+    results = door.update("t", rows(id=range(6), who=["alice", "alice", None, None, None, None]))
+    assert statuses(results) == ["OK"] * 6
+    assert db.sql("SELECT id FROM t WHERE seen IS NOT NULL ORDER BY id") == [(0,), (1,)]
+
+
+def test_a_function_that_is_made_while_running_is_noticed(serve, db):
+    door = serve(audited(*LEFT_BEHIND["a function"]) + "DROP FUNCTION become")
+    assert door.put("t", {"id": 1}).status == "OK"
+    db.sql(function("become(who text)", "PERFORM set_config('app.who', who, true);", "void"))
+    door.update("t", rows(id=[2, 3], who=["alice", None]))
+    assert db.sql("SELECT id FROM t WHERE seen IS NOT NULL") == [(2,)]
 
 
 TREE = "CREATE TABLE t (id int PRIMARY KEY, parent int REFERENCES t {})"
@@ -188,6 +243,26 @@ def test_a_long_list_with_parents_first_is_stored(serve, op):
     ids = range(20_000, 0, -1)
     results = door.update("t", rows(op, id=ids, parent=[None, *ids[:-1]]))
     assert set(statuses(results)) == {"OK"}
+
+
+def test_a_partition_is_judged_by_its_parents_foreign_key(serve):
+    door = serve(
+        "CREATE TABLE p (id int PRIMARY KEY, parent int REFERENCES p) PARTITION BY RANGE (id);"
+        "CREATE TABLE t PARTITION OF p DEFAULT"
+    )
+    assert statuses(door.update("t", rows(id=[1, 2], parent=[2, 1]))) == ["INVALID", "INVALID"]
+
+
+@pytest.mark.parametrize("lock", ["LOCK t IN SHARE MODE", "SELECT FROM t FOR UPDATE"])
+def test_a_list_keeps_its_order_past_a_lock(serve, db, background, lock):
+    door = serve(TREE.format("") + "; INSERT INTO t VALUES (0)")
+    writes = rows(id=range(1, 51), parent=[None, *range(1, 20), 0, *range(21, 50)])
+    waits = "SELECT waitstart FROM pg_locks WHERE waitstart IS NOT NULL"
+    seen = set()
+    with db.holding(lock):
+        call = background(door.update, "t", writes)
+        wait_until(lambda: seen.update(db.sql(waits)) or len(seen) > 10, "several tries")
+    assert statuses(call.result()) == ["OK"] * 50
 
 
 def test_a_list_keeps_its_order_past_a_key_that_it_repeats(serve, db):
@@ -293,7 +368,7 @@ def test_a_version_that_a_trigger_skips_outranks_none(serve, db, mode):
 
 @pytest.mark.parametrize("mode", ["auto", "merged"])
 @pytest.mark.parametrize("deferred", [False, True])
-@pytest.mark.parametrize("sqlstate", ["25006", "53100", "08006", "57P01", "26000"])
+@pytest.mark.parametrize("sqlstate", ["25006", "53100", "08006", "57014", "0A000", "XX000"])
 def test_whatever_a_trigger_raises_is_for_its_own_write(serve, sqlstate, deferred, mode):
     refuse = f"IF NEW.id = 2 THEN RAISE 'frozen' USING ERRCODE = '{sqlstate}'; END IF; RETURN NULL;"
     door = serve(
@@ -374,6 +449,16 @@ def test_an_upsert_leaves_the_tables_that_inherit_alone(serve, db, mode):
     assert db.sql("SELECT * FROM ONLY t ORDER BY id") == [(1, "new"), (2, "new")]
     assert db.sql("SELECT v FROM old") == [("then",), ("then",)]
     assert [result.row["v"] for result in door.query("t", [1, 2])] == ["new", "new"]
+
+
+def test_an_upsert_finds_a_row_where_a_trigger_has_sent_it(serve, db):
+    door = serve(
+        "CREATE TABLE t (id int PRIMARY KEY, v int); CREATE TABLE part () INHERITS (t);"
+        + trigger("send", "BEFORE INSERT ON t", "INSERT INTO part VALUES (NEW.*); RETURN NULL;")
+    )
+    writes = [*rows(id=[1, 1], v=[1, 2]), Write({"id": 1, "v": 3}, "insert")]
+    assert statuses(door.update("t", writes)) == ["OK", "OK", "ALREADY_EXISTS"]
+    assert db.sql("TABLE t") == [(1, 2)]
 
 
 @pytest.mark.needs_postgres(18)
@@ -514,3 +599,35 @@ def test_a_command_changes_nothing_for_a_request_that_is_not_found(db, start_ser
         "DUPLICATE",
     ]
     assert db.sql("SELECT id FROM log ORDER BY id") == [(1,), (2,)]
+
+
+def test_a_request_is_not_found_only_by_what_has_been_committed(db, start_server, connect):
+    take = "UPDATE stock SET n = n - k; RETURN (SELECT n >= 0 FROM stock);"
+    db.sql("CREATE TABLE stock AS SELECT 5 AS n;" + function("take(k int)", take, "bool"))
+    door = connect(start_server(COMMAND % "SELECT n FROM batch WHERE take(id)"))
+    assert statuses(door.update("c", rows(id=[10, 1, 1, 4]))) == [
+        "NOT_FOUND",
+        "OK",
+        "OK",
+        "NOT_FOUND",
+    ]
+    assert db.value("SELECT n FROM stock") == 3
+
+
+def test_a_command_is_judged_by_what_it_reads_too(db, start_server, connect):
+    db.sql(
+        "CREATE TABLE t (id int, place bigint);"
+        + function("counted", "RETURN (SELECT count(*) FROM t);", "bigint")
+        + "CREATE VIEW next AS SELECT counted() AS place"
+    )
+    door = connect(start_server(COMMAND % "INSERT INTO t SELECT id, (TABLE next) FROM batch"))
+    door.update("c", rows(id=[1, 2, 3]))
+    assert db.sql("TABLE t ORDER BY id") == [(1, 0), (2, 1), (3, 2)]
+
+
+def test_a_command_notices_that_its_table_has_been_swapped(db, start_server, connect):
+    db.sql("CREATE TABLE t (id int, owner int, is_default bool)")
+    door = connect(start_server(COMMAND % "INSERT INTO t SELECT id, 7, true FROM batch"))
+    db.sql("ALTER TABLE t RENAME TO old;" + ADDRESSES)
+    door.update("c", rows(id=[2, 1]))
+    assert db.sql("SELECT id FROM t WHERE is_default") == [(1,)]

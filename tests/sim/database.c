@@ -105,7 +105,6 @@ static bool meets_lock(struct table *table, struct batch *batch)
     for (uint32_t i = 0; i < batch->count && batch->kind == BATCH_WRITE; i++) {
         if (key_of(table, batch->entries[i].item)->locked) {
             batch->entries[i].locked = sim_chance(table->sim, 50);
-            errand_of(batch->entries[i].item)->met_lock = true;
             met = true;
         }
     }
@@ -219,16 +218,14 @@ static bool may_ride_together(const struct pipeline_settings *settings, int64_t 
     return a == b || hashed || settings->partition_by.count == 0;
 }
 
-/* A write passes an earlier one of its list only if that has met a lock, or is in another
- * partition. */
+/* A write passes an earlier one of its list only if that is in another partition. */
 static void check_list_order(const struct table *table, const struct item *item)
 {
     for (const struct item *earlier = item->call->items; earlier < item; earlier++) {
         const bool is_before =
             item_is_in_flight(earlier) && earlier->unit->position <= item->unit->position;
-        REQUIRE(table->sim, is_before || earlier->is_answered || errand_of(earlier)->met_lock ||
-                                errand_of(item)->met_lock ||
-                                table->settings.partition_by.count > 0);
+        REQUIRE(table->sim,
+                is_before || earlier->is_answered || table->settings.partition_by.count > 0);
     }
 }
 

@@ -61,7 +61,6 @@ struct errand {
     size_t first_state; /* a read's: the oldest of its key's states that it may see */
 
     bool sent;
-    bool met_lock;
     bool committed;
     bool in_doubt;
     bool turned_away;

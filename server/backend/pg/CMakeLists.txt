@@ -14,7 +14,7 @@ configure_file(reach_sql.c.in reach_sql.c @ONLY)
 
 add_library(backend_pg STATIC ${CMAKE_CURRENT_BINARY_DIR}/migrations.c
   catalog_type.c sql_value.c times.c
-  ${CMAKE_CURRENT_BINARY_DIR}/reach_sql.c reach.c run_stepwise.c stepwise.c table_write.c
+  ${CMAKE_CURRENT_BINARY_DIR}/reach_sql.c reach.c run_stepwise.c stepwise.c table_write.c turn.c
   catalog.c catalog_key.c catalog_own_sql.c catalog_table.c connection.c errors.c job_sql.c
   imports.c job_store.c job_trips.c ledger.c libpq_connect.c
   own_schema.c params.c pool.c postgres.c recovery.c rows.c

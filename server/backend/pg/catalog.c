@@ -134,12 +134,13 @@ static bool load(struct catalog *catalog)
 }
 
 struct source *catalog_load(PGconn *connection, const struct pipeline_config *config,
-                            struct catalog_error *error)
+                            bool has_pooler, struct catalog_error *error)
 {
     *error = (struct catalog_error){0};
     struct catalog catalog = {
         .connection = connection,
         .config = config,
+        .has_pooler = has_pooler,
         .source = source_new(),
         .error = error,
     };

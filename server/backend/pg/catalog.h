@@ -16,13 +16,14 @@ struct catalog_error {
 /* `connection` is idle and not in pipeline mode. On failure returns NULL and fills `error`; the
  * caller frees the message. */
 [[nodiscard]] struct source *catalog_load(PGconn *connection, const struct pipeline_config *config,
-                                          struct catalog_error *error);
+                                          bool has_pooler, struct catalog_error *error);
 
 /* The rest is for the loaders of the two kinds of source. */
 
 struct catalog {
     PGconn *connection;
     const struct pipeline_config *config;
+    bool has_pooler;
     struct source *source;
     struct catalog_error *error;
     int line; /* of the setting being looked at */

@@ -227,15 +227,18 @@ static bool check_plan(struct catalog *catalog, int param_count)
     return plan != NULL;
 }
 
-/* Planning the command has locked the tables that it writes. Not for jobs, which share nothing. */
+/* Planning the command has locked the tables that it uses. Not for jobs, which share nothing. */
 static bool find_reach(struct catalog *catalog)
 {
-    static const char written_query[] =
-        "SELECT ARRAY(SELECT relation FROM pg_locks JOIN pg_class c ON c.oid = relation"
-        "  WHERE pid = pg_backend_pid() AND mode = 'RowExclusiveLock' AND relkind NOT IN ('i', "
-        "'I'))";
-    const PGresult *written = catalog_query(catalog, written_query, NULL, NULL);
-    return written != NULL && reach_load(catalog, PQgetvalue(written, 0, 0), "{}");
+    static const char locked_query[] =
+        "SELECT COALESCE(array_agg(relation) FILTER (WHERE mode = 'RowExclusiveLock'), '{}'),"
+        "  COALESCE(array_agg(relation) FILTER (WHERE mode <> 'RowExclusiveLock'), '{}') "
+        "FROM pg_locks JOIN pg_class c ON c.oid = relation "
+        "WHERE pid = pg_backend_pid() AND relation >= 16384 AND relkind NOT IN ('i', 'I', 'S')";
+    const PGresult *locked = catalog_query(catalog, locked_query, NULL, NULL);
+    return locked != NULL &&
+           reach_load(catalog, (struct reach_start){PQgetvalue(locked, 0, 0),
+                                                    PQgetvalue(locked, 0, 1), "{}"});
 }
 
 bool catalog_load_own_sql(struct catalog *catalog)

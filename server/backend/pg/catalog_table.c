@@ -288,7 +288,9 @@ static bool find_reach(struct table *table)
     struct source *source = table->source;
     const char *oid = catalog_text(table->relation, 0, "oid");
     const char *key = catalog_text(table->indexes, table->key_row, "columns");
-    if (!reach_load(table->catalog, arena_printf(&source->arena, "{%s}", oid).data, key)) {
+    if (!reach_load(
+            table->catalog,
+            (struct reach_start){arena_printf(&source->arena, "{%s}", oid).data, "{}", key})) {
         return false;
     }
     source->can_arbitrate &= !source->reach.has_rules;

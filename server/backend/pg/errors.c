@@ -50,22 +50,25 @@ static struct meaning meaning_of_sqlstate(struct carpool_text sqlstate)
     return bad_write;
 }
 
-/* A function can raise any SQLSTATE, and its text is for the write that set it off. So an error
- * from inside a function never counts against the whole batch, nor against a connection that lives
- * on. */
+/* Code may raise these to mean what they mean from PostgreSQL. */
+static bool may_be_raised(struct meaning meaning)
+{
+    return meaning.status == CARPOOL_ALREADY_EXISTS || meaning.status == CARPOOL_DENIED ||
+           meaning.verdict == VERDICT_LOCKED ||
+           (meaning.verdict == VERDICT_RETRYABLE && !meaning.doubts_connection);
+}
+
+/* An error from inside a function is for the write that set it off, and never for the whole batch.
+ */
 struct meaning error_meaning(const PGresult *error)
 {
     struct meaning meaning = meaning_of_sqlstate(error_field(error, PG_DIAG_SQLSTATE));
-    const bool is_from_function =
-        error_field(error, PG_DIAG_CONTEXT).size > 0 &&
-        text_is(error_field(error, PG_DIAG_SEVERITY_NONLOCALIZED), "ERROR");
-    if (!is_from_function || (meaning.verdict != VERDICT_REFUSED && !meaning.doubts_connection)) {
-        return meaning;
-    }
     if (text_is(error_field(error, PG_DIAG_SOURCE_FUNCTION), "exec_stmt_raise")) {
-        return bad_write;
+        return may_be_raised(meaning) ? meaning : bad_write;
     }
-    meaning.verdict = VERDICT_FAULT;
+    if (meaning.verdict == VERDICT_REFUSED && error_field(error, PG_DIAG_CONTEXT).size > 0) {
+        meaning.verdict = VERDICT_FAULT;
+    }
     return meaning;
 }
 

@@ -7,7 +7,7 @@
 #include "server/backend/pg/imports.h"
 #include "server/backend/pg/sequences.h"
 #include "server/backend/pg/session.h"
-#include "server/backend/pg/trip.h"
+#include "server/backend/pg/turn.h"
 #include "server/base/memory.h"
 #include "server/core/core.h"
 #include "server/engine/engine.h"
@@ -15,8 +15,6 @@
 
 struct postgres {
     struct backend backend;
-    struct route *routes;
-    size_t route_count;
     /* Each second one pipeline is verified, so that even an idle server notices a changed table
      * or a hung database. */
     struct event *heartbeat;
@@ -53,8 +51,8 @@ static void on_heartbeat(evutil_socket_t descriptor, short what, void *argument)
     (void)descriptor;
     (void)what;
     struct postgres *postgres = argument;
-    handler_verify_soon(&postgres->routes[postgres->next_verified].handler);
-    if (++postgres->next_verified == postgres->route_count) {
+    handler_verify_soon(&postgres->backend.routes[postgres->next_verified].handler);
+    if (++postgres->next_verified == postgres->backend.route_count) {
         postgres->next_verified = 0;
     }
 }
@@ -75,7 +73,7 @@ static void announce(const struct route *route)
 static struct route *new_route(struct postgres *postgres, const struct pipeline_config *config,
                                struct source *source)
 {
-    struct route *route = &postgres->routes[postgres->route_count++];
+    struct route *route = &postgres->backend.routes[postgres->backend.route_count++];
     *route = (struct route){
         .handler = {.has_room = has_room, .start = start},
         .backend = &postgres->backend,
@@ -90,7 +88,8 @@ static char *add_route(struct postgres *postgres, PGconn *session,
                        const struct pipeline_config *config)
 {
     struct catalog_error error;
-    struct route *route = new_route(postgres, config, catalog_load(session, config, &error));
+    struct route *route = new_route(
+        postgres, config, catalog_load(session, config, postgres->backend.config->pooler, &error));
     route->handler.leeway = leeway;
     if (route->source != NULL) {
         error.message = core_add_pipeline(engine_core(postgres->backend.engine), &config->settings,
@@ -127,7 +126,8 @@ struct postgres *postgres_open(struct engine *engine, const struct config *confi
     }
     struct postgres *postgres = memory_new(1, sizeof *postgres);
     postgres->backend = (struct backend){.engine = engine, .config = config};
-    postgres->routes = memory_new(config->pipeline_count + 2, sizeof *postgres->routes);
+    postgres->backend.routes =
+        memory_new(config->pipeline_count + 2, sizeof *postgres->backend.routes);
     postgres->heartbeat = event_new(engine_events(engine), -1, EV_PERSIST, on_heartbeat, postgres);
     memory_require(postgres->heartbeat != NULL);
     *error = own_schema_check(session);
@@ -143,6 +143,7 @@ struct postgres *postgres_open(struct engine *engine, const struct config *confi
     }
     add_hidden_route(postgres, &sequences_config, sequences_source(), run_reserve);
     add_hidden_route(postgres, &imports_config, imports_source(), run_import_step);
+    turn_assign_locks(&postgres->backend);
     event_add(postgres->heartbeat, &(struct timeval){.tv_sec = 1});
     return postgres;
 }
@@ -159,9 +160,9 @@ struct backend *postgres_backend(struct postgres *postgres)
 
 struct route *postgres_route(struct postgres *postgres, const struct pipeline_config *config)
 {
-    for (size_t i = 0; i < postgres->route_count; i++) {
-        if (postgres->routes[i].config == config) {
-            return &postgres->routes[i];
+    for (size_t i = 0; i < postgres->backend.route_count; i++) {
+        if (postgres->backend.routes[i].config == config) {
+            return &postgres->backend.routes[i];
         }
     }
     return NULL;
@@ -174,9 +175,10 @@ void postgres_close(struct postgres *postgres)
     free(postgres->backend.ledger.problem.message);
     params_free(&postgres->backend.params);
     buffer_free(&postgres->backend.sql);
-    for (size_t i = 0; i < postgres->route_count; i++) {
-        source_release(postgres->routes[i].source);
+    for (size_t i = 0; i < postgres->backend.route_count; i++) {
+        source_release(postgres->backend.routes[i].source);
+        buffer_free(&postgres->backend.routes[i].turn_locks);
     }
-    free(postgres->routes);
+    free(postgres->backend.routes);
     free(postgres);
 }

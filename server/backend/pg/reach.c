@@ -1,10 +1,10 @@
 #include "server/backend/pg/reach.h"
 
+#include <stdlib.h>
+
 #include "proto/base/text.h"
 #include "server/backend/pg/catalog.h"
 #include "server/log/log.h"
-
-#define WAIT_FOR_TURN "SELECT set_config('lock_timeout', '1s', true), "
 
 extern const char reach_query[];
 
@@ -12,8 +12,9 @@ extern const char reach_query[];
  * for this source. The first entry in one of those shows in another part, such as a table's flags.
  */
 static const char flags_part[] =
-    "SELECT hashtext(ROW(oid, relhastriggers, relhasrules, relhassubclass, relchecks,"
-    "  row_security_active(oid))::text)::int8 FROM pg_class WHERE oid = ANY ($1::text::oid[])";
+    "SELECT hashtext(ROW(oid, relname, relnamespace, relhastriggers, relhasrules, relhassubclass,"
+    "  relchecks, row_security_active(oid))::text)::int8 FROM pg_class WHERE oid = ANY "
+    "($1::text::oid[])";
 
 static const char columns_part[] =
     " UNION ALL SELECT xmin::text::int8 + attrelid::int8 FROM pg_attribute"
@@ -50,6 +51,14 @@ static const char *spell_fingerprint(struct source *source, const PGresult *foun
                           part->id, part->catalog, part->owner);
         }
     }
+    const char *names = catalog_text(found, 0, "names");
+    if (names[0] != '\0') {
+        buffer_printf(&sql,
+                      " UNION ALL SELECT oid::int8 FROM pg_proc WHERE proname = ANY (%s)"
+                      " UNION ALL SELECT oid::int8 FROM pg_class WHERE relname = ANY (%s)"
+                      "   AND relpersistence <> 't'",
+                      names, names);
+    }
     buffer_append_string(&sql, ") AS parts(part)");
     const char *kept = source_keep(source, buffer_string(&sql));
     buffer_free(&sql);
@@ -65,6 +74,17 @@ static const char *spell(struct source *source, const PGresult *found, const cha
                            : NULL;
 }
 
+/* From an SQL array, such as {1,2}. */
+static struct table_set read_set(struct source *source, const PGresult *found, const char *column)
+{
+    const char *text = catalog_text(found, 0, column);
+    struct table_set set = {arena_take(&source->arena, strlen(text) / 2 * sizeof *set.ids), 0};
+    for (char *at = (char *)text; at[0] != '}' && at[1] != '}';) {
+        set.ids[set.count++] = (int32_t)strtol(at + 1, &at, 10);
+    }
+    return set;
+}
+
 static struct reach read_reach(struct source *source, const PGresult *found)
 {
     return (struct reach){
@@ -75,18 +95,26 @@ static struct reach read_reach(struct source *source, const PGresult *found)
         .defers = catalog_flag(found, 0, "defers"),
         .may_skip = catalog_flag(found, 0, "may_skip"),
         .has_rules = catalog_flag(found, 0, "has_rules"),
+        .has_also_rules = catalog_flag(found, 0, "has_also_rules"),
+        .diverts_inserts = catalog_flag(found, 0, "diverts_inserts"),
         .has_heirs = catalog_flag(found, 0, "has_heirs"),
         .defer_again = spell(source, found, "SET CONSTRAINTS ", "deferred", " DEFERRED"),
-        .take_turn = spell(source, found, WAIT_FOR_TURN, "turn_locks", ""),
-        .take_turn_early = spell(source, found, WAIT_FOR_TURN, "early_turn_locks", ""),
+        .clear_settings = spell(source, found, "SELECT ", "settings", ""),
+        .turn = (int32_t)strtol(catalog_text(found, 0, "turn"), NULL, 10),
+        .writes = read_set(source, found, "writes"),
+        .changes = read_set(source, found, "changes"),
+        .uses = read_set(source, found, "uses"),
+        .keeps_snapshot = catalog_flag(found, 0, "keeps_snapshot"),
         .fingerprint = spell_fingerprint(source, found),
         .objects = spell(source, found, "", "objects", ""),
         .written = spell(source, found, "", "written", ""),
     };
 }
 
-static void settle_batches(struct source *source, const struct pipeline_config *config)
+static void settle_batches(const struct catalog *catalog)
 {
+    const struct pipeline_config *config = catalog->config;
+    struct source *source = catalog->source;
     const struct reach *reach = &source->reach;
     struct schema *schema = &source->schema;
     if (!schema->writable) {
@@ -100,6 +128,10 @@ static void settle_batches(struct source *source, const struct pipeline_config *
     const bool allows_several = config->has_max_concurrency && config->settings.max_concurrency > 1;
     schema->is_serial =
         schema->stepwise_reason != NULL && reach->writes_interact && !allows_several;
+    /* Behind a pooler, RESET ALL would also undo the pooler's own settings, for its other clients.
+     */
+    schema->writes_alone =
+        schema->stepwise_reason != NULL && reach->keeps_state && catalog->has_pooler;
     /* Code that keeps a row's history may count on one write to it in each transaction. */
     schema->repeats_keys = config->has_repeat_keys
                                ? config->repeat_keys
@@ -117,10 +149,11 @@ static bool take_fingerprint(struct catalog *catalog)
     return result != NULL;
 }
 
-bool reach_load(struct catalog *catalog, const char *tables, const char *key)
+bool reach_load(struct catalog *catalog, struct reach_start start)
 {
     const char *command = catalog->config->command.text;
-    const char *const values[] = {tables, key, command != NULL ? command : ""};
+    const char *const values[] = {start.written, start.key, command != NULL ? command : "",
+                                  start.scanned};
     const PGresult *found =
         catalog_check(catalog,
                       PQexecParams(catalog->connection, reach_query, COUNT_OF(values), NULL, values,
@@ -130,14 +163,17 @@ bool reach_load(struct catalog *catalog, const char *tables, const char *key)
         return false;
     }
     catalog->source->reach = read_reach(catalog->source, found);
-    settle_batches(catalog->source, catalog->config);
+    settle_batches(catalog);
     return take_fingerprint(catalog);
 }
 
 void reach_log(const struct schema *schema, const char *pipeline)
 {
     if (schema->stepwise_reason != NULL) {
-        log_info("pipeline %s writes stepwise%s, because of %s", pipeline,
-                 schema->is_serial ? " and one batch at a time" : "", schema->stepwise_reason);
+        const char *manner = schema->writes_alone ? ", each in its own transaction"
+                             : schema->is_serial  ? " and one batch at a time"
+                                                  : "";
+        log_info("pipeline %s writes stepwise%s, because of %s", pipeline, manner,
+                 schema->stepwise_reason);
     }
 }

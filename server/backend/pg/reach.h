@@ -4,6 +4,14 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Each is a table's oid, or for a partition that of its root. */
+struct table_set {
+    int32_t *ids;
+    size_t count;
+};
 
 struct reach {
     const char *reason; /* why sharing a statement could show, in words; NULL if it cannot */
@@ -16,14 +24,21 @@ struct reach {
     /* Of the table itself, with its partitions. */
     bool may_skip; /* a trigger or a rule can skip a write, or send it elsewhere */
     bool has_rules;
-    bool has_heirs; /* tables that inherit from it, which its unique indexes do not cover */
+    bool has_also_rules;  /* which add actions to a statement */
+    bool has_heirs;       /* tables that inherit from it, which its unique indexes do not cover */
+    bool diverts_inserts; /* code may store a new row in one of those instead */
+
+    /* For taking turns. */
+    int32_t turn;             /* stands for this table or command */
+    struct table_set writes;  /* in any way */
+    struct table_set changes; /* those that it does not merely add to without looking */
+    struct table_set uses;    /* the same, and those that it reads */
+    bool keeps_snapshot;      /* the isolation level is above READ COMMITTED */
 
     /* Statements. */
     const char *defer_again; /* puts constraints back as a transaction starts with them, or NULL */
-    const char *take_turn;   /* waits for other batches that could meet this one's writes */
-    /* The same with locks that outlast the transaction. NULL under READ COMMITTED. */
-    const char *take_turn_early;
-    const char *fingerprint; /* a number that changes whenever any of this may have */
+    const char *clear_settings; /* those of the application's own that the code names, or NULL */
+    const char *fingerprint;    /* a number that changes whenever any of this may have */
 
     /* SQL arrays of oids. */
     const char *objects; /* all that is reached: the fingerprint's $1. Its $2 is a table's name */
@@ -33,10 +48,15 @@ struct reach {
 struct catalog;
 struct schema;
 
-/* Fills the source's `reach`, and settles from it and the config how its batches run. `tables` is
- * an SQL array of the oids that the statement writes, and `key` one of the columns it never
- * changes. */
-[[nodiscard]] bool reach_load(struct catalog *catalog, const char *tables, const char *key);
+/* SQL arrays that say where a walk starts. */
+struct reach_start {
+    const char *written; /* the oids of the tables that the statement writes */
+    const char *scanned; /* and of those that it reads, if it is the user's own */
+    const char *key;     /* the columns that it never changes */
+};
+
+/* Fills the source's `reach`, and settles from it and the config how its batches run. */
+[[nodiscard]] bool reach_load(struct catalog *catalog, struct reach_start start);
 
 /* Says why a pipeline's writes run stepwise, if they do. */
 void reach_log(const struct schema *schema, const char *pipeline);

@@ -3,10 +3,12 @@
 --   $1  the tables that the statement writes
 --   $2  the columns of its key, which it never changes; empty if that is not known
 --   $3  the text of the user's own statement, or ''
+--   $4  the tables that the user's own statement reads
 --
 -- It walks a graph whose nodes are the statement, functions, types and tables. A table is
 --
 --   written   by the statement, or by a cascade from it
+--   scanned   by the user's own statement
 --   inserted  into by code
 --   changed   by code in another way
 --   read      by code or by a policy
@@ -18,25 +20,34 @@ WITH RECURSIVE family(id) AS (
     SELECT unnest($1::oid[])
     UNION SELECT inhrelid FROM family JOIN pg_inherits ON inhparent = id
 ),
+-- Parts of regular expressions for a function's source.
+syntax(gap, word, schema, verb, statement_start) AS (
+    VALUES ('(?:\s|--[^\n]*\n|/\*(?:[^*]|\*+[^*/])*\*+/)',
+            '((?:[\w$]|[^\x01-\x7f])+)',
+            '(?:(?:"[^"]+"|(?:[\w$]|[^\x01-\x7f])+)\s*\.\s*)?',
+            '\m(insert\s+into|update|delete\s+from|merge\s+into|truncate)',
+            '(?:^|;|\m(?:begin|then|else|loop)\M)')
+),
 node(kind, id) AS (
     SELECT 'written', id FROM family
+    UNION SELECT 'scanned', unnest($4::oid[])
     UNION SELECT 'statement', 0::oid
     UNION
     SELECT next.* FROM node, LATERAL (
         WITH writable AS (SELECT WHERE node.kind IN ('written', 'inserted', 'changed')),
-        relation AS (SELECT FROM writable UNION ALL SELECT WHERE node.kind = 'read'),
+        any_table AS (SELECT FROM writable UNION ALL SELECT WHERE node.kind IN ('read', 'scanned')),
 
         -- Each stored expression, and what becomes of the tables that it names.
         expression(tree, use) AS (
             SELECT conbin::text, 'read' FROM writable, pg_constraint WHERE conrelid = node.id
             UNION ALL SELECT adbin::text, 'read' FROM writable, pg_attrdef WHERE adrelid = node.id
             UNION ALL SELECT tgqual::text, 'read' FROM writable, pg_trigger WHERE tgrelid = node.id
-            UNION ALL SELECT concat(polqual, polwithcheck), 'read' FROM relation, pg_policy
+            UNION ALL SELECT concat(polqual, polwithcheck), 'read' FROM any_table, pg_policy
                       WHERE polrelid = node.id AND row_security_active(node.id)
             UNION ALL SELECT concat(ev_qual, ev_action),
                              CASE ev_type WHEN '1' THEN node.kind ELSE 'changed' END
-                      FROM relation, pg_rewrite
-                      WHERE ev_class = node.id AND (ev_type = '1' OR node.kind <> 'read')
+                      FROM any_table, pg_rewrite
+                      WHERE ev_class = node.id AND (ev_type = '1' OR EXISTS (TABLE writable))
             UNION ALL SELECT conbin::text, 'read' FROM pg_constraint
                       WHERE node.kind = 'type' AND contypid = node.id
             UNION ALL SELECT typdefaultbin::text, 'read' FROM pg_type
@@ -48,19 +59,22 @@ node(kind, id) AS (
             SELECT $3::text WHERE node.kind = 'statement'
             UNION ALL
             SELECT concat(prosrc, ' ', proconfig) FROM pg_proc
-            WHERE node.kind = 'function' AND oid = node.id AND prolang NOT IN (12, 13)), -- internal, C
+            WHERE node.kind = 'function' AND oid = node.id AND prolang NOT IN (12, 13) -- internal, C
+            UNION ALL -- a trigger's arguments, which may be tables for its function to change
+            SELECT replace('\000' || encode(tgargs, 'escape'), '\000', ' update ')
+            FROM writable, pg_trigger WHERE tgrelid = node.id AND tgnargs > 0),
 
-        -- Each word with the verb before it, if any; and whatever may be a quoted name.
-        word(name, use, source) AS (
+        -- Each word but a field of NEW or OLD, with the verb before it if there is one; and whatever
+        -- may be a quoted name.
+        named(name, use, source) AS (
             SELECT DISTINCT name::name,
                    CASE WHEN found[1] IS NULL THEN 'read'
                         WHEN found[1] ~* '^insert' AND source !~* '\mon\s+conflict\M' THEN 'inserted'
                         ELSE 'changed' END,
                    source
-            FROM code,
-                 regexp_matches(source, '(?:\m(insert\s+into|update|delete\s+from|merge\s+into|truncate)'
-                                        '\s+(?:only\s+|table\s+)?(?:"?\w+"?\.)?"?|\m(new|old)\."?)?'
-                                        '((?:[\w$]|[^\x01-\x7f])+)', 'gi') AS found,
+            FROM code, syntax,
+                 regexp_matches(source, format('(?:%s%s+(?:(?:only|table)\s+)?%s"?|\m(new|old)\."?)?%s',
+                                               verb, gap, schema, word), 'gi') AS found,
                  unnest(ARRAY[found[3], lower(found[3] COLLATE "C")]) AS name
             WHERE found[2] IS NULL
             UNION
@@ -73,13 +87,13 @@ node(kind, id) AS (
         WHERE found[2]::oid >= 16384 OR found[2]::oid = 'pg_catalog.set_config'::regproc
 
         UNION ALL
-        SELECT use, c.oid FROM word JOIN pg_class c ON relname = name
-        WHERE node.kind = 'function' AND c.oid >= 16384 AND relkind IN ('r', 'p', 'v', 'm', 'f')
+        SELECT use, c.oid FROM named JOIN pg_class c ON relname = name
+        WHERE node.kind <> 'statement' AND c.oid >= 16384 AND relkind IN ('r', 'p', 'v', 'm', 'f')
           AND (pg_table_is_visible(c.oid) OR strpos(lower(source),
                (SELECT lower(nspname) FROM pg_namespace WHERE oid = relnamespace) COLLATE "default") > 0)
 
         UNION ALL
-        SELECT 'function', p.oid FROM word JOIN pg_proc p ON proname = name
+        SELECT 'function', p.oid FROM named JOIN pg_proc p ON proname = name
         WHERE (p.oid >= 16384 OR proname = 'set_config') AND prorettype <> 'trigger'::regtype
 
         UNION ALL
@@ -87,7 +101,7 @@ node(kind, id) AS (
         WHERE tgrelid = node.id AND NOT tgisinternal
 
         UNION ALL
-        SELECT node.kind, inhrelid FROM relation, pg_inherits WHERE inhparent = node.id
+        SELECT node.kind, inhrelid FROM any_table, pg_inherits WHERE inhparent = node.id
 
         -- An update cascades only from columns that can change.
         UNION ALL
@@ -116,25 +130,28 @@ node(kind, id) AS (
 
 relation AS (
     SELECT c.oid AS id, c.relkind, c.relispartition, array_agg(kind) AS kinds,
-           bool_or(kind = 'written') AS is_written, bool_or(kind <> 'read') AS is_writable,
+           bool_or(kind = 'written') AS is_written,
+           bool_or(kind NOT IN ('read', 'scanned')) AS is_writable,
            c.relhastriggers, c.relhasrules, c.relhassubclass, c.relchecks,
            coalesce(pg_partition_root(c.oid), c.oid) AS root
     FROM node JOIN pg_class c ON c.oid = id
-    WHERE kind IN ('written', 'inserted', 'changed', 'read') GROUP BY c.oid
+    WHERE kind NOT IN ('statement', 'function', 'type') GROUP BY c.oid
 ),
 user_trigger AS (
     SELECT tgname, tgrelid, tgtype, tgfoid FROM relation JOIN pg_trigger ON tgrelid = id
     WHERE is_writable AND NOT tgisinternal
 ),
 user_rule AS (
-    SELECT rulename, ev_class FROM relation JOIN pg_rewrite ON ev_class = id
+    SELECT rulename, ev_class, ev_type, is_instead FROM relation JOIN pg_rewrite ON ev_class = id
     WHERE is_writable AND ev_type <> '1'
 ),
--- Compiled functions other than triggers, such as an extension's operators, just compute a value.
+-- A compiled function that is no trigger, such as an extension's operator, just computes a value.
+-- What an opaque one does with tables cannot be seen; PostgreSQL's own triggers do nothing with any.
 routine AS (
-    SELECT p.oid AS id, proname, prosrc,
+    SELECT p.oid AS id, proname, prosrc, lanname IN ('c', 'internal') AS is_compiled,
            CASE WHEN lanname IN ('sql', 'plpgsql') THEN prosrc ~* '\mexecute\M'
-                ELSE p.oid >= 16384 END AS is_opaque
+                ELSE p.oid >= 16384 AND prosrc NOT IN ('moddatetime', 'autoinc', 'insert_username')
+           END AS is_opaque
     FROM node JOIN pg_proc p ON p.oid = id JOIN pg_language l ON l.oid = prolang
     WHERE kind = 'function' AND (lanname NOT IN ('c', 'internal') OR proname = 'set_config'
                                  OR prorettype = 'trigger'::regtype)
@@ -150,7 +167,7 @@ checked AS (
 inner_key AS (
     SELECT k.*, child.root AS child FROM checked k
     JOIN relation child ON child.id = conrelid AND child.is_written
-    JOIN relation parent ON parent.id = confrelid AND parent.is_written
+    WHERE coalesce(pg_partition_root(confrelid), confrelid) IN (SELECT root FROM relation WHERE is_written)
 ),
 circular_key AS (SELECT * FROM inner_key WHERE conrelid IN (TABLE family)),
 
@@ -178,32 +195,37 @@ reason(rank, text) AS (
               WHERE confrelid IN (TABLE family) AND confupdtype = 'a'
                 AND cardinality($2::name[]) > 0 AND attname <> ALL ($2::name[])
 ),
-opaque AS (SELECT id FROM routine WHERE is_opaque),
--- Batches that only read a table, or only add to it, can have it together.
-turn(id, mode) AS (
-    SELECT root::oid, CASE WHEN bool_or(kinds && '{written, changed}' OR kinds @> '{read, inserted}')
-                           THEN '' ELSE '_shared' END
-    FROM relation GROUP BY root
-    UNION ALL SELECT id, '' FROM opaque WHERE NOT EXISTS (TABLE family)
-)
+opaque AS (SELECT * FROM routine WHERE is_opaque),
+own_trigger AS (
+    SELECT tgtype, prosrc FROM user_trigger JOIN routine ON id = tgfoid
+    WHERE tgrelid IN (TABLE family) AND tgtype & 3 = 3 -- BEFORE, FOR EACH ROW
+),
+own_rule AS (SELECT * FROM user_rule WHERE ev_class IN (TABLE family))
 
 SELECT
     (SELECT text FROM reason ORDER BY rank, text LIMIT 1) AS reason,
-    EXISTS (SELECT FROM reason WHERE rank <= 3) AS runs_code,
+    EXISTS (TABLE routine) OR EXISTS (TABLE user_rule) AS runs_code,
     EXISTS (SELECT FROM relation WHERE kinds && '{read, changed}' OR relkind = 'f'
-                                    OR 'inserted' = ANY (kinds) AND is_written)
+                                    OR is_writable AND 'scanned' = ANY (kinds)
+                                    OR is_written AND 'inserted' = ANY (kinds))
         OR EXISTS (TABLE opaque) OR EXISTS (TABLE circular_key) AS writes_interact,
-    EXISTS (TABLE opaque) OR EXISTS (
-        SELECT FROM routine WHERE proname = 'set_config' OR prosrc ~*
-            '\m(temp|temporary|pg_temp|reset)\M|\mset\s+(local|session|role|time\s+zone)\M'
-            '|(^|;|\n|\*/|\m(begin|then|else|loop))\s*set\s+(\w+\.|"|search_path|timezone)'
-            '|(^|;|\m(begin|then|else|loop))(\s|--[^\n]*\n)*set\s') AS keeps_state,
-    EXISTS (SELECT FROM user_trigger WHERE tgrelid IN (TABLE family) AND tgtype & 3 = 3) -- BEFORE ROW
-        OR EXISTS (SELECT FROM user_rule WHERE ev_class IN (TABLE family)) AS may_skip,
-    EXISTS (SELECT FROM user_rule WHERE ev_class IN (TABLE family)) AS has_rules,
+    EXISTS (SELECT FROM opaque WHERE NOT is_compiled) OR EXISTS (
+        SELECT FROM routine, syntax
+        WHERE proname = 'set_config' OR prosrc ~* (statement_start || gap || '*(set|reset)\M')
+           OR prosrc ~* '\m(create|local|global|into|replace)\s+temp(orary)?\M|\mpg_temp\M') AS keeps_state,
+    EXISTS (TABLE own_trigger) OR EXISTS (SELECT FROM own_rule WHERE is_instead) AS may_skip,
+    EXISTS (TABLE own_rule) AS has_rules,
+    EXISTS (SELECT FROM own_rule WHERE NOT is_instead) AS has_also_rules,
     EXISTS (SELECT FROM pg_inherits JOIN relation ON id = inhparent
             WHERE inhparent = ANY ($1::oid[]) AND relkind = 'r') AS has_heirs,
+    EXISTS (SELECT FROM own_trigger WHERE tgtype & 4 = 4 AND prosrc ~* '\mreturn\s+null\M') -- INSERT
+        OR EXISTS (SELECT FROM own_rule WHERE is_instead AND ev_type = '3') AS diverts_inserts,
     EXISTS (TABLE opaque) OR EXISTS (SELECT FROM checked WHERE condeferrable) AS defers,
+
+    -- The application's own settings, where the code spells them out.
+    (SELECT string_agg(DISTINCT format('set_config(%L, NULL, false)', found[1]), ', ')
+     FROM routine, regexp_matches(prosrc, '\m(?:set_config\s*\(\s*''|set\s+(?:session\s+)?)'
+                                          '([a-z_]\w*(?:\.[a-z_]\w*)+)', 'gi') AS found) AS settings,
 
     -- SET CONSTRAINTS takes a name for all constraints in a schema that have it.
     CASE WHEN NOT EXISTS (SELECT FROM checked WHERE condeferrable AND NOT condeferred) THEN 'ALL'
@@ -214,13 +236,22 @@ SELECT
               AND (twin.conname, twin.connamespace) = (k.conname, k.connamespace)))
     END AS deferred,
 
-    -- The first key is "CARP", to keep these apart from the application's own advisory locks.
-    (SELECT string_agg(format('pg_advisory_xact_lock%s(1128354384, %s)', mode, id::int4), ', '
-                       ORDER BY id) FROM turn) AS turn_locks,
-    (SELECT string_agg(format('pg_advisory_lock%s(1128354384, %s)', mode, id::int4), ', '
-                       ORDER BY id) FROM turn
-     WHERE current_setting('default_transaction_isolation') NOT LIKE 'read %') AS early_turn_locks,
+    CASE WHEN $3::text <> '' THEN hashtext($3::text)
+         ELSE (SELECT root::oid::int4 FROM relation WHERE id = ($1::oid[])[1]) END AS turn,
+    ARRAY(SELECT DISTINCT root::oid::int4 FROM relation WHERE is_writable) AS writes,
+    ARRAY(SELECT DISTINCT root::oid::int4 FROM relation
+          WHERE kinds && '{written, changed}' OR is_writable AND kinds && '{read, scanned}') AS changes,
+    ARRAY(SELECT DISTINCT root::oid::int4 FROM relation WHERE kinds <> '{inserted}') AS uses,
+    current_setting('default_transaction_isolation') NOT LIKE 'read %' AS keeps_snapshot,
 
+    -- What the code calls or takes for a table, which may not exist yet.
+    (SELECT quote_literal(array_agg(DISTINCT name))
+     FROM routine, syntax,
+          regexp_matches(prosrc, format('\m(?:from|join|into|update)\s+%s"?%s|%2$s"?\s*\(', schema, word),
+                         'gi') AS found,
+          coalesce(found[1], found[2]) AS spelled,
+          unnest(ARRAY[spelled, lower(spelled COLLATE "C")]) AS name
+     HAVING count(*) > 0) AS names,
     ARRAY(SELECT DISTINCT id FROM node WHERE kind <> 'statement') AS objects,
     ARRAY(SELECT id FROM relation WHERE is_written) AS written,
     EXISTS (SELECT FROM relation WHERE relhastriggers) AS watch_triggers,

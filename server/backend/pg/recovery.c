@@ -5,7 +5,7 @@
 
 #include "server/backend/pg/catalog.h"
 #include "server/backend/pg/rows.h"
-#include "server/backend/pg/stepwise.h"
+#include "server/backend/pg/turn.h"
 #include "server/log/log.h"
 
 /* The subject of a trial is its field's number plus this, since other statements have 0. */
@@ -27,7 +27,8 @@ static void retry_under_new_source(struct trip *trip)
 static void load_source(struct trip *trip, PGconn *session)
 {
     struct catalog_error error;
-    trip->reloaded = catalog_load(session, trip->route->config, &error);
+    trip->reloaded =
+        catalog_load(session, trip->route->config, trip->route->backend->config->pooler, &error);
     trip->reload_error = error.message;
 }
 
@@ -49,6 +50,7 @@ static void on_source_loaded(struct trip *trip)
     source_release(route->source);
     route->source = trip->reloaded;
     route->backend->schema_epoch++;
+    turn_assign_locks(route->backend);
     retry_under_new_source(trip);
 }
 
@@ -215,7 +217,7 @@ void recovery_begin(struct trip *trip)
         trip_send_rollback(trip);
     }
     if (in_transaction && trip->cause_subject == TRIP_SUBJECT_TURN) {
-        stepwise_send_drop_early_turn(trip);
+        turn_send_give_up(trip);
     }
     const bool inquires = !trip->is_outdated && send_inquiry(trip);
     if (in_transaction || inquires) {

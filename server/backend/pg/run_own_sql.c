@@ -2,6 +2,7 @@
  * batch is stepwise once for each request. */
 #include "server/backend/pg/rows.h"
 #include "server/backend/pg/stepwise.h"
+#include "server/backend/pg/turn.h"
 
 static void take_row(struct trip *trip, struct entry *entry, const PGresult *result, int row)
 {
@@ -77,7 +78,6 @@ void own_sql_send(struct trip *trip)
 
 static void send_stepwise(struct trip *trip)
 {
-    stepwise_send_take_turn(trip);
     for (uint32_t i = 0; i < trip->count; i++) {
         send_statement(trip, (struct riders){trip->batch, trip->entries + i, 1});
         stepwise_send_end_of_write(trip, i);
@@ -89,6 +89,7 @@ static void after_command(struct trip *trip);
 static void send_command(struct trip *trip)
 {
     trip_send_begin(trip);
+    turn_send_take(trip);
     if (trip->source->schema.stepwise_reason != NULL) {
         send_stepwise(trip);
     } else {
@@ -99,13 +100,20 @@ static void send_command(struct trip *trip)
 }
 
 /* NOT_FOUND says that nothing was changed, but the statement may have changed something for a
- * request whose `n` it did not return. So the others run again without those. */
+ * request whose `n` it did not return. So the others run again without those. One that ran after
+ * other statements may be NOT_FOUND only because of what is now rolled back, and has to try alone.
+ */
 static void after_command(struct trip *trip)
 {
+    const bool is_stepwise = trip->source->schema.stepwise_reason != NULL;
     uint32_t found_count = 0;
     for (uint32_t i = 0; i < trip->count; i++) {
-        if (trip->entries[i]->status != CARPOOL_NOT_FOUND) {
-            trip->entries[found_count++] = trip->entries[i];
+        struct entry *entry = trip->entries[i];
+        if (entry->status != CARPOOL_NOT_FOUND) {
+            trip->entries[found_count++] = entry;
+        } else if (entry->wave > 0 || (is_stepwise && trip->count > 1)) {
+            trip_start_over(trip, entry);
+            return;
         }
     }
     if (found_count == trip->count) {
@@ -129,7 +137,7 @@ void run_own_sql(struct trip *trip)
         trip_send_settings(trip);
         own_sql_send(trip);
         trip_end_round(trip, trip_succeed);
-    } else if (trip->source->schema.stepwise_reason == NULL || stepwise_admit(trip)) {
+    } else {
         send_command(trip);
     }
 }

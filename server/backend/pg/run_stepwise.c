@@ -14,6 +14,7 @@
 #include "server/backend/pg/rows.h"
 #include "server/backend/pg/stepwise.h"
 #include "server/backend/pg/table_write.h"
+#include "server/backend/pg/turn.h"
 
 enum {
     /* A run of changes must be this long, and this many times the batch, to guess by it. */
@@ -80,7 +81,7 @@ static void read_was_reached(struct listener *listener, uint32_t subject, const 
 static void send_change(struct trip *trip, struct riders one, struct shape shape)
 {
     write_send_change(trip, one, shape, read_changed);
-    if (sql_tells_if_reached(trip->source, one.entries[0]->item)) {
+    if (sql_tells_if_reached(trip->source)) {
         const struct statement was_reached = {
             .sql = SQL_WAS_REACHED,
             .read = read_was_reached,
@@ -132,20 +133,27 @@ static void send_write(struct trip *trip, uint32_t index, bool is_guess)
     stepwise_send_end_of_write(trip, index);
 }
 
+/* A write that found its row and changed nothing was skipped by a trigger or a rule, which SQL
+ * counts as a success. Or else a policy hid the row, or it was not locked and has gone. */
+static enum carpool_status found_in_the_end(const struct source *source, const struct step *step)
+{
+    const bool was_skipped = source->row_security ? step->was_reached : source->reach.may_skip;
+    return step->found == CARPOOL_OK && !was_skipped ? CARPOOL_NOT_FOUND : step->found;
+}
+
 /* False if the wrong statement was sent. An insert's entry has its status already. */
 static bool settle(const struct source *source, const struct step *step, struct entry *entry)
 {
     if (step->has_changed || (step->action == ACTION_INSERT && !step->is_certain)) {
         return true;
     }
-    if (!step->is_certain || step->action != action_for(source, entry->item, step->found)) {
+    const enum carpool_status found =
+        step->action == ACTION_CHANGE ? found_in_the_end(source, step) : step->found;
+    if (!step->is_certain || step->action != action_for(source, entry->item, found)) {
         return false;
     }
-    if (step->found == CARPOOL_OK) {
-        entry->status =
-            step->was_reached ? CARPOOL_OK : write_status_if_skipped(source, entry->item);
-    } else if (step->found != CARPOOL_NOT_FOUND) {
-        entry->status = step->found;
+    if (found != CARPOOL_NOT_FOUND) {
+        entry->status = found;
     } else if (step->action != ACTION_INSERT) {
         write_settle_absent(source, entry);
     }
@@ -169,11 +177,11 @@ static const struct entry *settle_all(struct trip *trip)
 
 static void after_writes(struct trip *trip)
 {
-    trip->batch->culprit = settle_all(trip);
-    if (trip->batch->culprit == NULL) {
+    const struct entry *culprit = settle_all(trip);
+    if (culprit == NULL) {
         trip_commit(trip);
     } else {
-        write_start_over(trip);
+        trip_start_over(trip, culprit);
     }
 }
 
@@ -182,7 +190,7 @@ static void after_guessed_writes(struct trip *trip)
     if (settle_all(trip) == NULL) {
         trip_commit(trip);
     } else {
-        write_start_over(trip);
+        trip_start_over(trip, NULL);
     }
 }
 
@@ -242,19 +250,17 @@ static bool may_guess(const struct trip *trip)
 
 void run_stepwise(struct trip *trip)
 {
-    if (!stepwise_admit(trip)) {
-        return;
-    }
     trip->steps = arena_take(&trip->arena, trip->batch->count * sizeof(struct step));
     for (uint32_t i = 0; i < trip->count; i++) {
         *step_of(trip, trip->entries[i]) = (struct step){.found = CARPOOL_OK};
     }
     trip_send_begin(trip);
+    /* One that was set aside waits for its own row first, while the others still have their turns.
+     */
     if (trip->batch->aside) {
-        send_probes(
-            trip); /* waits for its own row first, while the others still have their turns */
+        send_probes(trip);
     }
-    stepwise_send_take_turn(trip);
+    turn_send_take(trip);
     const bool is_guess = may_guess(trip);
     if (!is_guess && send_probes(trip)) {
         trip_end_round(trip, after_probes);

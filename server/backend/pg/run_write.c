@@ -22,6 +22,7 @@
  */
 #include "server/backend/pg/rows.h"
 #include "server/backend/pg/table_write.h"
+#include "server/backend/pg/turn.h"
 
 enum {
     /* A run of new keys must be this long, and this many times the batch, to guess by it. */
@@ -87,10 +88,19 @@ static void read_guessed(struct listener *listener, uint32_t subject, const PGre
     write_read_row(listener, subject, result);
 }
 
+/* SQL counts a write that a trigger or a rule skips as a success. But a policy can hide a row from
+ * a delete, and a delete's row is not always locked, so it may have gone meanwhile. */
+static enum carpool_status status_if_skipped(const struct source *source, const struct item *item)
+{
+    const bool is_gone =
+        item->op == CARPOOL_DELETE && (source->row_security || !source->reach.may_skip);
+    return is_gone ? CARPOOL_NOT_FOUND : CARPOOL_OK;
+}
+
 static void send_change(struct trip *trip, struct riders riders, enum step if_not_returned)
 {
     const struct item *item = riders.entries[0]->item;
-    const enum carpool_status status = write_status_if_skipped(trip->source, item);
+    const enum carpool_status status = status_if_skipped(trip->source, item);
     for (uint32_t i = 0; i < riders.count; i++) {
         settle(trip, riders.entries[i], if_not_returned, status);
     }
@@ -265,7 +275,7 @@ static void next_round(struct trip *trip)
     settle_stale_followers(trip);
     if (trip->unconfirmed_count > 0 || any_is_at(trip, STEP_MISSED)) {
         trip->route->new_key_run = 0;
-        write_start_over(trip);
+        trip_start_over(trip, NULL);
     } else if (!send_round(trip)) {
         note_new_keys(trip);
         trip_commit(trip);
@@ -309,5 +319,6 @@ void run_write(struct trip *trip)
         }
     }
     trip_send_begin(trip);
+    turn_send_take(trip);
     send_round(trip);
 }

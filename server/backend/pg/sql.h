@@ -16,16 +16,17 @@
 #define SQL_STALE_SETTING "'carpool.stale'"
 #define SQL_WAS_STALE "SELECT WHERE current_setting(" SQL_STALE_SETTING ", true) = 'on'"
 
-/* A delete that changes nothing was hidden by a policy, or skipped by a trigger or a rule. Where
- * both can happen, a single item's statement sets this once its row has passed the policies. */
+/* An update or a delete that changes nothing was hidden by a policy, or skipped by a trigger or a
+ * rule. Where both can happen, a single item's statement sets this once its row has passed the
+ * policies. An ALSO rule would set it regardless. */
 #define SQL_REACHED_SETTING "'carpool.reached'"
 #define SQL_WAS_REACHED                      \
     "SELECT set_config(" SQL_REACHED_SETTING \
     ", '', true) WHERE current_setting(" SQL_REACHED_SETTING ", true) <> ''"
 
-static inline bool sql_tells_if_reached(const struct source *source, const struct item *item)
+static inline bool sql_tells_if_reached(const struct source *source)
 {
-    return item->op == CARPOOL_DELETE && source->row_security && source->reach.may_skip;
+    return source->row_security && source->reach.may_skip && !source->reach.has_also_rules;
 }
 
 /* Which columns `b` has. */

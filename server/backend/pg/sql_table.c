@@ -20,10 +20,11 @@ static void put_key_match(struct buffer *sql, const char *alias, const struct so
 }
 
 /* A write that may insert goes by the key's index, as ON CONFLICT does, and so leaves the tables
- * that inherit alone. `item` is NULL for a read. */
+ * that inherit alone, unless those are where its new rows go. `item` is NULL for a read. */
 static void put_table(struct buffer *sql, const struct source *source, const struct item *item)
 {
-    const bool is_only = source->reach.has_heirs && item != NULL && op_inserts(item->op);
+    const bool is_only = source->reach.has_heirs && !source->reach.diverts_inserts &&
+                         item != NULL && op_inserts(item->op);
     buffer_printf(sql, "%s%s", is_only ? "ONLY " : "", source->table);
 }
 
@@ -183,7 +184,7 @@ void sql_put_change(struct buffer *sql, const struct source *source, const struc
     buffer_append_string(sql, " AND ");
     put_is_newer(sql, source, item, false);
     /* A condition that could give a column's value away is tested after the policies. */
-    if (shape.is_single && sql_tells_if_reached(source, item)) {
+    if (shape.is_single && sql_tells_if_reached(source)) {
         buffer_printf(sql,
                       " AND set_config(" SQL_REACHED_SETTING ", concat('at ', t.%s), true) <> ''",
                       source->columns[0].quoted);

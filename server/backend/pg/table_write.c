@@ -92,15 +92,6 @@ void write_settle_absent(const struct source *source, struct entry *entry)
     }
 }
 
-/* SQL counts a write that a trigger or a rule skips as a success. But a policy can hide a row from
- * a delete, and a delete's row is not always locked, so it may have gone meanwhile. */
-enum carpool_status write_status_if_skipped(const struct source *source, const struct item *item)
-{
-    const bool is_gone =
-        item->op == CARPOOL_DELETE && (source->row_security || !source->reach.may_skip);
-    return is_gone ? CARPOOL_NOT_FOUND : CARPOOL_OK;
-}
-
 struct shape write_probe_shape(const struct source *source, const struct item *item)
 {
     struct shape shape = shape_of_item(item);
@@ -173,16 +164,4 @@ void write_read_row(struct listener *listener, uint32_t subject, const PGresult 
 uint32_t write_row_count(const PGresult *result)
 {
     return (uint32_t)strtoul(PQcmdTuples((PGresult *)result), NULL, 10);
-}
-
-static void run_again(struct trip *trip)
-{
-    trip->batch->failure = outcome_of(CARPOOL_UNAVAILABLE, "the batch must run again; not applied");
-    trip_finish(trip, trip->batch->culprit != NULL ? VERDICT_FAULT : VERDICT_RETRYABLE, true);
-}
-
-void write_start_over(struct trip *trip)
-{
-    trip_send_rollback(trip);
-    trip_end_round(trip, run_again);
 }

@@ -19,9 +19,6 @@ bool write_inserts(const struct source *source, const struct item *item);
 /* Gives the entry the answer that it has if there is no row. */
 void write_settle_absent(const struct source *source, struct entry *entry);
 
-/* The answer to a write that found its row and the right version, and still changed nothing. */
-enum carpool_status write_status_if_skipped(const struct source *source, const struct item *item);
-
 /* The key and the version: all that a probe needs. */
 struct shape write_probe_shape(const struct source *source, const struct item *item);
 
@@ -39,6 +36,3 @@ void write_read_row(struct listener *listener, uint32_t subject, const PGresult 
 
 /* How many rows the statement affected, once that is known. */
 uint32_t write_row_count(const PGresult *result);
-
-/* Rolls back and has the batch run again, because a guess about its rows was wrong. */
-void write_start_over(struct trip *trip);

@@ -254,10 +254,27 @@ void trip_send_rollback(struct trip *trip)
     send_simple(trip, "ROLLBACK");
 }
 
+void trip_send_sql(struct trip *trip, const char *sql, uint32_t subject)
+{
+    connection_send(trip->connection, &(struct statement){.sql = sql, .subject = subject});
+}
+
 void trip_send_deferred_checks(struct trip *trip, uint32_t subject)
 {
-    connection_send(trip->connection, &(struct statement){.sql = "SET CONSTRAINTS ALL IMMEDIATE",
-                                                          .subject = subject});
+    trip_send_sql(trip, "SET CONSTRAINTS ALL IMMEDIATE", subject);
+}
+
+static void run_again(struct trip *trip)
+{
+    trip->batch->failure = outcome_of(CARPOOL_UNAVAILABLE, "the batch must run again; not applied");
+    trip_finish(trip, trip->batch->culprit != NULL ? VERDICT_FAULT : VERDICT_RETRYABLE, true);
+}
+
+void trip_start_over(struct trip *trip, const struct entry *culprit)
+{
+    trip->batch->culprit = trip->batch->count > 1 ? culprit : NULL;
+    trip_send_rollback(trip);
+    trip_end_round(trip, run_again);
 }
 
 static void read_fingerprint(struct listener *listener, uint32_t subject, const PGresult *result)

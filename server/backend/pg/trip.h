@@ -18,14 +18,17 @@ struct route {
     struct source *source;
     void (*run)(struct trip *trip); /* the first step of its reads or writes; NULL: as its kind */
     int64_t verified_us;            /* when its source last proved current */
-    uint64_t new_key_run; /* how many writes in a row, of those that could, have inserted */
-    uint64_t change_run;  /* how many stepwise writes in a row have changed their row */
+    uint64_t new_key_run;     /* how many writes in a row, of those that could, have inserted */
+    uint64_t change_run;      /* how many stepwise writes in a row have changed their row */
+    struct buffer turn_locks; /* turn.c's own */
 };
 
 /* What all routes share. */
 struct backend {
     struct engine *engine;
     const struct config *config;
+    struct route *routes;
+    size_t route_count;
     struct pool *pool;
     struct ledger ledger;
     uint32_t schema_epoch; /* rises whenever prepared statements may be outdated */
@@ -131,6 +134,9 @@ void own_sql_send(struct trip *trip);
 /* Settings for the transaction that follows; a plain table read needs them only behind a pooler. */
 void trip_send_settings(struct trip *trip);
 
+/* A statement with no parameters, whose result does not matter. */
+void trip_send_sql(struct trip *trip, const char *sql, uint32_t subject);
+
 void trip_send_begin(struct trip *trip);
 void trip_send_rollback(struct trip *trip);
 
@@ -158,6 +164,9 @@ bool trip_check_columns(struct trip *trip, const PGresult *result, int number_co
 void trip_abandon(struct trip *trip, enum carpool_status status, const char *message);
 
 /* The last steps. Each frees the trip in the end. */
+/* Rolls back, because the batch cannot be answered as it ran. It runs again, with `culprit`, unless
+ * that is NULL, by itself. */
+void trip_start_over(struct trip *trip, const struct entry *culprit);
 void trip_commit(struct trip *trip);
 void trip_succeed(struct trip *trip);
 void trip_finish(struct trip *trip, enum verdict verdict, bool connection_is_sound);

@@ -98,8 +98,17 @@ static void hand_over(struct lane_batch *batch)
     lane->pipeline->handler->start(lane->pipeline->handler, sent);
 }
 
+static bool writes_alone(const struct lane *lane)
+{
+    return lane->kind == BATCH_WRITE && lane->pipeline->schema->writes_alone;
+}
+
 static void launch(struct lane_batch *batch)
 {
+    /* A retry may have been formed under another schema. */
+    while (writes_alone(batch->lane) && batch->units.next != batch->units.previous) {
+        unit_move(unit_of(batch->units.previous), UNIT_QUEUED, NULL);
+    }
     const uint32_t item_count = drop_unwanted(batch);
     if (item_count == 0) {
         verdict_move_on(batch);
@@ -188,7 +197,8 @@ static struct lane_batch *take_next(struct lane *lane)
         return retry;
     }
     struct lane_batch *batch = batch_new(lane, ROLE_WHOLE);
-    queue_take(&lane->queue, tuning_most_items(&lane->tuning), TUNING_BATCH_BYTES, &batch->units);
+    queue_take(&lane->queue, writes_alone(lane) ? 1 : tuning_most_items(&lane->tuning),
+               TUNING_BATCH_BYTES, &batch->units);
     leave_half_for_next_slot(batch);
     return batch;
 }

@@ -101,7 +101,7 @@ void followers_add(struct lane_batch *batch, uint32_t most_entries)
 {
     const struct lane *lane = batch->lane;
     const struct schema *schema = lane->pipeline->schema;
-    if (!schema->exact_key) {
+    if (!schema->exact_key || schema->writes_alone) {
         return;
     }
     batch->version_field = schema->version;

@@ -32,6 +32,29 @@ void order_queue_list(struct call *call)
     }
 }
 
+bool order_awaits_list(const struct unit *unit)
+{
+    const struct call *call = unit_call(unit);
+    for (const struct item *item = unit->items; call->keeps_list_order && item > call->items;
+         item--) {
+        if (!item[-1].is_answered) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void order_hold_back_list(const struct unit *unit)
+{
+    struct call *call = unit_call(unit);
+    while (call->queued_count > (uint32_t)(unit->items - call->items)) {
+        struct unit *later = call->items[--call->queued_count].unit;
+        if (later != NULL && later->state == UNIT_QUEUED) {
+            unit_move(later, UNIT_WAITING, NULL);
+        }
+    }
+}
+
 static void queue_if_ready(struct unit *unit)
 {
     if (unit_call(unit)->keeps_list_order) {

@@ -15,5 +15,12 @@ void order_leave(struct unit *unit);
 /* With `keeps_list_order`: queues the call's next writes, up to the first that has to wait. */
 void order_queue_list(struct call *call);
 
+/* Whether a write must not be set aside, since an earlier one of its list has yet to run. */
+bool order_awaits_list(const struct unit *unit);
+
+/* With `keeps_list_order`, for a write that has been set aside: the rest of its list waits for it.
+ */
+void order_hold_back_list(const struct unit *unit);
+
 /* The write directly behind `unit` if both are single items and that one is waiting, else NULL. */
 struct unit *order_next_waiting(const struct unit *unit);

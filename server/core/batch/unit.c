@@ -7,7 +7,7 @@
 #define FROM(state) (1U << UNIT_##state)
 
 static const unsigned allowed_moves[] = {
-    [UNIT_WAITING] = FROM(NEW) | FROM(SEATED),
+    [UNIT_WAITING] = FROM(NEW) | FROM(QUEUED) | FROM(SEATED),
     [UNIT_QUEUED] = FROM(NEW) | FROM(WAITING) | FROM(SEATED),
     [UNIT_SEATED] = FROM(WAITING) | FROM(QUEUED) | FROM(SEATED) | FROM(IN_FLIGHT) | FROM(ASIDE),
     [UNIT_IN_FLIGHT] = FROM(SEATED),

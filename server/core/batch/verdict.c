@@ -200,7 +200,8 @@ static bool set_locked_aside(struct lane_batch *batch)
     const bool is_only = is_alone(batch);
     bool found = false;
     LIST_EACH (link, &batch->units) {
-        if (is_only || has_met_lock(&batch->batch, unit_of(link))) {
+        if (is_only ||
+            (has_met_lock(&batch->batch, unit_of(link)) && !order_awaits_list(unit_of(link)))) {
             unit_move(unit_of(link), UNIT_ASIDE, NULL);
             batch->lane->counters->set_aside += batch->role != ROLE_ASIDE;
             found = true;
@@ -214,12 +215,17 @@ static void on_locked(struct lane_batch *batch)
     if (batch->role != ROLE_ASIDE) {
         tuning_note_lock(&batch->lane->tuning, batch->batch.started_us, lane_now_us(batch->lane));
     }
+    const struct list *aside = &batch->lane->aside;
+    const struct list *last_aside = aside->previous;
     if (!set_locked_aside(batch)) {
         split(batch);
         return;
     }
     units_put_back(&batch->suspects);
     units_put_back(&batch->units);
+    for (struct list *link = last_aside->next; link != aside; link = link->next) {
+        order_hold_back_list(unit_of(link));
+    }
     batch_move(batch, BATCH_ENDED);
 }
 

@@ -26,6 +26,7 @@ struct schema {
     bool exact_key;    /* equal keys have equal cells; if not, only the handler can tell */
     bool repeats_keys; /* a write batch may have several waves */
     bool is_serial;    /* its writes can see each other: one batch at a time, and lists in order */
+    bool writes_alone; /* no two writes may share a transaction */
     bool readable;
     bool writable;
     bool bare;

@@ -129,9 +129,9 @@ def _triggers() -> Group:
     def on(table: str, trigger: str, *variants: tuple[str, Pipeline]) -> Group:
         setups = pgbench.at_client_counts("write", DIRECT_CLIENTS_PER_CORE["write"], table)
         direct = Contender(f"direct, {trigger}", setups, Work.WRITE, table)
-        pipeline = {**pipelines.PRICES, "table": table}
+        pipeline: Pipeline = {**pipelines.PRICES, "table": table}
         others = [
-            custom(name, {**pipeline, **settings}, cli("shm", "write"), Work.WRITE)
+            custom(name, {**pipeline, **dict(settings)}, cli("shm", "write"), Work.WRITE)
             for name, settings in variants
         ]
         ours = custom(f"a trigger that {trigger}", pipeline, cli("shm", "write"), Work.WRITE)
