@@ -24,3 +24,4 @@ add_check_suite(trace_settings SOURCES trace_settings_test.c LIBRARIES server_op
 add_check_suite(http_guard SOURCES http_guard_test.c LIBRARIES front_http)
 add_check_suite(job_run SOURCES job_run_test.c LIBRARIES server_jobs)
 add_check_suite(core SOURCES core_test.c LIBRARIES server_core)
+add_check_suite(tuning SOURCES tuning_test.c LIBRARIES server_core)

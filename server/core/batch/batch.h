@@ -29,7 +29,6 @@ struct lane_batch {
     struct list units;      /* those of its entries, and those that share one */
     struct list suspects;   /* more of a failed batch, waiting to see how this piece does */
     struct key_index index; /* of a read batch's entries */
-    uint16_t version_field; /* as it was when the batch left */
 };
 
 static inline struct lane_batch *lane_batch_of(const struct batch *batch)

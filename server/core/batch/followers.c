@@ -38,26 +38,31 @@ static bool may_be_outranked(const struct item *item, const struct schema *schem
     return true;
 }
 
-static int64_t version_of(const struct item *item, const struct schema *schema)
+static void note_version(const struct item *item, const struct schema *schema)
 {
-    return item_cell(item, schema->version)->integer;
+    item->unit->version = item_cell(item, schema->version)->integer;
 }
 
-/* Leaves the entry with the highest version among its write and the like ones directly behind. */
+/* Leaves the entry with the highest version among its write and the like ones directly behind. Such
+ * an entry costs the database a round more, so a single write behind does better in the next batch.
+ */
 static void add_rivals(struct lane_batch *batch, uint32_t position)
 {
     const struct schema *schema = batch->lane->pipeline->schema;
     struct entry *entry = &batch->batch.entries[position];
     struct item *rival = next_for_key(batch->lane, entry->item);
-    if (rival == NULL || !may_be_outranked(entry->item, schema)) {
+    if (rival == NULL || order_next_waiting(rival->unit) == NULL ||
+        !may_be_outranked(entry->item, schema)) {
         return;
     }
+    note_version(entry->item, schema);
     while (rival != NULL && item_compare_fields(rival, entry->item) == 0 &&
            may_be_outranked(rival, schema)) {
         unit_move(rival->unit, UNIT_SEATED, batch->units.previous);
         batch_share_entry(batch, rival->unit, position);
+        note_version(rival, schema);
         entry->wants_old_version = true;
-        if (version_of(rival, schema) > version_of(entry->item, schema)) {
+        if (rival->unit->version > entry->item->unit->version) {
             entry->item = rival;
         }
         rival = next_for_key(batch->lane, rival);
@@ -104,32 +109,12 @@ void followers_add(struct lane_batch *batch, uint32_t most_entries)
     if (!schema->exact_key || schema->writes_alone) {
         return;
     }
-    batch->version_field = schema->version;
     for (uint32_t i = 0; i < batch->batch.count && schema->version != NO_FIELD; i++) {
         add_rivals(batch, i);
     }
     if (schema->repeats_keys && batch->batch.count < most_entries &&
         tuning_allows_waves(&lane->tuning, lane_now_us(lane))) {
         add_waves(batch, most_entries);
-    }
-}
-
-/* The batch lists the writes to each key in their order. */
-void followers_judge_versions(struct lane_batch *batch)
-{
-    LIST_EACH (link, &batch->units) {
-        struct item *item = unit_of(link)->items;
-        struct entry *entry = &batch->batch.entries[item->unit->position];
-        if (!entry->wants_old_version || entry->status != CARPOOL_OK) {
-            continue;
-        }
-        const int64_t version = item_cell(item, batch->version_field)->integer;
-        if (entry->has_old_version && version <= entry->old_version) {
-            item->status = CARPOOL_STALE;
-        } else {
-            entry->has_old_version = true;
-            entry->old_version = version;
-        }
     }
 }
 

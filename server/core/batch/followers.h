@@ -15,8 +15,5 @@
 /* Adds to a write batch that is about to leave, whose entries have room for `most_entries`. */
 void followers_add(struct lane_batch *batch, uint32_t most_entries);
 
-/* Once each item has its entry's status: tells apart the upserts that shared an entry. */
-void followers_judge_versions(struct lane_batch *batch);
-
 /* After a failure. False if the batch had none. */
 bool followers_send_back(struct lane_batch *batch);

@@ -79,10 +79,30 @@ static void copy_rows(const struct batch *batch)
                                          fields.size + sizeof(uint32_t)};
         struct item *first = batch->entries[position].item;
         add_row(first, row);
-        for (struct unit *other = first->unit->next_reader; other != NULL;
-             other = other->next_reader) {
+        for (struct unit *other = batch->kind == BATCH_READ ? first->unit->next_reader : NULL;
+             other != NULL; other = other->next_reader) {
             add_row(other->items, row);
         }
+    }
+}
+
+/* For the upserts that share an entry, one after another in their order. */
+static void judge_version(const struct unit *unit, struct entry *entry)
+{
+    if (entry->has_old_version && unit->version <= entry->old_version) {
+        unit->items->status = CARPOOL_STALE;
+    } else {
+        entry->has_old_version = true;
+        entry->old_version = unit->version;
+    }
+}
+
+/* The read that has the entry comes first in the batch. */
+static void link_reader(struct unit *unit, struct unit *first)
+{
+    unit->next_reader = unit != first ? first->next_reader : NULL;
+    if (unit != first) {
+        first->next_reader = unit;
     }
 }
 
@@ -90,14 +110,14 @@ void results_share_out(struct lane_batch *batch)
 {
     LIST_EACH (link, &batch->units) {
         struct unit *unit = unit_of(link);
-        const struct entry *entries = &batch->batch.entries[unit->position];
+        struct entry *entries = &batch->batch.entries[unit->position];
         for (uint32_t i = 0; i < unit->count; i++) {
             prepare(&unit->items[i], &entries[i]);
         }
-        struct unit *first = entries->item->unit;
-        if (unit != first && batch->batch.kind == BATCH_READ) {
-            unit->next_reader = first->next_reader;
-            first->next_reader = unit;
+        if (batch->batch.kind == BATCH_READ) {
+            link_reader(unit, entries->item->unit);
+        } else if (entries->wants_old_version && entries->status == CARPOOL_OK) {
+            judge_version(unit, entries);
         }
     }
     copy_rows(&batch->batch);

@@ -38,11 +38,14 @@ struct unit {
     enum unit_state state;
     struct list link; /* in the list that its state says */
 
-    struct partition *partition; /* while queued */
-    uint32_t position;           /* while in flight: of its first entry */
-    uint32_t awaited_keys;       /* that an earlier write still has */
-    struct unit *next_reader;    /* while answers are shared out: another read of the same entry */
-    struct key_hold holds[];     /* for a write, one for each item */
+    uint32_t position;     /* while in flight: of its first entry */
+    uint32_t awaited_keys; /* that an earlier write still has */
+    union {
+        struct partition *partition; /* while queued */
+        int64_t version;             /* while an upsert shares its entry */
+        struct unit *next_reader;    /* while answers are shared out: another read of its entry */
+    };
+    struct key_hold holds[]; /* for a write, one for each item */
 };
 
 static inline struct unit *unit_of(struct list *link)

@@ -143,10 +143,12 @@ static void answer_all(struct lane_batch *batch)
                        lane_now_us(lane));
     put_back_excess(batch);
     results_share_out(batch);
-    if (lane->kind == BATCH_WRITE) {
-        followers_judge_versions(batch);
-    } else if (pipeline->cache != NULL) {
+    if (lane->kind == BATCH_READ && pipeline->cache != NULL) {
         pipeline->scheduler->cache_hooks->fill(pipeline, &batch->batch);
+    }
+    /* Followers stand last. Answered first, they need not be handed their keys. */
+    while (unit_of(batch->units.previous)->awaited_keys > 0) {
+        unit_answer(unit_of(batch->units.previous));
     }
     LIST_EACH (link, &batch->units) {
         unit_answer(unit_of(link));

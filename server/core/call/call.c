@@ -9,7 +9,7 @@
 enum {
     SMALLEST_ITEM_BYTES = 6,
     /* Enough for a small item's cells, unit and answer, so that its call is one allocation. */
-    SPARE_BYTES = 184,
+    SPARE_BYTES = 144,
     /* Rows this small are in proportion to their call, which its door counts. */
     UNPOOLED_ROW_BYTES = 512,
     /* Past this, only small answers get their rows. */

@@ -7,14 +7,21 @@
 struct unit;
 
 struct item {
+    /* Core's own. */
+    struct unit *unit;   /* from when it needs a batch until its answer; else NULL */
+    uint64_t lease;      /* of a read that missed a shared cache */
+    uint32_t generation; /* of the schema that made the cells */
+    bool is_admitted;
+    bool is_answered;
+
     /* The request, once it has been checked against a schema. */
-    const struct cell *cells;    /* the fields given, by rising number, so the key's come first */
-    const struct cell *expected; /* the version that must be the stored one, or NULL */
-    uint16_t cell_count;
-    uint16_t key_count; /* how many of the cells are the key; 0 unless all of it is there */
-    enum carpool_op op;
     bool return_row;
     bool has_sequence; /* and so its call has a producer */
+    enum carpool_op op;
+    uint16_t cell_count;
+    uint16_t key_count;       /* how many of the cells are the key; 0 unless all of it is there */
+    const struct cell *cells; /* the fields given, by rising number, so the key's come first */
+    const struct cell *expected; /* the version that must be the stored one, or NULL */
     int64_t sequence;
     uint64_t key_hash;
 
@@ -27,13 +34,6 @@ struct item {
     enum carpool_status status;
     const struct carpool_outcome *details; /* or NULL, if the status says it all */
     struct carpool_rows rows;
-
-    /* Core's own. */
-    bool is_admitted;
-    bool is_answered;
-    uint32_t generation; /* of the schema that made the cells */
-    struct unit *unit;   /* from when it needs a batch until its answer; else NULL */
-    uint64_t lease;      /* of a read that missed a shared cache */
 };
 
 /* Whether the op adds a row that is absent, and whether it resets the fields not given. */
