@@ -45,7 +45,7 @@ struct lane_batch *batch_new(struct lane *lane, enum batch_role role);
  */
 void batch_move(struct lane_batch *batch, enum batch_state state);
 
-/* For a seated unit of a batch that is about to leave: gives each of its items the next entry. */
+/* For a unit of a batch that is about to leave: gives each of its items the next entry. */
 void batch_add_entries(struct lane_batch *batch, struct unit *unit);
 
 /* Likewise for one that gets its answer from the entry at `position`. */

@@ -150,7 +150,7 @@ static bool start_aside(struct lane *lane)
         return true;
     }
     struct lane_batch *batch = batch_new(lane, ROLE_ASIDE);
-    unit_move(unit, UNIT_SEATED, &batch->units);
+    unit_move(unit, UNIT_BATCHED, &batch->units);
     launch(batch);
     return true;
 }

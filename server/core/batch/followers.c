@@ -58,7 +58,7 @@ static void add_rivals(struct lane_batch *batch, uint32_t position)
     note_version(entry->item, schema);
     while (rival != NULL && item_compare_fields(rival, entry->item) == 0 &&
            may_be_outranked(rival, schema)) {
-        unit_move(rival->unit, UNIT_SEATED, batch->units.previous);
+        unit_move(rival->unit, UNIT_BATCHED, batch->units.previous);
         batch_share_entry(batch, rival->unit, position);
         note_version(rival, schema);
         entry->wants_old_version = true;
@@ -93,7 +93,7 @@ static void add_waves(struct lane_batch *batch, uint32_t most_entries)
          i < sent->count && sent->count < most_entries && bytes < TUNING_BATCH_BYTES; i++) {
         const struct item *follower = follower_of(batch->lane, &sent->entries[i]);
         if (follower != NULL) {
-            unit_move(follower->unit, UNIT_SEATED, batch->units.previous);
+            unit_move(follower->unit, UNIT_BATCHED, batch->units.previous);
             batch_add_entries(batch, follower->unit);
             sent->entries[sent->count - 1].wave = sent->entries[i].wave + 1;
             sent->entries[sent->count - 1].follows = i;

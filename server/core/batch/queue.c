@@ -184,7 +184,7 @@ void queue_take(struct queue *queue, uint32_t most_items, size_t most_bytes, str
         struct unit *unit = unit_of(partition->units.next);
         count += unit->count;
         bytes += unit->size_bytes;
-        unit_move(unit, UNIT_SEATED, units->previous);
+        unit_move(unit, UNIT_BATCHED, units->previous);
         if (count == queued_count) {
             return; /* the partition has gone with its last unit */
         }

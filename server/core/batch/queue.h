@@ -32,7 +32,7 @@ bool queue_has_full(const struct queue *queue);
 /* Ends the delay of the partition that is due soonest, unless another is ready. */
 void queue_hurry(struct queue *queue);
 
-/* Only if one is ready. Seats the first units of the partition whose turn it is at the end of
+/* Only if one is ready. Moves the first units of the partition whose turn it is to the end of
  * `units`: at least one, and then until a limit is reached. */
 void queue_take(struct queue *queue, uint32_t most_items, size_t most_bytes, struct list *units);
 

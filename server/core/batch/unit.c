@@ -7,12 +7,12 @@
 #define FROM(state) (1U << UNIT_##state)
 
 static const unsigned allowed_moves[] = {
-    [UNIT_WAITING] = FROM(NEW) | FROM(QUEUED) | FROM(SEATED),
-    [UNIT_QUEUED] = FROM(NEW) | FROM(WAITING) | FROM(SEATED),
-    [UNIT_SEATED] = FROM(WAITING) | FROM(QUEUED) | FROM(SEATED) | FROM(IN_FLIGHT) | FROM(ASIDE),
-    [UNIT_IN_FLIGHT] = FROM(SEATED),
-    [UNIT_ASIDE] = FROM(SEATED),
-    [UNIT_DONE] = FROM(WAITING) | FROM(QUEUED) | FROM(SEATED) | FROM(IN_FLIGHT) | FROM(ASIDE),
+    [UNIT_WAITING] = FROM(NEW) | FROM(QUEUED) | FROM(BATCHED),
+    [UNIT_QUEUED] = FROM(NEW) | FROM(WAITING) | FROM(BATCHED),
+    [UNIT_BATCHED] = FROM(WAITING) | FROM(QUEUED) | FROM(BATCHED) | FROM(IN_FLIGHT) | FROM(ASIDE),
+    [UNIT_IN_FLIGHT] = FROM(BATCHED),
+    [UNIT_ASIDE] = FROM(BATCHED),
+    [UNIT_DONE] = FROM(WAITING) | FROM(QUEUED) | FROM(BATCHED) | FROM(IN_FLIGHT) | FROM(ASIDE),
 };
 
 struct unit *unit_new(struct lane *lane, struct item *items, uint32_t count)
@@ -47,12 +47,12 @@ static void enter(struct unit *unit, enum unit_state state, struct list *place)
 {
     struct lane *lane = unit->lane;
     if (state == UNIT_QUEUED) {
-        queue_add(&lane->queue, unit, unit->state == UNIT_SEATED);
+        queue_add(&lane->queue, unit, unit->state == UNIT_BATCHED);
         lane_activate(lane);
     } else if (state == UNIT_ASIDE) {
         list_append(&lane->aside, &unit->link);
         lane->aside_count++;
-    } else if (state == UNIT_SEATED) {
+    } else if (state == UNIT_BATCHED) {
         list_insert_after(place, &unit->link);
     }
 }
@@ -60,9 +60,9 @@ static void enter(struct unit *unit, enum unit_state state, struct list *place)
 void unit_move(struct unit *unit, enum unit_state state, struct list *place)
 {
     assert((allowed_moves[state] & 1U << unit->state) != 0);
-    const bool keeps_seat = state == UNIT_IN_FLIGHT || (state == UNIT_SEATED && place == NULL);
-    if (keeps_seat) {
-        assert(unit->state == UNIT_SEATED || unit->state == UNIT_IN_FLIGHT);
+    const bool keeps_place = state == UNIT_IN_FLIGHT || (state == UNIT_BATCHED && place == NULL);
+    if (keeps_place) {
+        assert(unit->state == UNIT_BATCHED || unit->state == UNIT_IN_FLIGHT);
     } else {
         leave(unit);
         enter(unit, state, place);

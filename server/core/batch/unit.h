@@ -1,12 +1,13 @@
 /* The unit of work: items of one call that succeed or fail together. A read or a plain write is a
  * unit of one. Queues, keys, batches and deadlines all deal in units.
  *
- *    NEW ──► WAITING ──► QUEUED ◄──► SEATED ◄──► IN_FLIGHT
- *     └─────────────────────┘          ▲▼
- *                                    ASIDE
+ *   NEW ──► WAITING ◄──► QUEUED ◄──► BATCHED ◄──► IN_FLIGHT
+ *    │         ▲           ▲          ▲   ▲
+ *    └─────────┼───────────┘          │   └──► ASIDE
+ *              └──────────────────────┘
  *
- * A follower goes from WAITING straight to a seat, and back if its batch fails. So does a write
- * whose keys have just been hashed. Any state leads to DONE. */
+ * A read is queued at once. A follower goes from WAITING straight into a batch, and back if that
+ * fails. Every state but NEW leads to DONE. */
 #pragma once
 
 #include "server/core/call/item.h"
@@ -14,7 +15,7 @@
 enum [[gnu::packed]] unit_state{
     UNIT_NEW,       UNIT_WAITING, /* for an earlier write to one of its keys, or in its list */
     UNIT_QUEUED,                  /* in a partition of its lane */
-    UNIT_SEATED,                  /* in a batch that the handler does not have just now */
+    UNIT_BATCHED,                 /* in a batch that the handler does not have just now */
     UNIT_IN_FLIGHT,               /* in a batch that it has */
     UNIT_ASIDE,                   /* it met a lock, and waits for its turn to try again alone */
     UNIT_DONE,
@@ -61,8 +62,8 @@ static inline struct call *unit_call(const struct unit *unit)
 /* For `count` admitted items in a row. */
 struct unit *unit_new(struct lane *lane, struct item *items, uint32_t count);
 
-/* Takes the unit from where it is, and puts it where `state` says. For a seat, it goes after
- * `place` in a batch's list, or with NULL stays where it is in that list. A unit that comes back
+/* Takes the unit from where it is, and puts it where `state` says. For BATCHED that is after
+ * `place` in a batch's list, or with NULL where it already is in that list. A unit that comes back
  * from a batch to the queue goes ahead of the others. */
 void unit_move(struct unit *unit, enum unit_state state, struct list *place);
 

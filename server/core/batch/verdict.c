@@ -1,7 +1,7 @@
 /* What follows from the end of a batch.
  *
  * A batch that fails by some item's fault is split, and the first part runs while the second waits
- * as its suspects. If the first part fails too, the suspects go back to the queue, to ride in a
+ * as its suspects. If the first part fails too, the suspects go back to the queue, to join a
  * full batch. If it succeeds, the fault is among the suspects, which are halved at once.
  *
  * If the handler knows the culprit, that alone is the suspect. It is still not answered until it
@@ -27,7 +27,7 @@ static void run_as_piece(struct lane_batch *batch)
 
 static void make_last_a_suspect(struct lane_batch *batch)
 {
-    unit_move(unit_of(batch->units.previous), UNIT_SEATED, &batch->suspects);
+    unit_move(unit_of(batch->units.previous), UNIT_BATCHED, &batch->suspects);
 }
 
 /* Only while there are no suspects. */
@@ -77,7 +77,7 @@ void verdict_move_on(struct lane_batch *batch)
         return;
     }
     LIST_EACH (link, &batch->suspects) {
-        unit_move(unit_of(link), UNIT_SEATED, batch->units.previous);
+        unit_move(unit_of(link), UNIT_BATCHED, batch->units.previous);
     }
     halve(batch);
 }
@@ -95,7 +95,7 @@ static void fail_all(struct lane_batch *batch)
 static void take_back(struct unit *unit)
 {
     struct scheduler *scheduler = unit->lane->pipeline->scheduler;
-    unit_move(unit, UNIT_SEATED, NULL);
+    unit_move(unit, UNIT_BATCHED, NULL);
     if (call_is_over(unit_call(unit), scheduler->now_us)) {
         scheduler->expiry_due_us = scheduler->now_us;
     }
@@ -128,7 +128,7 @@ static void put_back_excess(struct lane_batch *batch)
         bytes += entry->item != unit->items ? entry->row_bytes : 0;
         if (entry->item != unit->items && bytes > CARPOOL_MAX_ANSWER_BYTES) {
             take_back(unit);
-            unit_move(unit, UNIT_SEATED, excess.previous);
+            unit_move(unit, UNIT_BATCHED, excess.previous);
         }
     }
     units_put_back(&excess);
