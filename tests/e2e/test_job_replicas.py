@@ -286,7 +286,7 @@ def test_jobs_run_behind_a_pooler(db, connect, line):
 
 def test_a_schema_of_version_1_is_migrated_with_its_data(postgres, connect):
     config = f"pipelines:\n  effects: {{table: effects}}{work('work')}"
-    first = (ROOT / "server/backend/pg/migration_1.sql").read_text()
+    first = (ROOT / "server/backend/pg/own_schema/migration_1.sql").read_text()
     older = f"""{EFFECTS}
         CREATE SCHEMA carpool;
         CREATE TABLE carpool.version AS SELECT 1 AS version;

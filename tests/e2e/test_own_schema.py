@@ -50,7 +50,7 @@ def test_replicas_that_need_it_together_make_it_once(db, start_server, connect, 
 def test_a_ledger_of_version_2_keeps_its_numbers(db, start_server, connect):
     db.sql("CREATE SCHEMA carpool; CREATE TABLE carpool.version AS SELECT 2 AS version")
     for version in (1, 2):
-        db.sql((ROOT / f"server/backend/pg/migration_{version}.sql").read_text())
+        db.sql((ROOT / f"server/backend/pg/own_schema/migration_{version}.sql").read_text())
     # The second list goes into a row that spans rows of the first.
     used = [range(1000, 1400, 2), [*range(0, 60, 2), *range(2000, 2060, 2)], [2500]]
     record = "SELECT carpool.record_one('', 'feed', range_agg(int8range(n, n + 1)))"

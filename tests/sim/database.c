@@ -207,7 +207,7 @@ static void check_bounds(const struct table *table, const struct batch *batch)
     const uint32_t overhang = sim->atomic_percent > 0 ? LONGEST_LIST - 1 : 0;
     REQUIRE(sim, batch->count <= (batch->aside ? 1 : table->settings.batch_size) + overhang);
     REQUIRE(sim, alike <= table->settings.max_concurrency ||
-                     (table->settings.borrows_slots && sim->leeway.has_spare_room));
+                     (table->settings.borrows_slots && sim->headroom.has_spare_room));
     REQUIRE(sim, alike == 1 || batch->kind != BATCH_WRITE || !table->schema.is_serial);
     REQUIRE(sim, items <= table->settings.capacity + overhang);
 }
@@ -284,9 +284,9 @@ static bool has_room(struct handler *handler, [[maybe_unused]] enum batch_kind k
     return sim->batch_count < sim->connections;
 }
 
-static struct leeway leeway(const struct handler *handler)
+static struct headroom headroom(const struct handler *handler)
 {
-    return table_of((struct handler *)handler)->sim->leeway;
+    return table_of((struct handler *)handler)->sim->headroom;
 }
 
 void database_init(struct table *table)
@@ -294,7 +294,7 @@ void database_init(struct table *table)
     table->handler = (struct handler){
         .has_room = has_room,
         .start = start,
-        .leeway = leeway,
+        .headroom = headroom,
     };
     for (size_t i = 0; i < COUNT_OF(table->keys); i++) {
         buffer_append(&table->keys[i].states, &(struct row){0}, sizeof(struct row));

@@ -123,7 +123,7 @@ struct sim {
     struct table *batch_tables[MOST_CONNECTIONS];
     size_t batch_count;
     size_t connections;
-    struct leeway leeway;
+    struct headroom headroom;
 
     /* How this run differs from others. */
     size_t key_count;

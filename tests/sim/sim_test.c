@@ -95,8 +95,8 @@ static void begin(struct sim *sim, uint64_t seed)
     *sim = (struct sim){.seed = seed, .now_us = 1000000, .core = core_new()};
     memcpy(sim->random, &mixed, sizeof sim->random);
     sim->connections = 1 + sim_draw(sim, MOST_CONNECTIONS);
-    sim->leeway.has_spare_room = sim_chance(sim, 70);
-    sim->leeway.round_trip_us = sim_draw(sim, 600);
+    sim->headroom.has_spare_room = sim_chance(sim, 70);
+    sim->headroom.round_trip_us = sim_draw(sim, 600);
     sim->key_count = sim_chance(sim, 30) ? 2 : KEYS;
     sim->trouble_percent = sim_draw(sim, 8);
     sim->upsert_percent = sim_draw(sim, 100);

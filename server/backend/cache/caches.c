@@ -6,10 +6,10 @@
 
 #include "server/backend/feed/family.h"
 #include "server/backend/feed/feed.h"
+#include "server/backend/pg/connection/server_choice.h"
+#include "server/backend/pg/connection/session.h"
 #include "server/backend/pg/postgres.h"
-#include "server/backend/pg/server_choice.h"
-#include "server/backend/pg/session.h"
-#include "server/backend/pg/trip.h"
+#include "server/backend/pg/trip/trip.h"
 #include "server/backend/redis/redis.h"
 #include "server/base/memory.h"
 #include "server/core/core.h"
@@ -116,7 +116,7 @@ static char *add_query(const struct caches *caches, struct cached *cached, struc
     const PGresult *path = line_query(line, "SHOW search_path", NULL, NULL);
     struct dependencies dependencies = {0};
     if (path != NULL) {
-        const struct source *source = postgres_route(caches->postgres, cached->config)->source;
+        const struct source *source = postgres_pipeline(caches->postgres, cached->config)->source;
         cached->query.statement = arena_printf(&cached->arena, "%s", source->statement).data;
         cached->query.search_path = arena_printf(&cached->arena, "%s", PQgetvalue(path, 0, 0)).data;
     }

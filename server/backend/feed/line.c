@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "server/backend/pg/server_choice.h"
+#include "server/backend/pg/connection/server_choice.h"
 #include "server/base/clock.h"
 #include "server/base/memory.h"
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "server/backend/feed/family.h"
-#include "server/backend/pg/catalog.h"
+#include "server/backend/pg/catalog/catalog.h"
 #include "server/base/memory.h"
 
 #define GIVEN_TABLE TABLE_OID_SQL("$1::text")

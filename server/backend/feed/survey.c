@@ -5,7 +5,7 @@
 
 #include "server/backend/feed/family.h"
 #include "server/backend/feed/publishing.h"
-#include "server/backend/pg/catalog.h"
+#include "server/backend/pg/catalog/catalog.h"
 #include "server/base/memory.h"
 #include "server/log/log.h"
 

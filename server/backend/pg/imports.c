@@ -1,7 +1,7 @@
 #include "server/backend/pg/imports.h"
 
-#include "server/backend/pg/oids.h"
 #include "server/backend/pg/sequences.h"
+#include "server/backend/pg/sql/oids.h"
 #include "server/core/core.h"
 
 enum {

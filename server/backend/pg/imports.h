@@ -2,7 +2,7 @@
  * hidden pipeline. */
 #pragma once
 
-#include "server/backend/pg/trip.h"
+#include "server/backend/pg/trip/trip.h"
 
 extern const struct pipeline_config imports_config;
 

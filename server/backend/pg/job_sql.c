@@ -91,7 +91,8 @@ static enum pool_use use_of(enum batch_kind kind)
 static bool has_room(struct handler *handler, enum batch_kind kind, bool aside)
 {
     (void)aside;
-    return pool_has_room(CONTAINER_OF(handler, struct route, handler)->backend->pool, use_of(kind));
+    return pool_has_room(CONTAINER_OF(handler, struct pg_pipeline, handler)->backend->pool,
+                         use_of(kind));
 }
 
 /* A job waits for locks as long as it may run. So one that was set aside gave up by itself. */
@@ -105,14 +106,14 @@ static void start(struct handler *handler, struct batch *batch)
     }
     batch->lock_wait_us = 0;
     batch->timeout_us += DEADLINE_SLACK_US;
-    trip_start(CONTAINER_OF(handler, struct route, handler), batch, use_of(batch->kind));
+    trip_start(CONTAINER_OF(handler, struct pg_pipeline, handler), batch, use_of(batch->kind));
 }
 
-void job_sql_adopt(struct route *route)
+void job_sql_adopt(struct pg_pipeline *pipeline)
 {
-    route->handler.has_room = has_room;
-    route->handler.start = start;
-    route->run = run_job;
+    pipeline->handler.has_room = has_room;
+    pipeline->handler.start = start;
+    pipeline->run = run_job;
 }
 
 /* An item is also in flight while its key is identified, which is before its first trip here. */

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "server/backend/pg/connection/session.h"
 #include "server/backend/pg/job_trips.h"
-#include "server/backend/pg/session.h"
 #include "server/base/memory.h"
 #include "server/core/core.h"
 #include "server/engine/engine.h"
@@ -130,25 +130,25 @@ static bool has_room(struct handler *handler, enum batch_kind kind, bool aside)
 {
     (void)kind;
     (void)aside;
-    const struct job_route *route = CONTAINER_OF(handler, struct job_route, route.handler);
-    return pool_has_room(route->route.backend->pool, route->use);
+    const struct job_route *pipeline = CONTAINER_OF(handler, struct job_route, pipeline.handler);
+    return pool_has_room(pipeline->pipeline.backend->pool, pipeline->use);
 }
 
 static void start(struct handler *handler, struct batch *batch)
 {
-    struct job_route *route = CONTAINER_OF(handler, struct job_route, route.handler);
-    trip_start(&route->route, batch, route->use);
+    struct job_route *pipeline = CONTAINER_OF(handler, struct job_route, pipeline.handler);
+    trip_start(&pipeline->pipeline, batch, pipeline->use);
 }
 
 /* With one batch of each operation in flight, submits take their places in arrival order. */
-static void add_route(struct job_store *store, enum job_operation number, struct backend *backend,
-                      const struct schema *job_schema)
+static void add_pipeline(struct job_store *store, enum job_operation number,
+                         struct backend *backend, const struct schema *job_schema)
 {
     const struct operation *operation = &operations[number];
-    struct job_route *route = &store->routes[number];
-    route->store = store;
-    route->use = operation->use;
-    route->config.settings = (struct pipeline_settings){
+    struct job_route *pipeline = &store->pipelines[number];
+    pipeline->store = store;
+    pipeline->use = operation->use;
+    pipeline->config.settings = (struct pipeline_settings){
         .name = memory_printf(CORE_HIDDEN_PREFIX "%s.%s", store->config->settings.name,
                               operation->name),
         .is_hidden = true,
@@ -158,15 +158,15 @@ static void add_route(struct job_store *store, enum job_operation number, struct
         .timeout_us = operation->timeout_s * SECOND_US,
         .deduplicate = number == JOB_LOOK,
     };
-    route->route = (struct route){
+    pipeline->pipeline = (struct pg_pipeline){
         .handler = {.has_room = has_room, .start = start},
         .backend = backend,
-        .config = &route->config,
+        .config = &pipeline->config,
         .source = new_source(store, number, job_schema),
         .run = operation->run,
     };
-    free(core_add_pipeline(engine_core(backend->engine), &route->config.settings,
-                           &route->route.source->schema, &route->route.handler));
+    free(core_add_pipeline(engine_core(backend->engine), &pipeline->config.settings,
+                           &pipeline->pipeline.source->schema, &pipeline->pipeline.handler));
 }
 
 /* After a comma. Nothing, which is null, for 0. */
@@ -203,13 +203,13 @@ struct job_store *job_store_open(struct postgres *postgres, const struct pipelin
     store->rules = spell_rules(config);
     const struct schema *job_schema = plugin;
     if (plugin == NULL) {
-        store->own_route = postgres_route(postgres, config);
+        store->own_route = postgres_pipeline(postgres, config);
         store->own_source = source_retain(store->own_route->source);
         job_schema = &store->own_source->schema;
         job_sql_adopt(store->own_route);
     }
     for (enum job_operation number = 0; number < JOB_OPERATION_COUNT; number++) {
-        add_route(store, number, postgres_backend(postgres), job_schema);
+        add_pipeline(store, number, postgres_backend(postgres), job_schema);
     }
     return store;
 }
@@ -217,8 +217,8 @@ struct job_store *job_store_open(struct postgres *postgres, const struct pipelin
 void job_store_close(struct job_store *store)
 {
     for (size_t i = 0; i < JOB_OPERATION_COUNT; i++) {
-        source_release(store->routes[i].route.source);
-        free(store->routes[i].config.settings.name);
+        source_release(store->pipelines[i].pipeline.source);
+        free(store->pipelines[i].config.settings.name);
     }
     source_release(store->own_source);
     free(store->rules);
@@ -237,7 +237,7 @@ const char *job_store_rules(const struct job_store *store)
 
 const struct schema *job_store_input_schema(const struct job_store *store)
 {
-    return &store->routes[JOB_SUBMIT].route.source->schema;
+    return &store->pipelines[JOB_SUBMIT].pipeline.source->schema;
 }
 
 struct call *job_call_new(struct request request, struct carpool_row row)
@@ -260,7 +260,7 @@ struct call *job_store_call(const struct job_store *store, enum job_operation op
         .tag = request->tag,
         .kind = operation == JOB_LOOK ? CARPOOL_QUERY : CARPOOL_UPDATE,
         .timeout_ms = request->timeout_ms,
-        .pipeline = text_of(store->routes[operation].config.settings.name),
+        .pipeline = text_of(store->pipelines[operation].config.settings.name),
         .job = request->job,
     };
     return job_call_new(hidden, row);

@@ -4,8 +4,8 @@
 #include "server/backend/pg/job_trips.h"
 
 #include "proto/json/write.h"
-#include "server/backend/pg/rows.h"
-#include "server/backend/pg/session_settings.h"
+#include "server/backend/pg/connection/session_settings.h"
+#include "server/backend/pg/sql/rows.h"
 #include "server/base/memory.h"
 
 /* Every operation on tickets starts with these parameters. */
@@ -16,7 +16,7 @@
 
 static const struct job_store *store_of(const struct trip *trip)
 {
-    return CONTAINER_OF(trip->route, struct job_route, route)->store;
+    return CONTAINER_OF(trip->pipeline, struct job_route, pipeline)->store;
 }
 
 static void send_plain(struct trip *trip, const char *sql)
@@ -26,7 +26,7 @@ static void send_plain(struct trip *trip, const char *sql)
 
 static void send_settings(struct trip *trip)
 {
-    if (trip->route->backend->config->pooler) {
+    if (trip->pipeline->backend->config->pooler) {
         send_plain(trip, "SELECT " SESSION_SETTINGS("true"));
     }
 }
@@ -43,7 +43,7 @@ static struct params *params_of_items(struct trip *trip)
 {
     struct params *params = trip_new_params(trip);
     params_add_batch(params, trip->source, shape_of_item(trip->batch->entries[0].item),
-                     trip_riders(trip));
+                     trip_group(trip));
     params_add_text(params, store_of(trip)->rules);
     return params;
 }
@@ -63,7 +63,7 @@ static void expect_tickets(struct trip *trip)
     }
 }
 
-static void read_rows(struct listener *listener, uint32_t subject, const PGresult *result)
+static void read_rows(struct pg_listener *listener, uint32_t subject, const PGresult *result)
 {
     (void)subject;
     struct trip *trip = trip_of(listener);
@@ -189,7 +189,7 @@ static void add_json_fields(struct trip *trip, struct params *params)
 static struct params *params_of_calls(struct trip *trip)
 {
     struct params *params = trip_new_params(trip);
-    params_add_numbers(params, trip_riders(trip));
+    params_add_numbers(params, trip_group(trip));
     add_array(trip, params, put_owner);
     add_array(trip, params, put_id);
     params_add_text(params, store_of(trip)->rules);
@@ -204,10 +204,10 @@ static void send_input_check(struct trip *trip)
     sql_put_params_as_table(sql, trip->source);
     buffer_append_string(sql, " OFFSET 0) AS given");
     trip_send_batch(trip, (struct statement){.sql = buffer_string(sql)},
-                    shape_of_item(trip->entries[0]->item), trip_riders(trip));
+                    shape_of_item(trip->entries[0]->item), trip_group(trip));
 }
 
-static void read_refusals(struct listener *listener, uint32_t subject, const PGresult *result)
+static void read_refusals(struct pg_listener *listener, uint32_t subject, const PGresult *result)
 {
     (void)subject;
     for (int row = 0; row < PQntuples(result); row++) {

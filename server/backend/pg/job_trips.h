@@ -2,20 +2,20 @@
 #pragma once
 
 #include "server/backend/pg/job_store.h"
-#include "server/backend/pg/trip.h"
+#include "server/backend/pg/trip/trip.h"
 
 /* A hidden pipeline. */
 struct job_route {
-    struct route route;
+    struct pg_pipeline pipeline;
     struct pipeline_config config;
     struct job_store *store;
     enum pool_use use;
 };
 
 struct job_store {
-    struct job_route routes[JOB_OPERATION_COUNT];
-    struct route *own_route;   /* that of the job's own SQL, or NULL */
-    struct source *own_source; /* the submit route's fields borrow from it */
+    struct job_route pipelines[JOB_OPERATION_COUNT];
+    struct pg_pipeline *own_route; /* that of the job's own SQL, or NULL */
+    struct source *own_source;     /* the submit pipeline's fields borrow from it */
     const struct pipeline_config *config;
     char *rules; /* as a carpool.job_rules */
 };
@@ -27,5 +27,5 @@ void run_cancel(struct trip *trip);
 void run_tend(struct trip *trip);
 void run_report(struct trip *trip);
 
-/* job_sql.c: makes the route of a job's own SQL run its batches as jobs. */
-void job_sql_adopt(struct route *route);
+/* job_sql.c: makes the pipeline of a job's own SQL run its batches as jobs. */
+void job_sql_adopt(struct pg_pipeline *pipeline);

@@ -3,11 +3,11 @@
 #include <event2/event.h>
 #include <stdlib.h>
 
-#include "server/backend/pg/catalog.h"
+#include "server/backend/pg/catalog/catalog.h"
+#include "server/backend/pg/connection/session.h"
 #include "server/backend/pg/imports.h"
 #include "server/backend/pg/sequences.h"
-#include "server/backend/pg/session.h"
-#include "server/backend/pg/turn.h"
+#include "server/backend/pg/trip/turn.h"
 #include "server/base/memory.h"
 #include "server/core/core.h"
 #include "server/engine/engine.h"
@@ -31,18 +31,18 @@ static enum pool_use use_of(enum batch_kind kind, bool aside)
 
 static bool has_room(struct handler *handler, enum batch_kind kind, bool aside)
 {
-    const struct route *route = CONTAINER_OF(handler, struct route, handler);
-    return pool_has_room(route->backend->pool, use_of(kind, aside));
+    const struct pg_pipeline *pipeline = CONTAINER_OF(handler, struct pg_pipeline, handler);
+    return pool_has_room(pipeline->backend->pool, use_of(kind, aside));
 }
 
-static struct leeway leeway(const struct handler *handler)
+static struct headroom headroom(const struct handler *handler)
 {
-    return pool_leeway(CONTAINER_OF(handler, struct route, handler)->backend->pool);
+    return pool_headroom(CONTAINER_OF(handler, struct pg_pipeline, handler)->backend->pool);
 }
 
 static void start(struct handler *handler, struct batch *batch)
 {
-    trip_start(CONTAINER_OF(handler, struct route, handler), batch,
+    trip_start(CONTAINER_OF(handler, struct pg_pipeline, handler), batch,
                use_of(batch->kind, batch->aside));
 }
 
@@ -51,16 +51,16 @@ static void on_heartbeat(evutil_socket_t descriptor, short what, void *argument)
     (void)descriptor;
     (void)what;
     struct postgres *postgres = argument;
-    handler_verify_soon(&postgres->backend.routes[postgres->next_verified].handler);
-    if (++postgres->next_verified == postgres->backend.route_count) {
+    handler_verify_soon(&postgres->backend.pipelines[postgres->next_verified].handler);
+    if (++postgres->next_verified == postgres->backend.pipeline_count) {
         postgres->next_verified = 0;
     }
 }
 
-static void announce(const struct route *route)
+static void announce(const struct pg_pipeline *pipeline)
 {
-    const struct schema *schema = &route->source->schema;
-    const char *name = route->config->settings.name;
+    const struct schema *schema = &pipeline->source->schema;
+    const char *name = pipeline->config->settings.name;
     if (schema->kind == SCHEMA_TABLE) {
         log_info("pipeline %s serves table %s%s", name, schema->source,
                  schema->writable ? "" : ", read-only");
@@ -70,33 +70,33 @@ static void announce(const struct route *route)
     reach_log(schema, name);
 }
 
-static struct route *new_route(struct postgres *postgres, const struct pipeline_config *config,
-                               struct source *source)
+static struct pg_pipeline *new_pipeline(struct postgres *postgres,
+                                        const struct pipeline_config *config, struct source *source)
 {
-    struct route *route = &postgres->backend.routes[postgres->backend.route_count++];
-    *route = (struct route){
+    struct pg_pipeline *pipeline = &postgres->backend.pipelines[postgres->backend.pipeline_count++];
+    *pipeline = (struct pg_pipeline){
         .handler = {.has_room = has_room, .start = start},
         .backend = &postgres->backend,
         .config = config,
         .source = source,
     };
-    return route;
+    return pipeline;
 }
 
 /* NULL, or what is wrong. */
-static char *add_route(struct postgres *postgres, PGconn *session,
-                       const struct pipeline_config *config)
+static char *add_pipeline(struct postgres *postgres, PGconn *session,
+                          const struct pipeline_config *config)
 {
     struct catalog_error error;
-    struct route *route = new_route(
+    struct pg_pipeline *pipeline = new_pipeline(
         postgres, config, catalog_load(session, config, postgres->backend.config->pooler, &error));
-    route->handler.leeway = leeway;
-    if (route->source != NULL) {
+    pipeline->handler.headroom = headroom;
+    if (pipeline->source != NULL) {
         error.message = core_add_pipeline(engine_core(postgres->backend.engine), &config->settings,
-                                          &route->source->schema, &route->handler);
+                                          &pipeline->source->schema, &pipeline->handler);
         error.line = config->partition_by_line;
         if (error.message == NULL) {
-            announce(route);
+            announce(pipeline);
             return NULL;
         }
     }
@@ -109,10 +109,10 @@ static char *add_route(struct postgres *postgres, PGconn *session,
 static void add_hidden_route(struct postgres *postgres, const struct pipeline_config *config,
                              struct source *source, void (*run)(struct trip *trip))
 {
-    struct route *route = new_route(postgres, config, source);
-    route->run = run;
+    struct pg_pipeline *pipeline = new_pipeline(postgres, config, source);
+    pipeline->run = run;
     free(core_add_pipeline(engine_core(postgres->backend.engine), &config->settings,
-                           &route->source->schema, &route->handler));
+                           &pipeline->source->schema, &pipeline->handler));
 }
 
 struct postgres *postgres_open(struct engine *engine, const struct config *config, char **error)
@@ -126,14 +126,14 @@ struct postgres *postgres_open(struct engine *engine, const struct config *confi
     }
     struct postgres *postgres = memory_new(1, sizeof *postgres);
     postgres->backend = (struct backend){.engine = engine, .config = config};
-    postgres->backend.routes =
-        memory_new(config->pipeline_count + 2, sizeof *postgres->backend.routes);
+    postgres->backend.pipelines =
+        memory_new(config->pipeline_count + 2, sizeof *postgres->backend.pipelines);
     postgres->heartbeat = event_new(engine_events(engine), -1, EV_PERSIST, on_heartbeat, postgres);
     memory_require(postgres->heartbeat != NULL);
     *error = own_schema_check(session);
     for (size_t i = 0; i < config->pipeline_count && *error == NULL; i++) {
         if (config->pipelines[i].plugin.text == NULL) {
-            *error = add_route(postgres, session, &config->pipelines[i]);
+            *error = add_pipeline(postgres, session, &config->pipelines[i]);
         }
     }
     postgres->backend.pool = pool_new(engine, config, session);
@@ -158,11 +158,12 @@ struct backend *postgres_backend(struct postgres *postgres)
     return &postgres->backend;
 }
 
-struct route *postgres_route(struct postgres *postgres, const struct pipeline_config *config)
+struct pg_pipeline *postgres_pipeline(struct postgres *postgres,
+                                      const struct pipeline_config *config)
 {
-    for (size_t i = 0; i < postgres->backend.route_count; i++) {
-        if (postgres->backend.routes[i].config == config) {
-            return &postgres->backend.routes[i];
+    for (size_t i = 0; i < postgres->backend.pipeline_count; i++) {
+        if (postgres->backend.pipelines[i].config == config) {
+            return &postgres->backend.pipelines[i];
         }
     }
     return NULL;
@@ -175,10 +176,10 @@ void postgres_close(struct postgres *postgres)
     free(postgres->backend.ledger.problem.message);
     params_free(&postgres->backend.params);
     buffer_free(&postgres->backend.sql);
-    for (size_t i = 0; i < postgres->backend.route_count; i++) {
-        source_release(postgres->backend.routes[i].source);
-        buffer_free(&postgres->backend.routes[i].turn_locks);
+    for (size_t i = 0; i < postgres->backend.pipeline_count; i++) {
+        source_release(postgres->backend.pipelines[i].source);
+        buffer_free(&postgres->backend.pipelines[i].turn_locks);
     }
-    free(postgres->backend.routes);
+    free(postgres->backend.pipelines);
     free(postgres);
 }

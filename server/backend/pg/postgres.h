@@ -1,22 +1,13 @@
 /* The PostgreSQL backend: one pool of connections, and a handler for each configured pipeline. */
 #pragma once
 
+#include "server/backend/pg/connection/pool_counters.h"
 #include "server/config/config.h"
 
 struct backend;
 struct engine;
 struct postgres;
-struct route;
-
-struct pool_counters {
-    uint64_t connections_idle; /* now */
-    uint64_t connections_busy; /* now */
-    uint64_t connections_max;
-    uint64_t connects;
-    uint64_t connect_failures;
-    uint64_t connections_lost;
-    uint64_t database_up; /* now: 0 or 1 */
-};
+struct pg_pipeline;
 
 /* Blocks. Connects, checks every pipeline against the database and adds it to the engine's core.
  * On failure returns NULL and sets `*error` to the line and the fix; the caller frees it. Borrows
@@ -27,9 +18,10 @@ struct pool_counters {
 /* Engine thread only. */
 struct pool_counters postgres_counters(const struct postgres *postgres);
 
-/* For the job store. A plug-in pipeline has no route. */
+/* For the job store. A plug-in pipeline has no pipeline. */
 struct backend *postgres_backend(struct postgres *postgres);
-struct route *postgres_route(struct postgres *postgres, const struct pipeline_config *config);
+struct pg_pipeline *postgres_pipeline(struct postgres *postgres,
+                                      const struct pipeline_config *config);
 
 /* After engine_run has returned, or without it; before engine_free. */
 void postgres_close(struct postgres *postgres);

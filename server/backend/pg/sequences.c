@@ -1,7 +1,7 @@
 #include "server/backend/pg/sequences.h"
 
-#include "server/backend/pg/oids.h"
-#include "server/backend/pg/rows.h"
+#include "server/backend/pg/sql/oids.h"
+#include "server/backend/pg/sql/rows.h"
 #include "server/core/core.h"
 
 const struct pipeline_config sequences_config = {
@@ -36,7 +36,7 @@ struct source *sequences_source(void)
     return source;
 }
 
-static void read_rows(struct listener *listener, uint32_t subject, const PGresult *result)
+static void read_rows(struct pg_listener *listener, uint32_t subject, const PGresult *result)
 {
     (void)subject;
     struct trip *trip = trip_of(listener);
@@ -48,14 +48,14 @@ static void read_rows(struct listener *listener, uint32_t subject, const PGresul
 void sequences_run_statement(struct trip *trip, const char *sql, uint16_t input_count)
 {
     trip_send_begin(trip);
-    const struct riders riders = {trip->batch, trip->numbered, trip->numbered_count};
+    const struct entry_group group = {trip->batch, trip->numbered, trip->numbered_count};
     const struct statement statement = {
         .sql = sql,
         .params = trip_new_params(trip),
         .read = read_rows,
     };
-    params_add_batch(statement.params, trip->source, (struct shape){.count = input_count}, riders);
-    params_add_producers(statement.params, riders);
+    params_add_batch(statement.params, trip->source, (struct shape){.count = input_count}, group);
+    params_add_producers(statement.params, group);
     connection_send(trip->connection, &statement);
     trip_end_round(trip, trip_commit);
 }

@@ -1,7 +1,7 @@
 /* Reserving sequence numbers. It is a hidden pipeline, and so is batched like any other. */
 #pragma once
 
-#include "server/backend/pg/trip.h"
+#include "server/backend/pg/trip/trip.h"
 
 extern const struct pipeline_config sequences_config;
 

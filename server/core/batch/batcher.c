@@ -207,13 +207,13 @@ static bool may_borrow_slot(const struct lane *lane)
 {
     const struct handler *handler = lane->pipeline->handler;
     if (!lane->pipeline->settings->borrows_slots || slot_count(lane) == 1 ||
-        handler->leeway == NULL) {
+        handler->headroom == NULL) {
         return false;
     }
-    const struct leeway leeway = handler->leeway(handler);
-    return leeway.has_spare_room &&
+    const struct headroom headroom = handler->headroom(handler);
+    return headroom.has_spare_room &&
            tuning_borrows_slot(lane->in_flight - slot_count(lane), queue_has_full(&lane->queue),
-                               leeway.round_trip_us);
+                               headroom.round_trip_us);
 }
 
 static bool has_slot(const struct lane *lane)

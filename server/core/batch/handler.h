@@ -68,7 +68,7 @@ struct desk {
 };
 
 /* What a handler could take on beyond a pipeline's usual slots. */
-struct leeway {
+struct headroom {
     bool has_spare_room;   /* that no other pipeline would miss */
     int64_t round_trip_us; /* of a batch's time, what is spent on the way and not on work */
 };
@@ -78,9 +78,9 @@ struct handler {
     bool (*has_room)(struct handler *handler, enum batch_kind kind, bool aside);
     /* Only after `has_room`. Borrows the batch until batch_finish, which may come at once. */
     void (*start)(struct handler *handler, struct batch *batch);
-    struct leeway (*leeway)(const struct handler *handler); /* NULL: it has none */
-    struct desk *desk;                                      /* NULL unless the pipeline runs jobs */
-    struct pipeline *pipeline;                              /* core's own */
+    struct headroom (*headroom)(const struct handler *handler); /* NULL: it has none */
+    struct desk *desk;         /* NULL unless the pipeline runs jobs */
+    struct pipeline *pipeline; /* core's own */
 };
 
 /* The entry of a read batch whose key is `cells`, or NULL. Only with `deduplicate`. */
