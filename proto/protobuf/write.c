@@ -299,32 +299,33 @@ void protobuf_write_answer(struct buffer *out, enum carpool_kind kind, uint64_t 
     put_number_unless_zero(out, ANSWER_STATUS, answer->outcome.status);
     put_text_unless_empty(out, ANSWER_MESSAGE, answer->outcome.message);
     put_text_unless_empty(out, ANSWER_SQLSTATE, answer->outcome.sqlstate);
-
-    const enum protobuf_reply reply = KINDS[kind].reply;
-    struct carpool_results results = answer->results;
-    struct carpool_result result;
-    while (carpool_results_next(&results, &result)) {
-        const size_t start = begin_message(out, ANSWER_RESULTS);
-        if (reply == PROTOBUF_ANSWER) {
-            put_result(out, &result);
-        } else if (reply == PROTOBUF_JOB_ANSWER) {
-            put_ticket(out, &result);
-        } else {
-            put_pipeline(out, &result);
-        }
-        end_message(out, start);
-    }
-    if (reply == PROTOBUF_ANSWER) {
+    if (KINDS[kind].reply == PROTOBUF_ANSWER) {
         put_number_unless_zero(out, ANSWER_BARE, answer->bare);
         put_number_unless_zero(out, ANSWER_MANY, answer->many);
     }
 }
 
-void protobuf_write_stream_answer(struct buffer *out, enum carpool_kind kind, uint64_t tag,
-                                  const struct carpool_answer *answer)
+void protobuf_write_result(struct buffer *out, enum carpool_kind kind,
+                           struct carpool_result *result)
 {
-    const size_t start = begin_message(out, KINDS[kind].reply);
-    protobuf_write_answer(out, kind, tag, answer);
+    const size_t start = begin_message(out, ANSWER_RESULTS);
+    if (KINDS[kind].reply == PROTOBUF_ANSWER) {
+        put_result(out, result);
+    } else if (KINDS[kind].reply == PROTOBUF_JOB_ANSWER) {
+        put_ticket(out, result);
+    } else {
+        put_pipeline(out, result);
+    }
+    end_message(out, start);
+}
+
+size_t protobuf_begin_stream_answer(struct buffer *out, enum carpool_kind kind)
+{
+    return begin_message(out, KINDS[kind].reply);
+}
+
+void protobuf_end_stream_answer(struct buffer *out, size_t start)
+{
     end_message(out, start);
 }
 

@@ -141,15 +141,16 @@ static void check_answer(const struct request *request, struct carpool_text reco
     struct carpool_answer answer;
     const bool is_whole = answer_read(record, &tag, &answer);
     assert(is_whole && tag == request->tag);
+    struct buffer message = {0};
     if (request->kind < CARPOOL_KIND_COUNT) {
-        struct buffer message = {0};
-        protobuf_write_stream_answer(&message, request->kind, tag, &answer);
-        buffer_free(&message);
+        protobuf_write_answer(&message, request->kind, tag, &answer);
     }
     uint32_t count = 0;
     for (struct carpool_result result; carpool_results_next(&answer.results, &result);) {
+        protobuf_write_result(&message, request->kind, &result);
         count++;
     }
+    buffer_free(&message);
     assert(count == answer.result_count && answer.results.size == 0);
     if (answer.outcome.status != CARPOOL_OK) {
         assert(count == 0 && answer.outcome.message.size > 0);

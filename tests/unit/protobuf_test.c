@@ -95,7 +95,12 @@ static void assert_answer_survives(enum carpool_kind kind)
     struct carpool_answer answer;
     enum protobuf_notice notice = PROTOBUF_NO_NOTICE;
     ck_assert(answer_read(buffer_text(&record), &tag, &answer));
-    protobuf_write_stream_answer(&message, kind, tag, &answer);
+    const size_t start = protobuf_begin_stream_answer(&message, kind);
+    protobuf_write_answer(&message, kind, tag, &answer);
+    for (struct carpool_result result; carpool_results_next(&answer.results, &result);) {
+        protobuf_write_result(&message, kind, &result);
+    }
+    protobuf_end_stream_answer(&message, start);
     ck_assert_int_eq(
         protobuf_read_stream_response(&arena, buffer_text(&message), &run, &notice).status,
         CARPOOL_OK);

@@ -1,5 +1,6 @@
 #include "server/core/call/call.h"
 
+#include <assert.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -118,9 +119,51 @@ struct buffer *call_prepare_answer(struct call *call)
     return call->prepared;
 }
 
+struct call_reader call_read_answer(const struct call *call)
+{
+    struct call_reader reader = {.answer.outcome = call->outcome};
+    if (call->outcome.status != CARPOOL_OK) {
+        return reader;
+    }
+    if (call->prepared != NULL) {
+        uint64_t tag = 0;
+        [[maybe_unused]] const bool is_whole =
+            answer_read(buffer_text(call->prepared), &tag, &reader.answer);
+        assert(is_whole);
+        return reader;
+    }
+    reader.answer.bare = call->bare;
+    reader.answer.many = call->many;
+    reader.answer.result_count = call->item_count;
+    reader.next_item = call->items;
+    reader.items_left = call->item_count;
+    return reader;
+}
+
+static struct carpool_result result_of(const struct item *item)
+{
+    struct carpool_result result = {.outcome.status = item->status, .rows = item->rows};
+    if (item->details != NULL) {
+        result.outcome = *item->details;
+    }
+    return result;
+}
+
+bool call_next_result(struct call_reader *reader, struct carpool_result *result)
+{
+    if (reader->items_left == 0) {
+        return reader->answer.results.size > 0 &&
+               carpool_results_next(&reader->answer.results, result);
+    }
+    reader->items_left--;
+    *result = result_of(reader->next_item++);
+    return true;
+}
+
 void call_put_answer(const struct call *call, struct buffer *out)
 {
-    if (call->prepared != NULL) {
+    const bool has_results = call->outcome.status == CARPOOL_OK;
+    if (has_results && call->prepared != NULL) {
         buffer_append(out, call->prepared->data, call->prepared->size);
         return;
     }
@@ -128,16 +171,25 @@ void call_put_answer(const struct call *call, struct buffer *out)
         .outcome = call->outcome,
         .bare = call->bare,
         .many = call->many,
-        .result_count = call->outcome.status == CARPOOL_OK ? call->item_count : 0,
+        .result_count = has_results ? call->item_count : 0,
     };
     answer_put_header(out, call->request.tag, &answer);
     for (uint32_t i = 0; i < answer.result_count; i++) {
-        const struct item *item = &call->items[i];
-        struct carpool_result result = {.outcome.status = item->status, .rows = item->rows};
-        if (item->details != NULL) {
-            result.outcome = *item->details;
-        }
+        const struct carpool_result result = result_of(&call->items[i]);
         answer_put_result(out, &result);
+    }
+}
+
+void call_drop_rows(struct call *call)
+{
+    static const char why[] = "the server is short of memory, so this item's rows are left out";
+    static const struct carpool_outcome without_rows = {.message = {why, sizeof why - 1}};
+    for (uint32_t i = 0; i < call->item_count; i++) {
+        struct item *item = &call->items[i];
+        if (item->rows.size > 0 && item->status == CARPOOL_OK) {
+            item->details = &without_rows;
+        }
+        item->rows.size = 0;
     }
 }
 

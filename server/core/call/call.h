@@ -100,7 +100,22 @@ static inline bool call_is_over(const struct call *call, int64_t now_us)
 /* An empty buffer of the call's, for its whole answer record. */
 struct buffer *call_prepare_answer(struct call *call);
 
+/* Goes through an answered call's results where they lie. It borrows from the call. */
+struct call_reader {
+    struct carpool_answer answer; /* take its results with call_next_result */
+    const struct item *next_item;
+    uint32_t items_left;
+};
+
+struct call_reader call_read_answer(const struct call *call);
+
+/* False after the last. */
+bool call_next_result(struct call_reader *reader, struct carpool_result *result);
+
 /* Appends the answer record of an answered call. */
 void call_put_answer(const struct call *call, struct buffer *out);
+
+/* Leaves the returned rows out of a write's answer. Each item keeps its status. */
+void call_drop_rows(struct call *call);
 
 void call_free(struct call *call);

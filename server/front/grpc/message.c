@@ -1,10 +1,10 @@
 #include "server/front/grpc/message.h"
 
-#include <assert.h>
 #define ZLIB_CONST
 #include <zlib.h>
 
 #include "proto/base/text.h"
+#include "proto/protobuf/write.h"
 #include "server/base/memory.h"
 #include "server/front/bearer.h"
 
@@ -88,15 +88,14 @@ struct credential message_credential(const grpc_metadata_array *headers)
     return bearer_credential(link_find_header(headers, LINK_TOKEN_HEADER));
 }
 
-struct carpool_answer message_answer(struct loop *loop, const struct call *call)
+void message_put_answer(const struct call *call, struct buffer *out)
 {
-    call_put_answer(call, &loop->record);
-    memory_require(!loop->record.failed);
-    uint64_t tag = 0;
-    struct carpool_answer answer;
-    const bool readable = answer_read(buffer_text(&loop->record), &tag, &answer);
-    assert(readable);
-    return answer;
+    struct call_reader reader = call_read_answer(call);
+    protobuf_write_answer(out, call->request.kind, call->request.tag, &reader.answer);
+    for (struct carpool_result result; call_next_result(&reader, &result);) {
+        protobuf_write_result(out, call->request.kind, &result);
+    }
+    memory_require(!out->failed);
 }
 
 void ending_set(struct ending *ending, const struct carpool_outcome *outcome)

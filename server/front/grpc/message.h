@@ -17,8 +17,8 @@ struct protobuf_envelope message_envelope(const struct loop *loop, gpr_timespec 
 /* Of the token in `authorization: Bearer TOKEN`, if there is one. */
 struct credential message_credential(const grpc_metadata_array *headers);
 
-/* An answered call's answer. It borrows from `loop->record`, which the caller then clears. */
-struct carpool_answer message_answer(struct loop *loop, const struct call *call);
+/* Appends the reply to an answered call, as a unary method gives it. */
+void message_put_answer(const struct call *call, struct buffer *out);
 
 /* How a gRPC call ends. Starts zeroed, as OK, and must stay until its batch is done. */
 struct ending {

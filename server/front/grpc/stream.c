@@ -62,8 +62,11 @@ static void post(struct duplex *duplex)
 static void refuse(struct duplex *duplex, const struct request *request,
                    struct carpool_outcome outcome)
 {
-    protobuf_write_stream_answer(&duplex->loop->encoded, request->kind, request->tag,
-                                 &(struct carpool_answer){.outcome = outcome});
+    struct buffer *encoded = &duplex->loop->encoded;
+    const size_t start = protobuf_begin_stream_answer(encoded, request->kind);
+    protobuf_write_answer(encoded, request->kind, request->tag,
+                          &(struct carpool_answer){.outcome = outcome});
+    protobuf_end_stream_answer(encoded, start);
     post(duplex);
 }
 
@@ -75,9 +78,9 @@ static void post_answer(struct duplex *duplex, const struct call *call)
         refuse(duplex, &call->request, budget_refusal());
         return;
     }
-    const struct carpool_answer answer = message_answer(loop, call);
-    protobuf_write_stream_answer(&loop->encoded, call->request.kind, call->request.tag, &answer);
-    buffer_clear(&loop->record);
+    const size_t start = protobuf_begin_stream_answer(&loop->encoded, call->request.kind);
+    message_put_answer(call, &loop->encoded);
+    protobuf_end_stream_answer(&loop->encoded, start);
     post(duplex);
 }
 

@@ -6,7 +6,6 @@
 #include <xxhash.h>
 
 #include "proto/protobuf/kinds.h"
-#include "proto/protobuf/write.h"
 #include "server/base/memory.h"
 #include "server/front/grpc/message.h"
 #include "server/front/grpc/sockets.h"
@@ -139,12 +138,10 @@ static struct carpool_outcome judge_answer(const struct unary *unary, size_t siz
                : outcome_of(CARPOOL_OK, "");
 }
 
-static struct carpool_outcome encode(struct unary *unary, uint64_t tag,
-                                     const struct carpool_answer *answer)
+static struct carpool_outcome encode(struct unary *unary, const struct call *call)
 {
     struct buffer *encoded = &unary->loop->encoded;
-    protobuf_write_answer(encoded, unary->kind, tag, answer);
-    memory_require(!encoded->failed);
+    message_put_answer(call, encoded);
     const struct carpool_outcome outcome = judge_answer(unary, encoded->size);
     if (outcome.status == CARPOOL_OK) {
         hold(unary, BUDGET_CALL_BYTES + encoded->size);
@@ -160,14 +157,12 @@ static void on_answered(struct asker *asker, struct call *call)
 {
     struct unary *unary = CONTAINER_OF(asker, struct unary, asker);
     struct loop *loop = unary->loop;
-    const struct carpool_answer answer = message_answer(loop, call);
+    const struct carpool_outcome outcome = call_read_answer(call).answer.outcome;
     unary->call = NULL;
     hold(unary, BUDGET_CALL_BYTES);
     list_remove(&unary->unwatched_link);
     corks_note_reply(&loop->corks, unary->account);
-    reply(unary, answer.outcome.status == CARPOOL_OK ? encode(unary, call->request.tag, &answer)
-                                                     : answer.outcome);
-    buffer_clear(&loop->record);
+    reply(unary, outcome.status == CARPOOL_OK ? encode(unary, call) : outcome);
     call_free(call);
 }
 

@@ -1,7 +1,5 @@
 #include "server/front/http/exchange.h"
 
-#include <assert.h>
-
 #include "server/base/memory.h"
 #include "server/front/bearer.h"
 #include "server/front/http/built_in.h"
@@ -247,26 +245,21 @@ void exchange_close(struct exchange *exchange)
 }
 
 /* With no room for the whole answer a read is refused. A write has happened and must say so. */
-static void show_answer(struct exchange *exchange, const struct call *call)
+static void show_answer(struct exchange *exchange, struct call *call)
 {
-    struct service *service = exchange->service;
-    call_put_answer(call, &service->scratch);
-    memory_require(!service->scratch.failed);
-    uint64_t tag = 0;
-    struct carpool_answer answer;
-    [[maybe_unused]] const bool read = answer_read(buffer_text(&service->scratch), &tag, &answer);
-    assert(read);
-    reply_show(&exchange->reply, exchange->view, &call->request, &answer);
-    if (!fits(service, exchange->reply.body.size)) {
+    struct call_reader reader = call_read_answer(call);
+    reply_show(&exchange->reply, exchange->view, &call->request, &reader);
+    if (!fits(exchange->service, exchange->reply.body.size)) {
         buffer_free(&exchange->reply.body);
-        if (call->request.kind == CARPOOL_UPDATE && answer.outcome.status == CARPOOL_OK) {
-            reply_show_statuses(&exchange->reply, exchange->view, &answer);
+        if (call->request.kind == CARPOOL_UPDATE) {
+            call_drop_rows(call);
+            reader = call_read_answer(call);
+            reply_show(&exchange->reply, exchange->view, &call->request, &reader);
         } else {
             refuse_for_memory(exchange);
         }
     }
     hold(exchange, exchange->reply.body.size);
-    buffer_clear(&service->scratch);
 }
 
 struct exchange *service_collect(struct service *service)

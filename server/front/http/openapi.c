@@ -385,11 +385,11 @@ static void put_paths(struct buffer *out, const struct description *pipeline)
     }
 }
 
-void openapi_put(struct buffer *out, struct carpool_results pipelines)
+void openapi_put(struct buffer *out, struct call_reader *pipelines)
 {
     struct carpool_result result;
     put(out, opening);
-    while (carpool_results_next(&pipelines, &result)) {
+    while (call_next_result(pipelines, &result)) {
         struct description pipeline = {.fields = result.rows};
         if (carpool_rows_next(&pipeline.fields, &pipeline.properties)) {
             pipeline.name = property(pipeline.properties, "name").text;

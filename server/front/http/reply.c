@@ -97,28 +97,27 @@ void reply_refuse_method(struct reply *reply)
     reply_refuse(reply, CODE_WRONG_METHOD, "this path takes only %s", reply->allow);
 }
 
-static struct carpool_result first_result(const struct carpool_answer *answer)
+static struct carpool_result first_result(struct call_reader *reader)
 {
-    struct carpool_results results = answer->results;
     struct carpool_result result = {.outcome.status = CARPOOL_INTERNAL};
-    carpool_results_next(&results, &result);
+    call_next_result(reader, &result);
     return result;
 }
 
-static void show_row(struct reply *reply, const struct carpool_answer *answer)
+static void show_row(struct reply *reply, struct call_reader *reader)
 {
-    const struct carpool_result result = first_result(answer);
+    const struct carpool_result result = first_result(reader);
     if (result.outcome.status != CARPOOL_OK) {
         show_problem(reply, &result.outcome);
         return;
     }
     reply_succeed(reply, JSON_CONTENT_TYPE);
-    json_put_rows(&reply->body, answer, result.rows);
+    json_put_rows(&reply->body, &reader->answer, result.rows);
 }
 
-static void show_record(struct reply *reply, enum code code, const struct carpool_answer *answer)
+static void show_record(struct reply *reply, enum code code, struct call_reader *reader)
 {
-    struct carpool_result result = first_result(answer);
+    struct carpool_result result = first_result(reader);
     struct carpool_row row = {0};
     if (result.outcome.status != CARPOOL_OK) {
         show_problem(reply, &result.outcome);
@@ -165,29 +164,27 @@ static void show_failed_key(struct reply *reply, const struct request *request, 
 }
 
 static void show_rows(struct reply *reply, const struct request *request,
-                      const struct carpool_answer *answer)
+                      struct call_reader *reader)
 {
-    struct carpool_results results = answer->results;
     struct carpool_result result;
     reply_succeed(reply, JSON_CONTENT_TYPE);
     wire_put_byte(&reply->body, '[');
-    for (uint32_t index = 0; carpool_results_next(&results, &result); index++) {
+    for (uint32_t index = 0; call_next_result(reader, &result); index++) {
         if (result.outcome.status != CARPOOL_OK && result.outcome.status != CARPOOL_NOT_FOUND) {
             show_failed_key(reply, request, index, &result.outcome);
             return;
         }
         json_put_separator(&reply->body);
-        json_put_rows(&reply->body, answer, result.rows);
+        json_put_rows(&reply->body, &reader->answer, result.rows);
     }
     wire_put_byte(&reply->body, ']');
 }
 
 static void show_eviction(struct reply *reply, const struct request *request,
-                          const struct carpool_answer *answer)
+                          struct call_reader *reader)
 {
-    struct carpool_results results = answer->results;
     struct carpool_result result;
-    for (uint32_t index = 0; carpool_results_next(&results, &result); index++) {
+    for (uint32_t index = 0; call_next_result(reader, &result); index++) {
         if (result.outcome.status != CARPOOL_OK) {
             show_failed_key(reply, request, index, &result.outcome);
             return;
@@ -197,43 +194,41 @@ static void show_eviction(struct reply *reply, const struct request *request,
     begin(reply, CODE_NO_CONTENT, NULL);
 }
 
-static void show_write(struct reply *reply, const struct carpool_answer *answer, bool with_rows)
+static void show_write(struct reply *reply, struct call_reader *reader)
 {
-    const struct carpool_result result = first_result(answer);
+    const struct carpool_result result = first_result(reader);
     if (!carpool_status_succeeded(result.outcome.status)) {
         show_problem(reply, &result.outcome);
         return;
     }
     reply->status = result.outcome.status;
     reply->shows_status = true;
-    if (with_rows && result.rows.size > 0) {
+    if (result.rows.size > 0) {
         reply_succeed(reply, JSON_CONTENT_TYPE);
-        json_put_rows(&reply->body, answer, result.rows);
+        json_put_rows(&reply->body, &reader->answer, result.rows);
     } else {
         begin(reply, CODE_NO_CONTENT, NULL);
     }
 }
 
-static void show_writes(struct reply *reply, const struct carpool_answer *answer, bool with_rows)
+static void show_writes(struct reply *reply, struct call_reader *reader)
 {
-    struct carpool_results results = answer->results;
     struct carpool_result result;
     reply_succeed(reply, JSON_CONTENT_TYPE);
     wire_put_byte(&reply->body, '[');
-    while (carpool_results_next(&results, &result)) {
-        result.rows.size = with_rows ? result.rows.size : 0;
+    while (call_next_result(reader, &result)) {
         json_put_separator(&reply->body);
-        json_put_result(&reply->body, answer, &result);
+        json_put_result(&reply->body, &reader->answer, &result);
     }
     wire_put_byte(&reply->body, ']');
 }
 
-static void show_descriptions(struct reply *reply, struct carpool_results results)
+static void show_descriptions(struct reply *reply, struct call_reader *reader)
 {
     struct carpool_result result;
     reply_succeed(reply, JSON_CONTENT_TYPE);
     wire_put_byte(&reply->body, '[');
-    while (carpool_results_next(&results, &result)) {
+    while (call_next_result(reader, &result)) {
         json_put_separator(&reply->body);
         json_put_description(&reply->body, result.rows);
     }
@@ -241,58 +236,49 @@ static void show_descriptions(struct reply *reply, struct carpool_results result
 }
 
 void reply_show(struct reply *reply, enum view view, const struct request *request,
-                const struct carpool_answer *answer)
+                struct call_reader *reader)
 {
-    if (answer->outcome.status != CARPOOL_OK) {
-        show_problem(reply, &answer->outcome);
+    if (reader->answer.outcome.status != CARPOOL_OK) {
+        show_problem(reply, &reader->answer.outcome);
         return;
     }
     switch (view) {
     case VIEW_ROW:
-        show_row(reply, answer);
+        show_row(reply, reader);
         break;
     case VIEW_ROWS:
-        show_rows(reply, request, answer);
+        show_rows(reply, request, reader);
         break;
     case VIEW_WRITE:
-        show_write(reply, answer, true);
+        show_write(reply, reader);
         break;
     case VIEW_WRITES:
-        show_writes(reply, answer, true);
+        show_writes(reply, reader);
         break;
     case VIEW_EVICTION:
-        show_eviction(reply, request, answer);
+        show_eviction(reply, request, reader);
         break;
     case VIEW_RECORD:
-        show_record(reply, CODE_OK, answer);
+        show_record(reply, CODE_OK, reader);
         break;
     case VIEW_SUBMITTED:
-        show_record(reply, CODE_ACCEPTED, answer);
+        show_record(reply, CODE_ACCEPTED, reader);
         break;
     case VIEW_DESCRIPTION:
         reply_succeed(reply, JSON_CONTENT_TYPE);
-        json_put_description(&reply->body, first_result(answer).rows);
+        json_put_description(&reply->body, first_result(reader).rows);
         break;
     case VIEW_DESCRIPTIONS:
-        show_descriptions(reply, answer->results);
+        show_descriptions(reply, reader);
         break;
     case VIEW_OPENAPI:
         reply_succeed(reply, JSON_CONTENT_TYPE);
-        openapi_put(&reply->body, answer->results);
+        openapi_put(&reply->body, reader);
         break;
     case VIEW_REFUSAL:
         break;
     case VIEW_WRONG_METHOD:
         reply_refuse_method(reply);
         break;
-    }
-}
-
-void reply_show_statuses(struct reply *reply, enum view view, const struct carpool_answer *answer)
-{
-    if (view == VIEW_WRITE) {
-        show_write(reply, answer, false);
-    } else {
-        show_writes(reply, answer, false);
     }
 }

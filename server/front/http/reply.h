@@ -1,7 +1,7 @@
 /* What goes back to an HTTP caller, and how a call's answer becomes it. */
 #pragma once
 
-#include "proto/record/record.h"
+#include "server/core/call/call.h"
 #include "server/front/http/code.h"
 #include "server/front/http/page.h"
 
@@ -54,7 +54,4 @@ void reply_ask_for_token(struct reply *reply, bool has_token);
 void reply_refuse_method(struct reply *reply);
 
 void reply_show(struct reply *reply, enum view view, const struct request *request,
-                const struct carpool_answer *answer);
-
-/* As reply_show for a write, but leaves out the returned rows. */
-void reply_show_statuses(struct reply *reply, enum view view, const struct carpool_answer *answer);
+                struct call_reader *reader);
