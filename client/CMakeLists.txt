@@ -1,16 +1,18 @@
-add_library(transport_shm STATIC c/transport_shm.c)
+add_library(transport_shm STATIC c/transport/shm.c)
 target_link_libraries(transport_shm PRIVATE shm)
-add_library(transport_grpc STATIC c/dial.c c/transport_grpc.c)
+add_library(transport_grpc STATIC c/transport/grpc.c c/transport/grpc_channel.c)
 target_link_libraries(transport_grpc PUBLIC proto_protobuf proto_grpc)
 
-# All of the library but c/address.c, which alone knows what transports there are.
-add_library(client_objects OBJECT c/blocking.c c/client.c c/connection.c c/courier.c c/doubt.c c/encode.c
-                                  c/message_window.c c/numbering.c c/options.c c/pending.c c/reply.c
-                                  c/shared.c c/watch.c)
+# All of the library but c/connection/address.c, which alone knows what transports there are.
+add_library(client_objects OBJECT
+  c/blocking.c c/client.c c/reply.c c/shared.c
+  c/calls/dispatcher.c c/calls/encode.c c/calls/in_doubt.c c/calls/message_window.c
+  c/calls/numbering.c c/calls/pending.c
+  c/connection/connection.c c/connection/options.c c/connection/poller.c)
 
 # add_client_library(NAME STATIC|SHARED TRANSPORT...)
 function(add_client_library name type)
-  add_library(${name} ${type} c/address.c $<TARGET_OBJECTS:client_objects>)
+  add_library(${name} ${type} c/connection/address.c $<TARGET_OBJECTS:client_objects>)
   target_link_libraries(${name} PRIVATE ${ARGN} shm proto_record Threads::Threads)
   target_include_directories(${name} INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
   if(transport_grpc IN_LIST ARGN)
@@ -29,14 +31,15 @@ add_client_library(carpool SHARED transport_shm transport_grpc)
 add_client_library(carpool-shm SHARED transport_shm)
 add_client_library(carpool_static STATIC transport_shm transport_grpc)
 
-add_library(cli_load STATIC cli/histogram.c cli/load.c)
+add_library(cli_load STATIC cli/bench/histogram.c cli/bench/load.c)
 target_link_libraries(cli_load PUBLIC carpool_static)
 
-add_executable(carpool_cli cli/arguments.c cli/bench.c cli/delay.c cli/describe.c cli/description.c
-                           cli/digest.c cli/import.c cli/input.c cli/items.c cli/job.c cli/keys.c
-                           cli/lines.c cli/main.c cli/maker.c cli/manifest.c cli/matcher.c
-                           cli/output.c cli/put.c cli/scratch.c cli/sender.c cli/tally.c cli/token.c
-                           cli/workload.c)
+add_executable(carpool_cli
+  cli/bench.c cli/delay.c cli/describe.c cli/job.c cli/keys.c cli/main.c cli/put.c cli/token.c
+  cli/bench/generator.c cli/bench/workload.c
+  cli/common/arguments.c cli/common/description.c cli/common/items.c cli/common/output.c
+  cli/import/digest.c cli/import/import.c cli/import/manifest.c cli/import/matcher.c
+  cli/put/input.c cli/put/lines.c cli/put/report.c cli/put/scratch.c cli/put/sender.c)
 target_link_libraries(carpool_cli PRIVATE cli_load proto_json sodium m)
 set_target_properties(carpool_cli PROPERTIES OUTPUT_NAME carpool)
 

@@ -23,7 +23,7 @@ enum {
 /* Sequence numbers run from 0 to this. */
 #define CARPOOL_MAX_SEQUENCE (INT64_MAX - 2)
 
-/* Name, HTTP status, gRPC code, who is to blame, meaning. The position is the number on the wire,
+/* Name, HTTP status, gRPC code, what causes it, meaning. The position is the number on the wire,
  * so only append. */
 #define CARPOOL_STATUSES(X)                                                                        \
     X(OK, 200, OK, NOBODY, "done")                                                                 \

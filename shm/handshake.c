@@ -24,7 +24,7 @@ bool handshake_greet(int socket, const char *token)
            (ssize_t)(sizeof greeting + size);
 }
 
-bool handshake_send(int socket, enum verdict verdict, int descriptor)
+bool handshake_send(int socket, enum handshake_verdict verdict, int descriptor)
 {
     struct greeting greeting = {MAGIC, LAYOUT_VERSION, {.verdict = verdict}};
     struct iovec body = {&greeting, sizeof greeting};

@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 /* The position is the number on the wire, so only append. */
-enum verdict {
+enum handshake_verdict {
     VERDICT_WELCOME,
     VERDICT_WRONG_VERSION,
     VERDICT_DENIED,
@@ -39,7 +39,7 @@ bool handshake_greet(int socket, const char *token);
 
 /* The server's. `descriptor` goes along unless it is -1. False, with errno set, if it could not be
  * sent. */
-bool handshake_send(int socket, enum verdict verdict, int descriptor);
+bool handshake_send(int socket, enum handshake_verdict verdict, int descriptor);
 
 /* With `descriptor` NULL, any that came along is dropped. Otherwise it is set whatever the result,
  * to -1 or to a descriptor for the caller to close. */

@@ -1,11 +1,11 @@
-/* Submitting and polling: when the courier takes a turn, and how the thread waits in between. */
+/* Submitting and polling: when the dispatcher takes a turn, and how the thread waits in between. */
 #include "client/c/client.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
-#include "client/c/clock.h"
-#include "client/c/courier.h"
+#include "client/c/calls/dispatcher.h"
+#include "client/c/connection/clock.h"
 #include "shm/spin.h"
 
 /* Shared memory shows answers without a system call, but not a hang-up. Looking this often is
@@ -13,8 +13,8 @@
 #define LOOK_GAP_NS NS_PER_MS
 
 struct carpool_client {
-    struct courier courier;
-    struct watch watch;
+    struct dispatcher dispatcher;
+    struct poller poller;
     struct spin spin;
     uint32_t timeout_ms;
     int64_t looked_ns;
@@ -38,8 +38,8 @@ struct carpool_client *carpool_open(const struct carpool_options *options)
         return NULL;
     }
     client->timeout_ms = options->timeout_ms;
-    const bool has_watch = watch_open(&client->watch);
-    if (!courier_open(&client->courier, options, &client->watch) || !has_watch) {
+    const bool has_poller = poller_open(&client->poller);
+    if (!dispatcher_open(&client->dispatcher, options, &client->poller) || !has_poller) {
         const int error = errno;
         carpool_close(client);
         errno = error;
@@ -55,8 +55,8 @@ void carpool_close(struct carpool_client *client)
     }
     client->is_closing = true;
     client->is_polling = true;
-    courier_close(&client->courier);
-    watch_close(&client->watch);
+    dispatcher_close(&client->dispatcher);
+    poller_close(&client->poller);
     free(client);
 }
 
@@ -64,7 +64,7 @@ static void ask_for_poll(struct carpool_client *client)
 {
     if (!client->has_rung) {
         client->has_rung = true;
-        watch_ring(&client->watch);
+        poller_wake(&client->poller);
     }
 }
 
@@ -84,18 +84,18 @@ enum carpool_status carpool_submit(struct carpool_client *client,
     if (client->is_watched && !client->is_polling) {
         ask_for_poll(client);
     }
-    return courier_add(&client->courier, request, request->timeout_ms ?: client->timeout_ms,
-                       callback ?: ignore_answer, context);
+    return dispatcher_add(&client->dispatcher, request, request->timeout_ms ?: client->timeout_ms,
+                          callback ?: ignore_answer, context);
 }
 
 static void look(struct carpool_client *client, int64_t timeout_ms, int64_t now_ns)
 {
-    const unsigned events = watch_wait(&client->watch, timeout_ms);
-    struct transport *transport = client->courier.connection.transport;
-    if (transport != NULL && (events & WATCH_TRANSPORT)) {
+    const unsigned events = poller_wait(&client->poller, timeout_ms);
+    struct transport *transport = client->dispatcher.connection.transport;
+    if (transport != NULL && (events & POLLER_TRANSPORT)) {
         transport->ops->wake(transport);
     }
-    if ((events & WATCH_SIGNAL) || ((events & WATCH_BELL) && !client->has_rung)) {
+    if ((events & POLLER_SIGNAL) || ((events & POLLER_WAKEUP) && !client->has_rung)) {
         client->is_interrupted = true;
     }
     client->has_rung = false;
@@ -105,7 +105,7 @@ static void look(struct carpool_client *client, int64_t timeout_ms, int64_t now_
 /* The transport, if it can show news without a system call. */
 static struct transport *visible_transport(const struct carpool_client *client)
 {
-    struct transport *transport = client->courier.connection.transport;
+    struct transport *transport = client->dispatcher.connection.transport;
     const bool is_visible =
         transport != NULL && transport->state == TRANSPORT_OPEN && transport->ops->has_news != NULL;
     return is_visible ? transport : NULL;
@@ -119,21 +119,22 @@ static bool has_news(void *context)
 
 static void await_news(struct carpool_client *client, int64_t until_ns)
 {
-    struct courier *courier = &client->courier;
+    struct dispatcher *dispatcher = &client->dispatcher;
     struct transport *transport = visible_transport(client);
     if (transport != NULL && spin_wait(&client->spin, has_news, transport)) {
         return;
     }
-    const int64_t wake_ns =
-        courier_may_sleep(courier) ? clock_earlier(until_ns, courier_due_ns(courier)) : 0;
-    look(client, clock_ms_until(wake_ns, courier->now_ns), courier->now_ns);
+    const int64_t wake_ns = dispatcher_may_sleep(dispatcher)
+                                ? clock_earlier(until_ns, dispatcher_due_ns(dispatcher))
+                                : 0;
+    look(client, clock_ms_until(wake_ns, dispatcher->now_ns), dispatcher->now_ns);
 }
 
 /* Leaves the descriptor so that it becomes readable when a turn is due. */
 static void hand_back_to_loop(struct carpool_client *client)
 {
-    if (courier_may_sleep(&client->courier)) {
-        watch_set_alarm(&client->watch, courier_due_ns(&client->courier));
+    if (dispatcher_may_sleep(&client->dispatcher)) {
+        poller_set_alarm(&client->poller, dispatcher_due_ns(&client->dispatcher));
     } else {
         ask_for_poll(client);
     }
@@ -141,13 +142,13 @@ static void hand_back_to_loop(struct carpool_client *client)
 
 static void run_turns(struct carpool_client *client, int64_t until_ns)
 {
-    struct courier *courier = &client->courier;
-    courier->answered_count = 0;
-    courier_turn(courier);
-    while (courier->answered_count == 0 && courier->pending_count > 0 &&
-           courier->now_ns < until_ns && !client->is_interrupted) {
+    struct dispatcher *dispatcher = &client->dispatcher;
+    dispatcher->answered_count = 0;
+    dispatcher_turn(dispatcher);
+    while (dispatcher->answered_count == 0 && dispatcher->pending_count > 0 &&
+           dispatcher->now_ns < until_ns && !client->is_interrupted) {
         await_news(client, until_ns);
-        courier_turn(courier);
+        dispatcher_turn(dispatcher);
     }
 }
 
@@ -168,12 +169,12 @@ size_t carpool_poll(struct carpool_client *client, int timeout_ms)
         hand_back_to_loop(client);
     }
     client->is_polling = false;
-    return client->courier.answered_count;
+    return client->dispatcher.answered_count;
 }
 
 size_t carpool_pending(const struct carpool_client *client)
 {
-    return client->courier.pending_count;
+    return client->dispatcher.pending_count;
 }
 
 int carpool_descriptor(struct carpool_client *client)
@@ -182,12 +183,12 @@ int carpool_descriptor(struct carpool_client *client)
         ask_for_poll(client);
     }
     client->is_watched = true;
-    return client->watch.descriptor;
+    return client->poller.descriptor;
 }
 
 void client_interrupt(const struct carpool_client *client)
 {
-    watch_ring(&client->watch);
+    poller_wake(&client->poller);
 }
 
 bool client_is_in_callback(const struct carpool_client *client)
@@ -197,7 +198,7 @@ bool client_is_in_callback(const struct carpool_client *client)
 
 void client_waive_order(struct carpool_client *client)
 {
-    client->courier.is_unordered = true;
+    client->dispatcher.is_unordered = true;
 }
 
 const char *carpool_version(void)

@@ -3,9 +3,9 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "client/cli/bench/load.h"
+#include "client/cli/bench/workload.h"
 #include "client/cli/commands.h"
-#include "client/cli/load.h"
-#include "client/cli/workload.h"
 
 static bool is_confirmed(const struct arguments *arguments)
 {
@@ -53,7 +53,7 @@ static bool measure(struct carpool_client *client, const struct arguments *argum
 }
 
 static bool run(struct carpool_client *client, const struct arguments *arguments,
-                const struct description *description)
+                const struct pipeline_description *description)
 {
     if (!description_says(description->settings, arguments->write ? "writable" : "readable")) {
         return complain("%s takes no %s", arguments->pipeline,
@@ -73,7 +73,7 @@ enum exit_code bench_run(struct carpool_client *client, const struct arguments *
     if (!may_run(arguments)) {
         return EXIT_USAGE;
     }
-    struct description description = {0};
+    struct pipeline_description description = {0};
     const bool succeeded = description_fetch(&description, client, arguments->pipeline) &&
                            run(client, arguments, &description);
     carpool_reply_free(&description.reply);

@@ -1,8 +1,8 @@
 /* The commands. Each says what went wrong before it returns anything but EXIT_DONE. */
 #pragma once
 
-#include "client/cli/arguments.h"
-#include "client/cli/output.h"
+#include "client/cli/common/arguments.h"
+#include "client/cli/common/output.h"
 
 enum exit_code get_run(struct carpool_client *client, const struct arguments *arguments);
 enum exit_code put_run(struct carpool_client *client, const struct arguments *arguments);

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "client/cli/commands.h"
-#include "client/cli/description.h"
+#include "client/cli/common/description.h"
 #include "proto/base/text.h"
 #include "proto/json/write.h"
 

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "client/c/clock.h"
+#include "client/c/connection/clock.h"
 #include "client/cli/commands.h"
-#include "client/cli/description.h"
-#include "client/cli/items.h"
+#include "client/cli/common/description.h"
+#include "client/cli/common/items.h"
 #include "proto/base/text.h"
 #include "proto/json/read.h"
 #include "proto/json/write.h"
@@ -17,19 +17,19 @@ enum {
     READ_BYTES = 64 << 10,
 };
 
-struct job {
+struct job_command {
     struct carpool_client *client;
     const struct arguments *arguments;
     struct carpool_reply reply; /* its row is the latest ticket */
     char progress[64];          /* as last shown */
 };
 
-static bool is_in_state(const struct job *job, const char *state)
+static bool is_in_state(const struct job_command *job, const char *state)
 {
     return text_is(description_member(job->reply.row, "state").text, state);
 }
 
-static enum carpool_status ask(struct job *job, struct carpool_request request)
+static enum carpool_status ask(struct job_command *job, struct carpool_request request)
 {
     request.pipeline = job->arguments->pipeline;
     request.job = job->arguments->operands[0];
@@ -54,7 +54,7 @@ static bool read_input(struct buffer *json)
 }
 
 /* False after complaining, if it was not sent. */
-static bool submit_json(struct job *job, struct carpool_text json)
+static bool submit_json(struct job_command *job, struct carpool_text json)
 {
     struct json_reading reading = {.shape = JSON_WRITE};
     struct buffer flat = {0};
@@ -73,7 +73,7 @@ static bool submit_json(struct job *job, struct carpool_text json)
     return is_ready;
 }
 
-static bool submit(struct job *job)
+static bool submit(struct job_command *job)
 {
     const char *json = job->arguments->operand_count > 1 ? job->arguments->operands[1] : "{}";
     if (strcmp(json, "-") != 0) {
@@ -88,7 +88,7 @@ static bool submit(struct job *job)
 /* ---- Watching ---- */
 
 /* A terminal gets one line that is redrawn, and a log a line for each change. */
-static void show_progress(struct job *job, int64_t waited_ns)
+static void show_progress(struct job_command *job, int64_t waited_ns)
 {
     char progress[sizeof job->progress] = "running";
     if (is_in_state(job, "queued")) {
@@ -105,13 +105,13 @@ static void show_progress(struct job *job, int64_t waited_ns)
     memcpy(job->progress, progress, sizeof progress);
 }
 
-static bool is_under_way(const struct job *job)
+static bool is_under_way(const struct job_command *job)
 {
     return is_in_state(job, "queued") || is_in_state(job, "running");
 }
 
 /* A watch that is late is simply made again. */
-static void watch(struct job *job)
+static void watch(struct job_command *job)
 {
     const uint32_t timeout_ms = job->arguments->client.timeout_ms;
     const int64_t started_ns = clock_now_ns();
@@ -130,7 +130,7 @@ static void watch(struct job *job)
     }
 }
 
-static bool is_done(const struct job *job)
+static bool is_done(const struct job_command *job)
 {
     const struct carpool_text state = description_member(job->reply.row, "state").text;
     return is_in_state(job, "done") ||
@@ -140,7 +140,7 @@ static bool is_done(const struct job *job)
 
 /* ---- The command ---- */
 
-static bool print_ticket(const struct job *job)
+static bool print_ticket(const struct job_command *job)
 {
     if (job->reply.outcome.status != CARPOOL_OK) {
         return output_complain_of(NULL, &job->reply.outcome);
@@ -153,7 +153,7 @@ static bool print_ticket(const struct job *job)
     return true;
 }
 
-static bool run(struct job *job)
+static bool run(struct job_command *job)
 {
     const enum carpool_kind kind = job->arguments->job_kind;
     if (kind != CARPOOL_SUBMIT_JOB) {
@@ -171,7 +171,7 @@ static bool run(struct job *job)
 
 enum exit_code job_run(struct carpool_client *client, const struct arguments *arguments)
 {
-    struct job job = {.client = client, .arguments = arguments};
+    struct job_command job = {.client = client, .arguments = arguments};
     const bool succeeded = run(&job);
     carpool_reply_free(&job.reply);
     return succeeded ? EXIT_DONE : EXIT_FAILED;

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "client/cli/commands.h"
-#include "client/cli/description.h"
-#include "client/cli/items.h"
+#include "client/cli/common/description.h"
+#include "client/cli/common/items.h"
 #include "proto/base/text.h"
 #include "proto/json/read.h"
 #include "proto/json/write.h"
@@ -47,7 +47,7 @@ static bool learn_form(struct keys *keys, struct carpool_client *client)
     const struct arguments *arguments = keys->arguments;
     for (size_t i = 0; i < arguments->operand_count; i++) {
         if (looks_like_json(arguments->operands[i])) {
-            struct description description = {0};
+            struct pipeline_description description = {0};
             const bool is_known = description_fetch(&description, client, arguments->pipeline);
             keys->form = form_of(description.fields);
             carpool_reply_free(&description.reply);

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "client/cli/commands.h"
-#include "client/cli/import.h"
+#include "client/cli/import/import.h"
 #include "proto/base/text.h"
 
 struct put {
@@ -31,8 +31,8 @@ static bool await_input(struct put *put)
     if (lines_would_wait(&put->input.lines) && !flush(put)) {
         return false;
     }
-    tally_report(put->sender.tally);
-    return put->sender.tally->is_hopeless || input_await(&put->input, put->sender.client);
+    report_print(put->sender.report);
+    return put->sender.report->is_hopeless || input_await(&put->input, put->sender.client);
 }
 
 /* True if it got to the end. */
@@ -44,7 +44,7 @@ static bool write_pieces(struct put *put)
         if (result == INPUT_END) {
             return flush(put);
         }
-        if (result == INPUT_FAILED || put->sender.tally->is_hopeless) {
+        if (result == INPUT_FAILED || put->sender.report->is_hopeless) {
             return false;
         }
         goes_on = result == INPUT_READY ? write_piece(put, &piece) : await_input(put);
@@ -100,14 +100,14 @@ static bool write_as_asked(struct put *put, const char *json)
 enum exit_code put_run(struct carpool_client *client, const struct arguments *arguments)
 {
     const char *json = arguments_json(arguments);
-    struct tally *tally = tally_new(json != NULL || arguments->return_row, json == NULL);
-    if (tally == NULL) {
+    struct put_report *report = report_new(json != NULL || arguments->return_row, json == NULL);
+    if (report == NULL) {
         complain("out of memory");
         return EXIT_FAILED;
     }
     struct put put = {
         .input = input_of(arguments),
-        .sender = {.client = client, .arguments = arguments, .tally = tally},
+        .sender = {.client = client, .arguments = arguments, .report = report},
     };
     if (json == NULL && isatty(STDIN_FILENO)) {
         complain("type one JSON object a line, then Ctrl-D");
@@ -115,5 +115,5 @@ enum exit_code put_run(struct carpool_client *client, const struct arguments *ar
     const bool has_all = write_as_asked(&put, json);
     input_free(&put.input);
     items_free(&put.sender.items);
-    return tally_finish(tally) && has_all ? EXIT_DONE : EXIT_FAILED;
+    return report_finish(report) && has_all ? EXIT_DONE : EXIT_FAILED;
 }

@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "client/cli/lines.h"
-#include "client/cli/output.h"
+#include "client/cli/common/output.h"
+#include "client/cli/put/lines.h"
 #include "proto/base/file.h"
 #include "proto/base/text.h"
 

@@ -35,7 +35,7 @@ double measure_read(const struct measure *measure, const char *text)
 {
     const size_t size = measure_number_size(text);
     const char *name = text + size + strspn(text + size, " ");
-    for (const struct unit *unit = measure->units; unit->name != NULL && size > 0; unit++) {
+    for (const struct measure_unit *unit = measure->units; unit->name != NULL && size > 0; unit++) {
         if (strcmp(name, unit->name) == 0) {
             return strtod(text, NULL) * (double)unit->amount;
         }

@@ -9,7 +9,7 @@
 #define HOUR_US (60 * MINUTE_US)
 #define DAY_US (24 * HOUR_US)
 
-struct unit {
+struct measure_unit {
     const char *name;
     int64_t amount;
 };
@@ -17,7 +17,8 @@ struct unit {
 struct measure {
     const char *noun;
     const char *hint;
-    struct unit units[10]; /* the best to write an amount in come first; ends with no name */
+    struct measure_unit
+        units[10]; /* the best to write an amount in come first; ends with no name */
 };
 
 extern const struct measure MEASURE_DURATION; /* in microseconds */

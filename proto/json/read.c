@@ -10,7 +10,7 @@
 #include "proto/base/text.h"
 #include "proto/json/null.h"
 
-struct parser {
+struct json_parser {
     struct json_reading *reading;
     struct carpool_text json;
     struct buffer *out;
@@ -29,8 +29,9 @@ enum {
 };
 
 /* Always false, which also stops yajl. */
-[[gnu::format(printf, 4, 5)]] static bool
-refuse(struct parser *parser, size_t offset, enum carpool_status status, const char *format, ...)
+[[gnu::format(printf, 4, 5)]] static bool refuse(struct json_parser *parser, size_t offset,
+                                                 enum carpool_status status, const char *format,
+                                                 ...)
 {
     size_t line = 1;
     size_t column = 1;
@@ -51,18 +52,18 @@ refuse(struct parser *parser, size_t offset, enum carpool_status status, const c
 }
 
 /* The last byte of the token that yajl has just read. */
-static size_t position(const struct parser *parser)
+static size_t position(const struct json_parser *parser)
 {
     const size_t consumed = yajl_get_bytes_consumed(parser->yajl);
     return consumed > 0 ? consumed - 1 : 0;
 }
 
-static bool wants_keys(const struct parser *parser)
+static bool wants_keys(const struct json_parser *parser)
 {
     return parser->reading->shape == JSON_KEY || parser->reading->shape == JSON_KEYS;
 }
 
-static bool refuse_shape(struct parser *parser)
+static bool refuse_shape(struct json_parser *parser)
 {
     static const char *const expected[] = {
         [JSON_WRITE] = "a JSON object",
@@ -74,7 +75,7 @@ static bool refuse_shape(struct parser *parser)
                   expected[parser->reading->shape]);
 }
 
-static bool begin_item(struct parser *parser, bool is_object)
+static bool begin_item(struct json_parser *parser, bool is_object)
 {
     struct json_reading *reading = parser->reading;
     if ((!is_object && !wants_keys(parser)) || (reading->shape == JSON_KEYS && !reading->is_list)) {
@@ -93,12 +94,12 @@ static bool begin_item(struct parser *parser, bool is_object)
     return true;
 }
 
-static bool is_in_nested_value(const struct parser *parser)
+static bool is_in_nested_value(const struct json_parser *parser)
 {
     return parser->depth > parser->item_depth + 1;
 }
 
-static int put_scalar(struct parser *parser, struct carpool_value value)
+static int put_scalar(struct json_parser *parser, struct carpool_value value)
 {
     const bool is_item = parser->depth == parser->item_depth;
     if (is_in_nested_value(parser)) {
@@ -153,7 +154,7 @@ static int on_string(void *parser, const unsigned char *string, size_t size)
 
 static int on_name(void *context, const unsigned char *name, size_t size)
 {
-    struct parser *parser = context;
+    struct json_parser *parser = context;
     if (is_in_nested_value(parser)) {
         return true;
     }
@@ -166,7 +167,7 @@ static int on_name(void *context, const unsigned char *name, size_t size)
     return true;
 }
 
-static int open_container(struct parser *parser, bool is_object)
+static int open_container(struct json_parser *parser, bool is_object)
 {
     const enum json_shape shape = parser->reading->shape;
     const size_t depth = parser->depth++;
@@ -196,7 +197,7 @@ static int on_array(void *parser)
 
 static int on_close(void *context)
 {
-    struct parser *parser = context;
+    struct json_parser *parser = context;
     parser->depth--;
     if (parser->depth == parser->item_depth) {
         row_end(parser->out, parser->row_start);
@@ -225,7 +226,7 @@ static int surrogate_half(struct carpool_text json, size_t offset)
 }
 
 /* yajl would turn a lone surrogate into "?", and two different keys into one. */
-static bool check_surrogates(struct parser *parser)
+static bool check_surrogates(struct json_parser *parser)
 {
     const struct carpool_text json = parser->json;
     for (size_t offset = 0; offset < json.size;) {
@@ -245,7 +246,7 @@ static bool check_surrogates(struct parser *parser)
 }
 
 /* yajl's own check lets overlong forms through. */
-static bool check_encoding(struct parser *parser)
+static bool check_encoding(struct json_parser *parser)
 {
     const uint8_t *bytes = (const uint8_t *)parser->json.data;
     const uint8_t *bad = u8_check(bytes, parser->json.size);
@@ -253,7 +254,7 @@ static bool check_encoding(struct parser *parser)
            refuse(parser, (size_t)(bad - bytes), CARPOOL_INVALID, "the JSON is not valid UTF-8");
 }
 
-static bool refuse_syntax(struct parser *parser, size_t offset)
+static bool refuse_syntax(struct json_parser *parser, size_t offset)
 {
     unsigned char *error = yajl_get_error(parser->yajl, false, NULL, 0);
     const char *cause = error != NULL ? strstr((const char *)error, ": ") : NULL;
@@ -273,7 +274,7 @@ static yajl_status finish(yajl_handle yajl)
     return status == yajl_status_ok ? yajl_parse(yajl, (const unsigned char *)"\n", 1) : status;
 }
 
-static bool parse(struct parser *parser)
+static bool parse(struct json_parser *parser)
 {
     const struct carpool_text json = parser->json;
     yajl_config(parser->yajl, yajl_dont_validate_strings, 1);
@@ -306,7 +307,7 @@ bool json_read_items(struct json_reading *reading, struct carpool_text json, str
     reading->is_list = false;
     reading->status = CARPOOL_OK;
     reading->message[0] = '\0';
-    struct parser parser = {.reading = reading, .out = out};
+    struct json_parser parser = {.reading = reading, .out = out};
     parser.json = json.size > 0 ? text_without_bom(json) : text_of("");
     parser.name.data = parser.name_bytes;
     parser.yajl = yajl_alloc(&callbacks, NULL, &parser);

@@ -9,7 +9,7 @@
                       .traceparent = protobuf_text((message)->traceparent), \
                       __VA_ARGS__})
 
-struct destination {
+struct record_sink {
     struct buffer *out;
     const struct protobuf_envelope *envelope;
     enum carpool_kind kind; /* of the request at hand */
@@ -18,7 +18,7 @@ struct destination {
 
 static const struct request_item PLAIN_ITEM = {0};
 
-static void put_header(struct destination *to, struct request header)
+static void put_header(struct record_sink *to, struct request header)
 {
     const uint32_t outer_ms = to->envelope->timeout_ms;
     if (outer_ms != 0 && (header.timeout_ms == 0 || outer_ms < header.timeout_ms)) {
@@ -43,7 +43,7 @@ static bool put_keys(struct buffer *out, Carpool__V1__Row *const *keys, size_t c
     return true;
 }
 
-static bool put_query(struct destination *to, const void *message)
+static bool put_query(struct record_sink *to, const void *message)
 {
     const Carpool__V1__QueryRequest *query = message;
     put_header(to, HEADER_OF(query, query->n_keys, TEXT_OF(query, pipeline),
@@ -51,7 +51,7 @@ static bool put_query(struct destination *to, const void *message)
     return put_keys(to->out, query->keys, query->n_keys);
 }
 
-static bool put_eviction(struct destination *to, const void *message)
+static bool put_eviction(struct record_sink *to, const void *message)
 {
     const Carpool__V1__EvictRequest *eviction = message;
     put_header(to, HEADER_OF(eviction, eviction->n_keys, TEXT_OF(eviction, pipeline)));
@@ -74,7 +74,7 @@ static bool put_write(struct buffer *out, const Carpool__V1__Write *write)
     return put_row(out, write->fields, write->n_fields);
 }
 
-static bool put_update(struct destination *to, const void *message)
+static bool put_update(struct record_sink *to, const void *message)
 {
     const Carpool__V1__UpdateRequest *update = message;
     put_header(to, HEADER_OF(update, update->n_writes, TEXT_OF(update, pipeline),
@@ -87,14 +87,14 @@ static bool put_update(struct destination *to, const void *message)
     return true;
 }
 
-static bool put_describe(struct destination *to, const void *message)
+static bool put_describe(struct record_sink *to, const void *message)
 {
     const Carpool__V1__DescribeRequest *describe = message;
     put_header(to, HEADER_OF(describe, 0, TEXT_OF(describe, pipeline)));
     return true;
 }
 
-static bool put_max_delay(struct destination *to, const void *message)
+static bool put_max_delay(struct record_sink *to, const void *message)
 {
     const Carpool__V1__SetMaxDelayRequest *change = message;
     put_header(to, HEADER_OF(change, 1, TEXT_OF(change, pipeline)));
@@ -113,7 +113,7 @@ static bool put_max_delay(struct destination *to, const void *message)
     return true;
 }
 
-static bool put_reservation(struct destination *to, const void *message)
+static bool put_reservation(struct record_sink *to, const void *message)
 {
     const Carpool__V1__ReserveSequencesRequest *reservation = message;
     put_header(to, HEADER_OF(reservation, 1, TEXT_OF(reservation, producer)));
@@ -126,7 +126,7 @@ static bool put_reservation(struct destination *to, const void *message)
     return true;
 }
 
-static bool put_submission(struct destination *to, const void *message)
+static bool put_submission(struct record_sink *to, const void *message)
 {
     const Carpool__V1__SubmitJobRequest *submit = message;
     put_header(to, HEADER_OF(submit, 1, TEXT_OF(submit, pipeline), TEXT_OF(submit, job)));
@@ -134,14 +134,14 @@ static bool put_submission(struct destination *to, const void *message)
     return put_row(to->out, submit->input, submit->n_input);
 }
 
-static bool put_job(struct destination *to, const void *message)
+static bool put_job(struct record_sink *to, const void *message)
 {
     const Carpool__V1__JobRequest *call = message;
     put_header(to, HEADER_OF(call, 0, TEXT_OF(call, pipeline), TEXT_OF(call, job)));
     return true;
 }
 
-static bool put_import_step(struct destination *to, const void *message)
+static bool put_import_step(struct record_sink *to, const void *message)
 {
     const Carpool__V1__TrackImportRequest *step = message;
     put_header(to, HEADER_OF(step, 1, TEXT_OF(step, producer)));
@@ -153,7 +153,7 @@ static bool put_import_step(struct destination *to, const void *message)
 
 static const struct {
     unsigned list_number;
-    bool (*put)(struct destination *to, const void *message);
+    bool (*put)(struct record_sink *to, const void *message);
 } FORMS[CARPOOL_KIND_COUNT] = {PROTOBUF_KINDS(FORM)};
 
 static const ProtobufCMessageDescriptor *request_descriptor(enum carpool_kind kind)
@@ -169,7 +169,7 @@ struct carpool_outcome protobuf_read_request(struct protobuf_arena *arena, enum 
                                              struct buffer *record)
 {
     struct carpool_outcome outcome;
-    struct destination to = {.out = record, .envelope = envelope, .kind = kind};
+    struct record_sink to = {.out = record, .envelope = envelope, .kind = kind};
     const void *request =
         unpack(arena, request_descriptor(kind), message, CARPOOL_MAX_REQUEST_BYTES, &outcome);
     if (request != NULL && !FORMS[kind].put(&to, request)) {
@@ -179,7 +179,7 @@ struct carpool_outcome protobuf_read_request(struct protobuf_arena *arena, enum 
     return outcome;
 }
 
-static void put_in_run(struct destination *to, enum carpool_kind kind, const void *request,
+static void put_in_run(struct record_sink *to, enum carpool_kind kind, const void *request,
                        struct buffer *refusals)
 {
     to->kind = kind;
@@ -195,7 +195,7 @@ static void put_in_run(struct destination *to, enum carpool_kind kind, const voi
     wire_end_text(refusals, refusal);
 }
 
-static void put_requests(struct destination *to, const Carpool__V1__StreamRequest *lists,
+static void put_requests(struct record_sink *to, const Carpool__V1__StreamRequest *lists,
                          struct buffer *refusals)
 {
 #define PUT_LIST(kind, method, list, ...)                         \
@@ -215,7 +215,7 @@ struct carpool_outcome protobuf_read_stream_request(struct protobuf_arena *arena
         unpack(arena, &carpool__v1__stream_request__descriptor, message, CARPOOL_MAX_REQUEST_BYTES,
                &outcome);
     if (lists != NULL) {
-        put_requests(&(struct destination){.out = records, .envelope = envelope}, lists, refusals);
+        put_requests(&(struct record_sink){.out = records, .envelope = envelope}, lists, refusals);
     }
     protobuf_arena_clear(arena);
     return outcome;

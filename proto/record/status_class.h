@@ -3,12 +3,12 @@
 
 #include "proto/carpool_types.h"
 
-enum blame {
-    BLAME_NOBODY, /* it succeeded */
-    BLAME_CALLER, /* as things stand, the same request would fail again */
-    BLAME_MOMENT, /* not applied, and safe to resend */
-    BLAME_SERVER,
+enum status_class {
+    STATUS_SUCCESS,      /* it succeeded */
+    STATUS_CALLER_ERROR, /* as things stand, the same request would fail again */
+    STATUS_TRANSIENT,    /* not applied, and safe to resend */
+    STATUS_SERVER_ERROR,
 };
 
 /* A number that is no status counts against the server. */
-enum blame blame_for(enum carpool_status status);
+enum status_class status_class_of(enum carpool_status status);

@@ -2,11 +2,16 @@
 #include "proto/carpool_types.h"
 #include "proto/record/status_class.h"
 
-#define STATUS_ROW(name, http, grpc, blame, meaning) {#name, meaning, BLAME_##blame},
+#define CAUSED_BY_NOBODY STATUS_SUCCESS
+#define CAUSED_BY_CALLER STATUS_CALLER_ERROR
+#define CAUSED_BY_MOMENT STATUS_TRANSIENT
+#define CAUSED_BY_SERVER STATUS_SERVER_ERROR
+
+#define STATUS_ROW(name, http, grpc, cause, meaning) {#name, meaning, CAUSED_BY_##cause},
 static const struct {
     const char *name;
     const char *meaning;
-    enum blame blame;
+    enum status_class class;
 } statuses[] = {CARPOOL_STATUSES(STATUS_ROW)};
 
 #define OP_NAME(name, spelling, ...) spelling,
@@ -22,14 +27,14 @@ const char *carpool_status_meaning(enum carpool_status status)
     return status < CARPOOL_STATUS_COUNT ? statuses[status].meaning : "?";
 }
 
-enum blame blame_for(enum carpool_status status)
+enum status_class status_class_of(enum carpool_status status)
 {
-    return status < CARPOOL_STATUS_COUNT ? statuses[status].blame : BLAME_SERVER;
+    return status < CARPOOL_STATUS_COUNT ? statuses[status].class : STATUS_SERVER_ERROR;
 }
 
 bool carpool_status_succeeded(enum carpool_status status)
 {
-    return blame_for(status) == BLAME_NOBODY;
+    return status_class_of(status) == STATUS_SUCCESS;
 }
 
 const char *carpool_op_name(enum carpool_op op)

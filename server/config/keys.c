@@ -10,7 +10,7 @@
 #include "server/config/security.h"
 #include "server/config/words.h"
 
-struct key {
+struct config_key {
     const char *name;
     enum section sections;
     value_reader *read;
@@ -39,7 +39,7 @@ static char *read_listen(const struct value *value)
 #define YEAR_US (365 * DAY_US)
 #define ANY_SECTION ((enum section) ~0U)
 
-static const struct key keys[] = {
+static const struct config_key keys[] = {
     {"database", SECTION_TOP, value_read_database, TOP(database), .otherwise = ""},
     {"max_connections", SECTION_TOP, value_read_count, TOP(max_connections), 2, 1024,
      .otherwise = "10"},
@@ -131,7 +131,7 @@ static const struct key keys[] = {
     {"write", SECTION_IDENTITY, security_read_rights, IDENTITY(write)},
 };
 
-static const struct key *find_key(const char *name, enum section section)
+static const struct config_key *find_key(const char *name, enum section section)
 {
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         if ((keys[i].sections & section) != 0 && strcmp(keys[i].name, name) == 0) {
@@ -141,7 +141,7 @@ static const struct key *find_key(const char *name, enum section section)
     return NULL;
 }
 
-static const char *where_it_belongs(const struct key *key)
+static const char *where_it_belongs(const struct config_key *key)
 {
     switch ((int)key->sections) {
     case SECTION_TOP:
@@ -176,9 +176,9 @@ static const char *where_it_belongs(const struct key *key)
 }
 
 /* The section's key that `name` may be a slip for, or NULL. */
-static const struct key *nearest_key(const char *name, enum section section)
+static const struct config_key *nearest_key(const char *name, enum section section)
 {
-    const struct key *nearest = NULL;
+    const struct config_key *nearest = NULL;
     size_t least = strlen(name) > 4 ? 3 : 2;
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         const size_t distance = word_distance(name, keys[i].name);
@@ -193,7 +193,7 @@ static const struct key *nearest_key(const char *name, enum section section)
 static char *unknown_key(const struct config *config, const struct node *node, enum section section)
 {
     const char *shown = word_shown(node->name);
-    const struct key *nearest = nearest_key(node->name, section);
+    const struct config_key *nearest = nearest_key(node->name, section);
     if (nearest != NULL) {
         return config_message(config, node->line, "unknown key `%s`; did you mean `%s`?", shown,
                               nearest->name);
@@ -210,7 +210,7 @@ static char *unknown_key(const struct config *config, const struct node *node, e
     return mistake;
 }
 
-static char *read_key(struct config *config, const struct key *key, const struct node *node,
+static char *read_key(struct config *config, const struct config_key *key, const struct node *node,
                       void *section_struct)
 {
     return key->read(&(struct value){
@@ -224,11 +224,11 @@ static char *read_key(struct config *config, const struct key *key, const struct
 
 static char *read_entry(const struct value *map, const struct node *node, enum section section)
 {
-    const struct key *key = find_key(node->name, section);
+    const struct config_key *key = find_key(node->name, section);
     if (key != NULL) {
         return read_key(map->config, key, node, map->place);
     }
-    const struct key *stray = find_key(node->name, ANY_SECTION);
+    const struct config_key *stray = find_key(node->name, ANY_SECTION);
     if (stray != NULL) {
         return config_message(map->config, node->line, "`%s` belongs %s", stray->name,
                               where_it_belongs(stray));
@@ -250,7 +250,7 @@ char *keys_read(const struct value *map, enum section section)
 
 void keys_set_defaults(struct config *config, enum section section, void *section_struct)
 {
-    for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++) {
+    for (const struct config_key *key = keys; key < keys + COUNT_OF(keys); key++) {
         if ((key->sections & section) != 0 && key->otherwise != NULL) {
             const struct node node = {NODE_TEXT, (char *)key->name, .text = (char *)key->otherwise};
             const char *mistake = read_key(config, key, &node, section_struct);
@@ -266,7 +266,7 @@ bool keys_include(const char *name, enum section section)
 
 char *keys_read_as(const struct value *value, const char *name, enum section section)
 {
-    const struct key *key = find_key(name, section);
+    const struct config_key *key = find_key(name, section);
     assert(key != NULL);
     return read_key(value->config, key, value->node, value->place);
 }

@@ -109,7 +109,7 @@ char *value_read_count(const struct value *value)
 
 static char *amount_text(int64_t amount, const struct measure *measure)
 {
-    const struct unit *unit = measure->units;
+    const struct measure_unit *unit = measure->units;
     while (amount % unit->amount != 0) {
         unit++;
     }

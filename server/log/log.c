@@ -26,7 +26,7 @@ enum log_state {
 static enum log_level least_level = LOG_LEVEL_INFO;
 static enum log_format line_format = LOG_FORMAT_TEXT;
 
-static struct worker writer = WORKER_INITIALIZER;
+static struct worker_thread writer = WORKER_INITIALIZER;
 
 /* Under the writer's lock. */
 static struct {

@@ -2,7 +2,8 @@
 
 #include <signal.h>
 
-bool worker_start(struct worker *worker, const char *name, void *(*run)(void *), void *argument)
+bool worker_start(struct worker_thread *worker, const char *name, void *(*run)(void *),
+                  void *argument)
 {
     sigset_t all;
     sigset_t before;
@@ -16,7 +17,7 @@ bool worker_start(struct worker *worker, const char *name, void *(*run)(void *),
     return started;
 }
 
-void worker_wait(struct worker *worker, int64_t deadline_ms)
+void worker_wait(struct worker_thread *worker, int64_t deadline_ms)
 {
     if (deadline_ms == WORKER_NEVER) {
         pthread_cond_wait(&worker->wake, &worker->lock);

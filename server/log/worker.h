@@ -7,7 +7,7 @@
 
 #define WORKER_NEVER INT64_MAX
 
-struct worker {
+struct worker_thread {
     pthread_mutex_t lock;
     pthread_cond_t wake;
     pthread_t thread;
@@ -19,9 +19,9 @@ struct worker {
     }
 
 /* The thread takes no signals, so a closed pipe or socket is only an error to it. */
-[[nodiscard]] bool worker_start(struct worker *worker, const char *name, void *(*run)(void *),
-                                void *argument);
+[[nodiscard]] bool worker_start(struct worker_thread *worker, const char *name,
+                                void *(*run)(void *), void *argument);
 
 /* With the lock held. Sleeps until `wake` is signalled, or until clock_now_ms reaches
  * `deadline_ms`. */
-void worker_wait(struct worker *worker, int64_t deadline_ms);
+void worker_wait(struct worker_thread *worker, int64_t deadline_ms);

@@ -20,7 +20,7 @@ struct exporter {
     const struct trace_settings *settings;
     struct collector *collector;
     bool failing; /* the thread's own */
-    struct worker worker;
+    struct worker_thread worker;
 
     /* Under the worker's lock. */
     struct list queue;
@@ -30,13 +30,13 @@ struct exporter {
 };
 
 /* The spans of one post. */
-struct load {
+struct span_batch {
     struct list spans;
     size_t count;
 };
 
-/* With the lock held. Waits for a full load, or until its first span has waited long enough. */
-static void wait_for_load(struct exporter *exporter)
+/* With the lock held. Waits for a full batch, or until its first span has waited long enough. */
+static void wait_for_batch(struct exporter *exporter)
 {
     while (exporter->queued_count == 0 && !exporter->stopping) {
         worker_wait(&exporter->worker, WORKER_NEVER);
@@ -49,21 +49,21 @@ static void wait_for_load(struct exporter *exporter)
 }
 
 /* False once the exporter is stopping and nothing is left. */
-static bool take_load(struct exporter *exporter, struct load *load)
+static bool take_batch(struct exporter *exporter, struct span_batch *batch)
 {
-    list_init(&load->spans);
-    load->count = 0;
+    list_init(&batch->spans);
+    batch->count = 0;
     pthread_mutex_lock(&exporter->worker.lock);
-    wait_for_load(exporter);
-    for (; load->count < exporter->settings->export_size && exporter->queued_count > 0;
-         load->count++) {
+    wait_for_batch(exporter);
+    for (; batch->count < exporter->settings->export_size && exporter->queued_count > 0;
+         batch->count++) {
         struct list *first = exporter->queue.next;
         list_remove(first);
-        list_append(&load->spans, first);
+        list_append(&batch->spans, first);
         exporter->queued_count--;
     }
     pthread_mutex_unlock(&exporter->worker.lock);
-    return load->count > 0;
+    return batch->count > 0;
 }
 
 static void free_spans(struct list *spans)
@@ -111,7 +111,7 @@ static void log_change(struct exporter *exporter, bool delivered)
 }
 
 /* False if the rest is not worth trying: the collector failed, and shutdown is waiting. */
-static bool count_load(struct exporter *exporter, size_t count, bool delivered)
+static bool count_batch(struct exporter *exporter, size_t count, bool delivered)
 {
     pthread_mutex_lock(&exporter->worker.lock);
     *(delivered ? &exporter->counters.exported : &exporter->counters.failed) += count;
@@ -124,14 +124,14 @@ static void *run_exporter(void *argument)
 {
     struct exporter *exporter = argument;
     struct buffer request = {0};
-    struct load load;
-    for (bool go_on = true; go_on && take_load(exporter, &load);) {
-        otlp_put_request(&request, &exporter->settings->resource, &load.spans, load.count);
-        free_spans(&load.spans);
+    struct span_batch batch;
+    for (bool go_on = true; go_on && take_batch(exporter, &batch);) {
+        otlp_put_request(&request, &exporter->settings->resource, &batch.spans, batch.count);
+        free_spans(&batch.spans);
         const bool delivered = deliver(exporter, buffer_text(&request));
         buffer_clear(&request);
         log_change(exporter, delivered);
-        go_on = count_load(exporter, load.count, delivered);
+        go_on = count_batch(exporter, batch.count, delivered);
     }
     buffer_free(&request);
     return NULL;
@@ -142,7 +142,7 @@ struct exporter *exporter_start(const struct trace_settings *settings)
     struct exporter *exporter = memory_new(1, sizeof *exporter);
     exporter->settings = settings;
     exporter->collector = collector_new(settings);
-    exporter->worker = (struct worker)WORKER_INITIALIZER;
+    exporter->worker = (struct worker_thread)WORKER_INITIALIZER;
     list_init(&exporter->queue);
     memory_require(worker_start(&exporter->worker, "carpool-traces", run_exporter, exporter));
     return exporter;

@@ -12,7 +12,7 @@ typedef void put_samples(struct buffer *out, const struct metric *metric, const 
                          const void *value);
 
 /* How a kind of number is shown. */
-struct shape {
+struct metric_shape {
     const char *type;
     put_samples *put;
     bool in_seconds; /* it is counted in microseconds */
@@ -28,7 +28,7 @@ enum scope {
 
 struct metric {
     const char *name;
-    const struct shape *shape;
+    const struct metric_shape *shape;
     enum scope scope;
     size_t offset; /* in the struct of its scope */
     const char *help;
@@ -102,15 +102,17 @@ static void put_version(struct buffer *out, const struct metric *metric,
     buffer_printf(out, "%s{version=\"%s\"} 1\n", metric->name, CARPOOL_VERSION);
 }
 
-static const struct shape gauge = {.type = "gauge", .put = put_plain};
-static const struct shape depth = {.type = "gauge", .put = put_depth};
-static const struct shape counter = {.type = "counter", .put = put_plain};
-static const struct shape seconds = {.type = "counter", .put = put_plain, .in_seconds = true};
-static const struct shape lag = {.type = "gauge", .put = put_plain, .in_seconds = true};
-static const struct shape by_status = {.type = "counter", .put = put_items};
-static const struct shape version = {.type = "gauge", .put = put_version};
-static const struct shape sizes = {.type = "histogram", .put = put_histogram, .last_bucket = 14};
-static const struct shape durations = {
+static const struct metric_shape gauge = {.type = "gauge", .put = put_plain};
+static const struct metric_shape depth = {.type = "gauge", .put = put_depth};
+static const struct metric_shape counter = {.type = "counter", .put = put_plain};
+static const struct metric_shape seconds = {
+    .type = "counter", .put = put_plain, .in_seconds = true};
+static const struct metric_shape lag = {.type = "gauge", .put = put_plain, .in_seconds = true};
+static const struct metric_shape by_status = {.type = "counter", .put = put_items};
+static const struct metric_shape version = {.type = "gauge", .put = put_version};
+static const struct metric_shape sizes = {
+    .type = "histogram", .put = put_histogram, .last_bucket = 14};
+static const struct metric_shape durations = {
     .type = "histogram",
     .put = put_histogram,
     .in_seconds = true,

@@ -103,7 +103,8 @@ static void call_arrived(struct observer *observer, struct call *call)
 /* As with HTTP's 4xx, a caller's own mistake does not mark a server's span as failed. */
 static bool is_server_fault(enum carpool_status status)
 {
-    return blame_for(status) == BLAME_MOMENT || blame_for(status) == BLAME_SERVER;
+    return status_class_of(status) == STATUS_TRANSIENT ||
+           status_class_of(status) == STATUS_SERVER_ERROR;
 }
 
 /* Any other refusal of a whole call may leave a name that is not ours, and so may be anything. */

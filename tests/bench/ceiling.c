@@ -12,7 +12,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "client/cli/load.h"
+#include "client/cli/bench/load.h"
 #include "proto/base/buffer.h"
 #include "tests/bench/values.h"
 

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "client/cli/load.h"
+#include "client/cli/bench/load.h"
 
 /* Like load_run, for single-item calls at a mean of `rate` a second. A call is timed from when it
  * was due, so one that finds the plan's `in_flight` used up counts its wait for a place too. */

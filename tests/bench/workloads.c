@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "client/cli/load.h"
+#include "client/cli/bench/load.h"
 #include "proto/base/text.h"
 #include "tests/bench/values.h"
 

@@ -1,4 +1,4 @@
-add_executable(driver driver.c ../../client/cli/items.c ../../client/cli/lines.c)
+add_executable(driver driver.c ../../client/cli/common/items.c ../../client/cli/put/lines.c)
 target_link_libraries(driver PRIVATE carpool proto_json yajl sodium)
 
 add_executable(client_crowd client_crowd.c)

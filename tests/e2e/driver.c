@@ -20,8 +20,8 @@
 #include <unistd.h>
 #include <yajl/yajl_parse.h>
 
-#include "client/cli/items.h"
-#include "client/cli/lines.h"
+#include "client/cli/common/items.h"
+#include "client/cli/put/lines.h"
 #include "proto/base/text.h"
 #include "proto/json/write.h"
 #include "proto/record/row.h"

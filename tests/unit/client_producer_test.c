@@ -1,5 +1,5 @@
 /* The client in producer mode: how it numbers writes, and when it resends them. */
-#include "client/c/numbering.h"
+#include "client/c/calls/numbering.h"
 #include "proto/base/text.h"
 #include "tests/unit/client_rig.h"
 

@@ -2,7 +2,7 @@
  * the client's clock and allocator. */
 #pragma once
 
-#include "client/c/transport.h"
+#include "client/c/transport/transport.h"
 #include "proto/record/record.h"
 
 enum {

@@ -1,4 +1,4 @@
-#include "client/cli/histogram.h"
+#include "client/cli/bench/histogram.h"
 #include "proto/base/text.h"
 #include "tests/unit/suite.h"
 
@@ -6,7 +6,7 @@ static const uint64_t values[] = {0, 1, 127, 128, 255, 256, 257, 650, 74000, 1 <
 
 START_TEST(a_value_comes_back_within_half_a_bucket)
 {
-    struct histogram histogram = {0};
+    struct latency_histogram histogram = {0};
     histogram_add(&histogram, values[_i]);
     const double value = (double)values[_i];
     ck_assert_double_eq_tol(histogram_quantile(&histogram, 0.5), value, value / 256 + 0.01);
@@ -14,7 +14,7 @@ START_TEST(a_value_comes_back_within_half_a_bucket)
 
 START_TEST(quantiles_split_the_values_by_rank)
 {
-    struct histogram histogram = {0};
+    struct latency_histogram histogram = {0};
     ck_assert(histogram_quantile(&histogram, 0.5) == 0);
     for (uint64_t value = 1; value <= 100; value++) {
         histogram_add(&histogram, value);

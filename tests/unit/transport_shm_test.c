@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/c/transport.h"
+#include "client/c/transport/transport.h"
 #include "proto/base/text.h"
 #include "shm/channel.h"
 #include "shm/handshake.h"

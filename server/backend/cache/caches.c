@@ -80,17 +80,17 @@ static void add_family(struct cached *cached, const PGresult *family)
     }
 }
 
-static char *add_table(const struct caches *caches, struct cached *cached, struct line *line,
+static char *add_table(const struct caches *caches, struct cached *cached, struct feed_link *link,
                        const char *table)
 {
-    const PGresult *family = line_query(line, family_by_name_query, table, NULL);
+    const PGresult *family = feed_link_query(link, family_by_name_query, table, NULL);
     if (PQntuples(family) == 0) {
         return config_message(
             caches->config, cached->config->cache.line,
             "pipeline %s: cannot find table %s (%s); give its schema as in schema.table, "
             "and put a name with capitals or spaces in double quotes",
             cached->config->settings.name, table,
-            line->problem != NULL ? line->problem : "it does not exist");
+            link->problem != NULL ? link->problem : "it does not exist");
     }
     add_name(&cached->tables, PQgetvalue(family, 0, 0));
     buffer_printf(&cached->origin_names, "%s ", PQgetvalue(family, 0, 0));
@@ -99,47 +99,47 @@ static char *add_table(const struct caches *caches, struct cached *cached, struc
     return NULL;
 }
 
-static char *add_tables(const struct caches *caches, struct cached *cached, struct line *line)
+static char *add_tables(const struct caches *caches, struct cached *cached, struct feed_link *link)
 {
     const struct pipeline_config *config = cached->config;
     char *error =
-        config->table.text != NULL ? add_table(caches, cached, line, config->table.text) : NULL;
+        config->table.text != NULL ? add_table(caches, cached, link, config->table.text) : NULL;
     for (size_t i = 0; i < config->cache.tables.count && error == NULL; i++) {
-        error = add_table(caches, cached, line, config->cache.tables.names[i]);
+        error = add_table(caches, cached, link, config->cache.tables.names[i]);
     }
     return error;
 }
 
 /* So that our own writes evict at once, also from a table that `tables` leaves out. */
-static char *add_query(const struct caches *caches, struct cached *cached, struct line *line)
+static char *add_query(const struct caches *caches, struct cached *cached, struct feed_link *link)
 {
-    const PGresult *path = line_query(line, "SHOW search_path", NULL, NULL);
+    const PGresult *path = feed_link_query(link, "SHOW search_path", NULL, NULL);
     struct dependencies dependencies = {0};
     if (path != NULL) {
         const struct source *source = postgres_pipeline(caches->postgres, cached->config)->source;
         cached->query.statement = arena_printf(&cached->arena, "%s", source->statement).data;
         cached->query.search_path = arena_printf(&cached->arena, "%s", PQgetvalue(path, 0, 0)).data;
     }
-    if (dependencies_find(&dependencies, line, &cached->query)) {
+    if (dependencies_find(&dependencies, link, &cached->query)) {
         for (size_t i = 0; i < dependencies.tables.count; i++) {
-            add_family(cached,
-                       line_query(line, family_by_oid_query, dependencies.tables.names[i], NULL));
+            add_family(cached, feed_link_query(link, family_by_oid_query,
+                                               dependencies.tables.names[i], NULL));
         }
     }
     dependencies_free(&dependencies);
-    if (line->problem == NULL) {
+    if (link->problem == NULL) {
         return NULL;
     }
     return config_message(caches->config, cached->config->cache.line,
                           "pipeline %s: cannot find out which tables its query reads: %s",
-                          cached->config->settings.name, line->problem);
+                          cached->config->settings.name, link->problem);
 }
 
-static char *add_redis(const struct caches *caches, struct cached *cached, struct line *line)
+static char *add_redis(const struct caches *caches, struct cached *cached, struct feed_link *link)
 {
     const struct pipeline_config *config = cached->config;
-    const PGresult *origin = line_query(line, origin_query, NULL, NULL);
-    const char *problem = line->problem;
+    const PGresult *origin = feed_link_query(link, origin_query, NULL, NULL);
+    const char *problem = link->problem;
     if (origin != NULL) {
         struct buffer *names = &cached->origin_names;
         struct buffer *oids = &cached->origin_oids;
@@ -157,15 +157,15 @@ static char *add_redis(const struct caches *caches, struct cached *cached, struc
                           config->settings.name, problem);
 }
 
-static char *add_cache(struct caches *caches, struct line *line,
+static char *add_cache(struct caches *caches, struct feed_link *link,
                        const struct pipeline_config *config)
 {
     /* A session like the pipelines' own, so that a table's name means the same. */
-    if (line->session == NULL) {
-        line->session = session_open(caches->config, &line->problem);
+    if (link->session == NULL) {
+        link->session = session_open(caches->config, &link->problem);
     }
-    if (line->session == NULL) {
-        return memory_printf("cannot connect to the database: %s", line->problem);
+    if (link->session == NULL) {
+        return memory_printf("cannot connect to the database: %s", link->problem);
     }
     struct cached *cached = &caches->all[caches->count++];
     cached->config = config;
@@ -176,16 +176,16 @@ static char *add_cache(struct caches *caches, struct line *line,
     };
     randombytes_buf(&cached->settings.seed, sizeof cached->settings.seed);
     cached->settings.read_boot_clock = cached->settings.follows_feed ? feed_read_boot_clock : NULL;
-    char *error = add_tables(caches, cached, line);
+    char *error = add_tables(caches, cached, link);
     if (error == NULL && cached->settings.follows_feed && config->query.text != NULL) {
-        error = add_query(caches, cached, line);
+        error = add_query(caches, cached, link);
     }
     if (error != NULL) {
         return error;
     }
     cached->cache =
         core_add_cache(engine_core(caches->engine), config->settings.name, &cached->settings);
-    return config->cache.redis.text != NULL ? add_redis(caches, cached, line) : NULL;
+    return config->cache.redis.text != NULL ? add_redis(caches, cached, link) : NULL;
 }
 
 static char *open_feed(struct caches *caches)
@@ -215,14 +215,14 @@ struct caches *caches_open(struct engine *engine, const struct config *config,
     caches->config = config;
     caches->postgres = postgres;
     caches->all = memory_new(config->pipeline_count, sizeof *caches->all);
-    struct line line = {.stop_descriptor = -1};
+    struct feed_link link = {.stop_descriptor = -1};
     *error = NULL;
     for (size_t i = 0; i < config->pipeline_count && *error == NULL; i++) {
         if (config->pipelines[i].cache.is_on) {
-            *error = add_cache(caches, &line, &config->pipelines[i]);
+            *error = add_cache(caches, &link, &config->pipelines[i]);
         }
     }
-    line_close(&line);
+    feed_link_close(&link);
     if (*error == NULL) {
         *error = open_feed(caches);
     }

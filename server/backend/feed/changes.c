@@ -132,8 +132,8 @@ static void take_truncate(struct changes *changes, struct watch *watch,
 
 static void take_for_watches(struct changes *changes, const struct pgoutput_message *message)
 {
-    const struct board *board = changes->board;
-    for (struct watch *watch = board->watches; watch < board->watches + board->watch_count;
+    const struct mailbox *mailbox = changes->mailbox;
+    for (struct watch *watch = mailbox->watches; watch < mailbox->watches + mailbox->watch_count;
          watch++) {
         if (message->kind == PGOUTPUT_TRUNCATE) {
             take_truncate(changes, watch, message->relations);
@@ -192,7 +192,7 @@ void changes_release(struct changes *changes, const char *snapshot)
     size_t kept_count = 0;
     uint32_t xid = 0;
     bool visible = false;
-    board_begin(changes->board);
+    mailbox_lock(changes->mailbox);
     for (size_t i = 0; i < count; i++) {
         if (i == 0 || waiting[i].xid != xid) {
             xid = waiting[i].xid;
@@ -206,6 +206,6 @@ void changes_release(struct changes *changes, const char *snapshot)
             watch_post_row(waiting[i].watch, waiting[i].hash);
         }
     }
-    board_end(changes->board);
+    mailbox_unlock(changes->mailbox);
     changes->waiting.size = kept_count * sizeof *waiting;
 }

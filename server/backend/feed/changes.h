@@ -10,9 +10,9 @@
 
 struct relation;
 
-/* Starts zeroed but for `board`. */
+/* Starts zeroed but for `mailbox`. */
 struct changes {
-    struct board *board;
+    struct mailbox *mailbox;
     struct relation *relations;
     uint32_t xid; /* being decoded */
     struct buffer waiting;

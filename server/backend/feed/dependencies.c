@@ -123,38 +123,38 @@ static void keep(struct dependencies *dependencies, const PGresult *found)
     }
 }
 
-static bool begin(struct line *line, const struct cached_query *query)
+static bool begin(struct feed_link *link, const struct cached_query *query)
 {
-    return line_command(line, "BEGIN", LINE_PATIENCE_US) != NULL &&
-           line_query(line, "SELECT set_config('search_path', $1, true)", query->search_path,
-                      NULL) != NULL;
+    return feed_link_command(link, "BEGIN", FEED_LINK_PATIENCE_US) != NULL &&
+           feed_link_query(link, "SELECT set_config('search_path', $1, true)", query->search_path,
+                           NULL) != NULL;
 }
 
-static bool end(struct line *line)
+static bool end(struct feed_link *link)
 {
-    return line_command(line, "ROLLBACK", LINE_PATIENCE_US) != NULL;
+    return feed_link_command(link, "ROLLBACK", FEED_LINK_PATIENCE_US) != NULL;
 }
 
 /* As an SQL array, for the caller to free. NULL if the statement does not parse. */
-static char *find_locked_relations(struct line *line, const struct cached_query *query)
+static char *find_locked_relations(struct feed_link *link, const struct cached_query *query)
 {
-    const PGresult *result = begin(line, query) && line_parses(line, query->statement)
-                                 ? line_query(line, locked_query, NULL, NULL)
+    const PGresult *result = begin(link, query) && feed_link_parses(link, query->statement)
+                                 ? feed_link_query(link, locked_query, NULL, NULL)
                                  : NULL;
     return result != NULL ? memory_string(PQgetvalue(result, 0, 0)) : NULL;
 }
 
-bool dependencies_find(struct dependencies *dependencies, struct line *line,
+bool dependencies_find(struct dependencies *dependencies, struct feed_link *link,
                        const struct cached_query *query)
 {
     if (query->statement == NULL) {
         return true;
     }
-    char *locked = find_locked_relations(line, query);
-    const PGresult *found =
-        end(line) && begin(line, query)
-            ? line_query(line, dependencies_query, query->statement, locked != NULL ? locked : "{}")
-            : NULL;
+    char *locked = find_locked_relations(link, query);
+    const PGresult *found = end(link) && begin(link, query)
+                                ? feed_link_query(link, dependencies_query, query->statement,
+                                                  locked != NULL ? locked : "{}")
+                                : NULL;
     if (found != NULL) {
         dependencies_free(dependencies);
         keep(dependencies, found);
@@ -163,16 +163,16 @@ bool dependencies_find(struct dependencies *dependencies, struct line *line,
         dependencies->obstacle = "its query names something that is gone; create it";
     }
     free(locked);
-    return found != NULL && end(line);
+    return found != NULL && end(link);
 }
 
-bool dependencies_digest(const struct dependencies *dependencies, struct line *line,
+bool dependencies_digest(const struct dependencies *dependencies, struct feed_link *link,
                          uint64_t *digest)
 {
     if (dependencies->words == NULL) {
         return true;
     }
-    const PGresult *result = line_query(line, digest_query, dependencies->words, NULL);
+    const PGresult *result = feed_link_query(link, digest_query, dependencies->words, NULL);
     if (result != NULL) {
         *digest = XXH3_64bits_withSeed(PQgetvalue(result, 0, 0), (size_t)PQgetlength(result, 0, 0),
                                        *digest);

@@ -1,9 +1,9 @@
 /* What a cached query's answer depends on, whatever its `tables` say: the tables that it reads,
  * through any views and functions, and the definitions of those. A function here that fails leaves
- * the reason in its line. */
+ * the reason in its link. */
 #pragma once
 
-#include "server/backend/feed/line.h"
+#include "server/backend/feed/link.h"
 #include "server/base/arena.h"
 #include "server/core/schema/settings.h"
 
@@ -21,11 +21,11 @@ struct dependencies {
 };
 
 /* Replaces what `dependencies` held. */
-[[nodiscard]] bool dependencies_find(struct dependencies *dependencies, struct line *line,
+[[nodiscard]] bool dependencies_find(struct dependencies *dependencies, struct feed_link *link,
                                      const struct cached_query *query);
 
 /* Mixes into `*digest` something that changes whenever they must be found again. */
-[[nodiscard]] bool dependencies_digest(const struct dependencies *dependencies, struct line *line,
-                                       uint64_t *digest);
+[[nodiscard]] bool dependencies_digest(const struct dependencies *dependencies,
+                                       struct feed_link *link, uint64_t *digest);
 
 void dependencies_free(struct dependencies *dependencies);

@@ -6,8 +6,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "server/backend/feed/follower.h"
-#include "server/backend/feed/survey.h"
+#include "server/backend/feed/inspect.h"
+#include "server/backend/feed/replication.h"
 #include "server/base/clock.h"
 #include "server/base/memory.h"
 #include "server/engine/engine.h"
@@ -21,26 +21,26 @@ enum {
 
 struct feed {
     struct engine *engine;
-    struct board board;
+    struct mailbox mailbox;
     struct arena arena;
     struct event *news;
-    struct worker worker;
+    struct worker_thread worker;
     bool is_started;
 };
 
-static bool is_stopped_within(const struct board *board, int pause_ms)
+static bool is_stopped_within(const struct mailbox *mailbox, int pause_ms)
 {
-    return poll(&(struct pollfd){board->stop_descriptor, POLLIN, 0}, 1, pause_ms) > 0;
+    return poll(&(struct pollfd){mailbox->stop_descriptor, POLLIN, 0}, 1, pause_ms) > 0;
 }
 
 static void *run(void *argument)
 {
-    struct board *board = argument;
+    struct mailbox *mailbox = argument;
     int pause_ms = 0;
     do {
         const int64_t began_ms = clock_now_ms();
-        char *reason = follower_run(board);
-        if (!is_stopped_within(board, 0)) {
+        char *reason = replication_run(mailbox);
+        if (!is_stopped_within(mailbox, 0)) {
             log_warn("the change feed is down, so reads go to the database: %s", reason);
         }
         free(reason);
@@ -49,7 +49,7 @@ static void *run(void *argument)
         } else if (pause_ms < LONGEST_PAUSE_MS) {
             pause_ms *= 2;
         }
-    } while (!is_stopped_within(board, pause_ms));
+    } while (!is_stopped_within(mailbox, pause_ms));
     return NULL;
 }
 
@@ -58,7 +58,7 @@ static void on_news([[maybe_unused]] evutil_socket_t descriptor, [[maybe_unused]
 {
     struct feed *feed = argument;
     engine_read_clock(feed->engine);
-    board_deliver(&feed->board);
+    mailbox_deliver(&feed->mailbox);
 }
 
 /* The schema belongs to the engine, which may replace it. */
@@ -80,10 +80,10 @@ static struct watch make_watch(struct arena *arena, const struct feed_subject *s
     return watch;
 }
 
-static void warn_of_blunt_evictions(const struct watch *watch, struct findings *findings)
+static void warn_of_blunt_evictions(const struct watch *watch, struct feed_problems *problems)
 {
     if (watch->is_served && watch->key_count > 0 && !watch->has_old_keys) {
-        const char *sql = buffer_string(&findings->old_key_sql);
+        const char *sql = buffer_string(&problems->old_key_sql);
         log_warn("pipeline %s: its key is not part of the replica identity, so any UPDATE or "
                  "DELETE empties its cache%s%s",
                  watch->subject.config->settings.name, *sql != '\0' ? "; to evict by key, run" : "",
@@ -91,34 +91,36 @@ static void warn_of_blunt_evictions(const struct watch *watch, struct findings *
     }
 }
 
-static bool survey_all(struct line *line, struct board *board, struct findings *findings)
+static bool inspect_all(struct feed_link *link, struct mailbox *mailbox,
+                        struct feed_problems *problems)
 {
-    struct line stream = {.stop_descriptor = -1};
-    const char *refusal = line_open(&stream, board->database, true) ? NULL : stream.problem;
-    bool is_surveyed = survey_server(line, board->watches, refusal, findings);
-    line_close(&stream);
-    for (size_t i = 0; i < board->watch_count && is_surveyed; i++) {
-        is_surveyed = survey_tables(line, &board->watches[i], findings);
-        warn_of_blunt_evictions(&board->watches[i], findings);
+    struct feed_link stream = {.stop_descriptor = -1};
+    const char *refusal = feed_link_open(&stream, mailbox->database, true) ? NULL : stream.problem;
+    bool is_inspected = inspect_server(link, mailbox->watches, refusal, problems);
+    feed_link_close(&stream);
+    for (size_t i = 0; i < mailbox->watch_count && is_inspected; i++) {
+        is_inspected = inspect_tables(link, &mailbox->watches[i], problems);
+        warn_of_blunt_evictions(&mailbox->watches[i], problems);
     }
-    return is_surveyed;
+    return is_inspected;
 }
 
-static char *check(struct board *board, const struct config *config)
+static char *check(struct mailbox *mailbox, const struct config *config)
 {
-    struct line line = {.stop_descriptor = -1};
-    struct findings findings = {0};
+    struct feed_link link = {.stop_descriptor = -1};
+    struct feed_problems problems = {0};
     char *error = NULL;
-    if (!line_open(&line, board->database, false) || !survey_all(&line, board, &findings)) {
-        error = memory_printf("cannot check the change feed: %s", line.problem);
-    } else if (findings.first != NULL) {
-        char *explanation = findings_explain(&findings);
+    if (!feed_link_open(&link, mailbox->database, false) ||
+        !inspect_all(&link, mailbox, &problems)) {
+        error = memory_printf("cannot check the change feed: %s", link.problem);
+    } else if (problems.first != NULL) {
+        char *explanation = problems_explain(&problems);
         error =
-            config_message(config, findings.first->subject.config->cache.line, "%s", explanation);
+            config_message(config, problems.first->subject.config->cache.line, "%s", explanation);
         free(explanation);
     }
-    findings_free(&findings);
-    line_close(&line);
+    problems_free(&problems);
+    feed_link_close(&link);
     return error;
 }
 
@@ -126,9 +128,9 @@ struct feed *feed_open(struct engine *engine, const struct config *config,
                        const struct feed_subject *subjects, size_t count, char **error)
 {
     struct feed *feed = memory_new(1, sizeof *feed);
-    struct board *board = &feed->board;
+    struct mailbox *mailbox = &feed->mailbox;
     feed->engine = engine;
-    *board = (struct board){
+    *mailbox = (struct mailbox){
         .database = config->database,
         .watches = arena_take(&feed->arena, count * sizeof(struct watch)),
         .watch_count = count,
@@ -137,13 +139,13 @@ struct feed *feed_open(struct engine *engine, const struct config *config,
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
     for (size_t i = 0; i < count; i++) {
-        board->watches[i] = make_watch(&feed->arena, &subjects[i]);
+        mailbox->watches[i] = make_watch(&feed->arena, &subjects[i]);
     }
-    feed->news = event_new(engine_events(engine), board->news_descriptor, EV_READ | EV_PERSIST,
+    feed->news = event_new(engine_events(engine), mailbox->news_descriptor, EV_READ | EV_PERSIST,
                            on_news, feed);
-    memory_require(board->stop_descriptor >= 0 && board->news_descriptor >= 0 &&
+    memory_require(mailbox->stop_descriptor >= 0 && mailbox->news_descriptor >= 0 &&
                    feed->news != NULL && event_add(feed->news, NULL) == 0);
-    *error = check(board, config);
+    *error = check(mailbox, config);
     if (*error != NULL) {
         feed_close(feed);
         return NULL;
@@ -153,7 +155,7 @@ struct feed *feed_open(struct engine *engine, const struct config *config,
 
 bool feed_start(struct feed *feed)
 {
-    feed->is_started = worker_start(&feed->worker, "feed", run, &feed->board);
+    feed->is_started = worker_start(&feed->worker, "feed", run, &feed->mailbox);
     return feed->is_started;
 }
 
@@ -164,18 +166,18 @@ int64_t feed_read_boot_clock(void)
 
 void feed_close(struct feed *feed)
 {
-    struct board *board = &feed->board;
+    struct mailbox *mailbox = &feed->mailbox;
     if (feed->is_started) {
-        eventfd_write(board->stop_descriptor, 1);
+        eventfd_write(mailbox->stop_descriptor, 1);
         pthread_join(feed->worker.thread, NULL);
     }
     event_free(feed->news);
-    close(board->stop_descriptor);
-    close(board->news_descriptor);
-    for (size_t i = 0; i < board->watch_count; i++) {
-        dependencies_free(&board->watches[i].dependencies);
-        buffer_free(&board->watches[i].relations);
-        buffer_free(&board->watches[i].news.hashes);
+    close(mailbox->stop_descriptor);
+    close(mailbox->news_descriptor);
+    for (size_t i = 0; i < mailbox->watch_count; i++) {
+        dependencies_free(&mailbox->watches[i].dependencies);
+        buffer_free(&mailbox->watches[i].relations);
+        buffer_free(&mailbox->watches[i].news.hashes);
     }
     arena_free(&feed->arena);
     free(feed);

@@ -1,11 +1,11 @@
 /* Keeps caches true through PostgreSQL's logical decoding: pgoutput, the publication `carpool` and
  * a temporary slot. It has a thread and two connections of its own; the engine only takes its news.
  *
- *   survey.c        whether a cache's tables can be followed, and whether they have changed
+ *   inspect.c       whether a cache's tables can be followed, and whether they have changed
  *   publishing.c    what it takes to publish a table, without breaking its writes
  *   dependencies.c  what a query reads, through views and functions
- *   findings.c      what stands in the way, and the message that says so
- *   follower.c      one connection's life: the slot, the stream, and the marks that vouch for it
+ *   problems.c      why a table cannot be followed, and the message that says so
+ *   replication.c   one replication connection: its slot, its stream, and how far it has come
  *   changes.c       from pgoutput's messages to keys, held back until queries see the change
  *   watch.c         the hand-over to the engine
  */

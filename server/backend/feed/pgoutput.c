@@ -51,7 +51,7 @@ static bool take_column(struct carpool_text *rest, struct carpool_text *name)
     return skip(rest, 1) && take_string(rest, name) && skip(rest, 2 * sizeof(uint32_t));
 }
 
-/* Leaves `value->data` NULL for a null, and for an unchanged value that is stored out of line. */
+/* Leaves `value->data` NULL for a null, and for an unchanged value that is stored out of link. */
 static bool take_value(struct carpool_text *rest, struct carpool_text *value)
 {
     uint32_t size = 0;

@@ -78,9 +78,9 @@ static const char family_query[] = GIVEN_FAMILY
     "        ARRAY(SELECT relid::oid FROM pg_partition_ancestors(c.oid)) || c.oid))) p "
     "ORDER BY c.oid = " GIVEN_TABLE " DESC, c.oid";
 
-const PGresult *publishing_describe(struct line *line, const char *table, const char *key)
+const PGresult *publishing_describe(struct feed_link *link, const char *table, const char *key)
 {
-    return line_query(line, family_query, table, key);
+    return feed_link_query(link, family_query, table, key);
 }
 
 /* A statement that gives a table a replica identity, for the caller to free; or NULL if none is
@@ -102,17 +102,17 @@ static char *advise_identity(const PGresult *family, int row, bool index_will_do
 }
 
 /* What must be so before a table is published, or it would refuse every UPDATE and DELETE. */
-static void judge_identity(struct surveyor *surveyor, const PGresult *family, int row)
+static void judge_identity(struct inspection *inspection, const PGresult *family, int row)
 {
     const char *name = catalog_text(family, row, "name");
     if (!catalog_flag(family, row, "is_logged")) {
-        findings_add(surveyor, OBSTACLE,
+        problems_add(inspection, OBSTACLE,
                      "%s is a view, a sequence, or an unlogged, foreign or system table, and is "
                      "not in the log; use ordinary tables",
                      name);
     }
     if (catalog_flag(family, row, "must_publish_generated")) {
-        findings_add(surveyor, FIX,
+        problems_add(inspection, FIX,
                      "ALTER PUBLICATION carpool SET (publish_generated_columns = stored);");
     }
     if (catalog_flag(family, row, "has_identity")) {
@@ -120,9 +120,9 @@ static void judge_identity(struct surveyor *surveyor, const PGresult *family, in
     }
     char *sql = advise_identity(family, row, true);
     if (sql != NULL) {
-        findings_add(surveyor, FIX, "%s", sql);
+        problems_add(inspection, FIX, "%s", sql);
     } else {
-        findings_add(surveyor, OBSTACLE,
+        problems_add(inspection, OBSTACLE,
                      "%s has no replica identity that can be published; give it a primary key and "
                      "the default replica identity",
                      name);
@@ -130,58 +130,58 @@ static void judge_identity(struct surveyor *surveyor, const PGresult *family, in
     free(sql);
 }
 
-static void judge_membership(struct surveyor *surveyor, const PGresult *family, int row)
+static void judge_membership(struct inspection *inspection, const PGresult *family, int row)
 {
     /* Publishing a table brings its partitions, and the children that it has at the time. */
     const int advised = catalog_flag(family, 0, "is_published") ? row : 0;
     const char *name = catalog_text(family, advised, "name");
     if (catalog_flag(family, row, "is_filtered")) {
-        findings_add(surveyor, OBSTACLE,
+        problems_add(inspection, OBSTACLE,
                      "publication carpool has a row filter on %s; add it with no WHERE", name);
     } else if (catalog_flag(family, row, "is_published")) {
         return;
     } else if (catalog_flag(family, advised, "makes_keyless_partitions")) {
-        findings_add(surveyor, OBSTACLE,
+        problems_add(inspection, OBSTACLE,
                      "%s has no primary key, so if it were published each new partition would "
                      "refuse UPDATE and DELETE; give it one",
                      name);
     } else {
-        findings_add(surveyor, FIX, "ALTER PUBLICATION carpool ADD TABLE %s;", name);
+        problems_add(inspection, FIX, "ALTER PUBLICATION carpool ADD TABLE %s;", name);
     }
 }
 
-static void judge_publication(struct surveyor *surveyor, const PGresult *family)
+static void judge_publication(struct inspection *inspection, const PGresult *family)
 {
     if (!catalog_flag(family, 0, "has_publication")) {
-        findings_add(surveyor, FIX, "CREATE PUBLICATION carpool;");
+        problems_add(inspection, FIX, "CREATE PUBLICATION carpool;");
     } else if (catalog_flag(family, 0, "may_publish_all")) {
-        findings_add(
-            surveyor, FIX,
+        problems_add(
+            inspection, FIX,
             "ALTER PUBLICATION carpool SET (publish = 'insert, update, delete, truncate');");
     } else if (!catalog_flag(family, 0, "publishes_all")) {
-        findings_add(surveyor, OBSTACLE,
+        problems_add(inspection, OBSTACLE,
                      "publication carpool leaves out a kind of change, and has tables that might "
                      "refuse UPDATE and DELETE if it did not; rename it, and start again");
     }
 }
 
-void publishing_judge(struct surveyor *surveyor, const PGresult *family)
+void publishing_judge(struct inspection *inspection, const PGresult *family)
 {
     if (catalog_flag(family, 0, "row_security")) {
-        findings_add(surveyor, OBSTACLE,
+        problems_add(inspection, OBSTACLE,
                      "%s has row-level security, and the log does not say when that hides a row; "
                      "use a role with BYPASSRLS",
                      catalog_text(family, 0, "name"));
     }
-    judge_publication(surveyor, family);
+    judge_publication(inspection, family);
     for (int row = 0; row < PQntuples(family); row++) {
         if (catalog_flag(family, row, "holds_rows")) {
-            judge_identity(surveyor, family, row);
+            judge_identity(inspection, family, row);
         }
     }
     for (int row = 0; row < PQntuples(family); row++) {
         if (catalog_flag(family, row, "holds_rows")) {
-            judge_membership(surveyor, family, row);
+            judge_membership(inspection, family, row);
         }
     }
 }

@@ -4,14 +4,14 @@
  * the table fail, from any program. So SQL is advised only where it cannot. */
 #pragma once
 
-#include "server/backend/feed/findings.h"
-#include "server/backend/feed/line.h"
+#include "server/backend/feed/link.h"
+#include "server/backend/feed/problems.h"
 
 /* A row for the table and then for each relative, with its `oid`; none if there is no such table.
  * `table` is a name or an oid, and `key` an SQL array of columns. */
-const PGresult *publishing_describe(struct line *line, const char *table, const char *key);
+const PGresult *publishing_describe(struct feed_link *link, const char *table, const char *key);
 
-void publishing_judge(struct surveyor *surveyor, const PGresult *family);
+void publishing_judge(struct inspection *inspection, const PGresult *family);
 
 /* Whether the feed carries the key that a changed row had before. `sql` becomes what would make it,
  * or empty if it does or nothing safely can. */

@@ -10,15 +10,15 @@ enum {
     MOST_POSTED_KEYS = 1 << 16,
 };
 
-void board_begin(struct board *board)
+void mailbox_lock(struct mailbox *mailbox)
 {
-    pthread_mutex_lock(&board->lock);
+    pthread_mutex_lock(&mailbox->lock);
 }
 
-void board_end(struct board *board)
+void mailbox_unlock(struct mailbox *mailbox)
 {
-    pthread_mutex_unlock(&board->lock);
-    eventfd_write(board->news_descriptor, 1);
+    pthread_mutex_unlock(&mailbox->lock);
+    eventfd_write(mailbox->news_descriptor, 1);
 }
 
 void watch_post_row(struct watch *watch, uint64_t hash)
@@ -67,16 +67,16 @@ static void deliver(struct cache *cache, const struct news *news)
     }
 }
 
-void board_deliver(struct board *board)
+void mailbox_deliver(struct mailbox *mailbox)
 {
     eventfd_t count = 0;
-    eventfd_read(board->news_descriptor, &count);
-    for (struct watch *watch = board->watches; watch < board->watches + board->watch_count;
+    eventfd_read(mailbox->news_descriptor, &count);
+    for (struct watch *watch = mailbox->watches; watch < mailbox->watches + mailbox->watch_count;
          watch++) {
-        pthread_mutex_lock(&board->lock);
+        pthread_mutex_lock(&mailbox->lock);
         struct news news = watch->news;
         watch->news = (struct news){0};
-        pthread_mutex_unlock(&board->lock);
+        pthread_mutex_unlock(&mailbox->lock);
         deliver(watch->subject.cache, &news);
         buffer_free(&news.hashes);
     }

@@ -31,11 +31,11 @@ struct watch {
     struct dependencies dependencies;
     struct buffer relations; /* sorted u32: its tables, with their partitions and parents */
 
-    struct news news; /* under the board's lock */
+    struct news news; /* under the mailbox's lock */
 };
 
 /* All that the two threads share. */
-struct board {
+struct mailbox {
     const char *database;
     struct watch *watches;
     size_t watch_count;
@@ -45,8 +45,8 @@ struct board {
 };
 
 /* The feed's thread posts news between these two. */
-void board_begin(struct board *board);
-void board_end(struct board *board);
+void mailbox_lock(struct mailbox *mailbox);
+void mailbox_unlock(struct mailbox *mailbox);
 
 void watch_post_row(struct watch *watch, uint64_t hash);
 void watch_post_all(struct watch *watch);
@@ -54,7 +54,7 @@ void watch_post_mark(struct watch *watch, const struct feed_mark *mark);
 void watch_post_loss(struct watch *watch);
 
 /* Engine thread. Passes the news on to the caches. */
-void board_deliver(struct board *board);
+void mailbox_deliver(struct mailbox *mailbox);
 
 void watch_sort_relations(struct watch *watch);
 bool watch_has_relation(const struct watch *watch, uint32_t relation);

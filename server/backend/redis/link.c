@@ -50,13 +50,13 @@ struct request_sent {
     void *context;
 };
 
-void command_add(struct command *command, struct carpool_text word)
+void command_add(struct redis_command *command, struct carpool_text word)
 {
     buffer_append(&command->bytes, word.data, word.size);
     buffer_append(&command->sizes, &word.size, sizeof word.size);
 }
 
-void command_printf(struct command *command, const char *format, ...)
+void command_printf(struct redis_command *command, const char *format, ...)
 {
     char word[256];
     va_list arguments;
@@ -131,7 +131,7 @@ static void on_reply(redisAsyncContext *context, void *answer, void *argument)
     free(request);
 }
 
-static bool send_words(struct redis_link *link, const struct command *command,
+static bool send_words(struct redis_link *link, const struct redis_command *command,
                        struct request_sent *request)
 {
     memory_require(!command->bytes.failed && !command->sizes.failed);
@@ -148,7 +148,7 @@ static bool send_words(struct redis_link *link, const struct command *command,
     return status == REDIS_OK;
 }
 
-void redis_link_send(struct redis_link *link, struct command *command, reply_reader *read,
+void redis_link_send(struct redis_link *link, struct redis_command *command, reply_reader *read,
                      void *context)
 {
     struct request_sent *request = memory_new(1, sizeof *request);
@@ -211,7 +211,7 @@ static void on_greeted(void *context, const redisReply *reply)
 static void say(struct redis_link *link, const char *verb, const char *first, const char *last,
                 reply_reader *read)
 {
-    struct command command = {0};
+    struct redis_command command = {0};
     command_add(&command, text_of(verb));
     if (first != NULL) {
         command_add(&command, text_of(first));

@@ -19,13 +19,14 @@ struct redis_link_listener {
 };
 
 /* A command's words. Starts zeroed. */
-struct command {
+struct redis_command {
     struct buffer bytes;
     struct buffer sizes;
 };
 
-void command_add(struct command *command, struct carpool_text word);
-[[gnu::format(printf, 2, 3)]] void command_printf(struct command *command, const char *format, ...);
+void command_add(struct redis_command *command, struct carpool_text word);
+[[gnu::format(printf, 2, 3)]] void command_printf(struct redis_command *command, const char *format,
+                                                  ...);
 
 /* Borrows all. `name` is for the log. */
 [[nodiscard]] struct redis_link *redis_link_new(struct engine *engine,
@@ -39,5 +40,5 @@ void redis_link_free(struct redis_link *link);
 typedef void reply_reader(void *context, const redisReply *reply);
 
 /* Frees the command. `read` runs exactly once, at once if the link is down; it may be NULL. */
-void redis_link_send(struct redis_link *link, struct command *command, reply_reader *read,
+void redis_link_send(struct redis_link *link, struct redis_command *command, reply_reader *read,
                      void *context);

@@ -46,7 +46,7 @@ struct redis {
 };
 
 /* A command under way. */
-struct errand {
+struct reply_context {
     struct redis *redis;
     struct eviction *eviction; /* or NULL */
     uint64_t first_position;
@@ -117,42 +117,42 @@ static void choose_shape(struct redis *redis)
 
 /* A row counts only on the server that it was read from: another may be a copy that has gone its
  * own way, or a promoted standby that never got the row. */
-static void add_shape(const struct redis *redis, struct command *command)
+static void add_shape(const struct redis *redis, struct redis_command *command)
 {
     command_printf(command, HEX, redis->shape ^ (uint64_t)redis->origin.server_id());
 }
 
-static void add_key(const struct redis *redis, struct command *command, uint64_t hash)
+static void add_key(const struct redis *redis, struct redis_command *command, uint64_t hash)
 {
     command_printf(command, "%s" HEX, redis->prefix, hash);
 }
 
-static struct command begin_script(const char *script, size_t key_count)
+static struct redis_command begin_script(const char *script, size_t key_count)
 {
-    struct command command = {0};
+    struct redis_command command = {0};
     command_add(&command, text_of("EVAL"));
     command_add(&command, text_of(script));
     command_printf(&command, "%zu", key_count);
     return command;
 }
 
-static struct command begin_state_script(const struct redis *redis, const char *script,
-                                         size_t entry_count)
+static struct redis_command begin_state_script(const struct redis *redis, const char *script,
+                                               size_t entry_count)
 {
-    struct command command = begin_script(script, 1 + entry_count);
+    struct redis_command command = begin_script(script, 1 + entry_count);
     command_printf(&command, "%sstate", redis->prefix);
     return command;
 }
 
 /* Gives the token that it spelled as an epoch. */
-static uint64_t add_run_and_epoch(struct redis *redis, struct command *command)
+static uint64_t add_run_and_epoch(struct redis *redis, struct redis_command *command)
 {
     command_add(command, text_of(redis->run));
     command_printf(command, HEX, ++redis->last_token);
     return redis->last_token;
 }
 
-static void add_lease(struct command *command, uint64_t lease)
+static void add_lease(struct redis_command *command, uint64_t lease)
 {
     command_add(command, (struct carpool_text){(const char *)&lease, sizeof lease});
 }
@@ -205,7 +205,7 @@ static void look_up(struct shared_store *shared, struct lookup *lookup)
         return;
     }
     const int64_t ttl_ms = redis->config->cache.ttl_us / 1000;
-    struct command command = begin_state_script(redis, SCRIPT_LOOK_UP, lookup->count);
+    struct redis_command command = begin_state_script(redis, SCRIPT_LOOK_UP, lookup->count);
     for (uint32_t i = 0; i < lookup->count; i++) {
         add_key(redis, &command, lookup->keys[i].key.hash);
     }
@@ -219,7 +219,7 @@ static void look_up(struct shared_store *shared, struct lookup *lookup)
 static void fill(struct shared_store *shared, const struct fill *fills, size_t count)
 {
     struct redis *redis = redis_of(shared);
-    struct command command = begin_script(SCRIPT_FILL, count);
+    struct redis_command command = begin_script(SCRIPT_FILL, count);
     for (size_t i = 0; i < count; i++) {
         add_key(redis, &command, fills[i].key.hash);
     }
@@ -239,34 +239,34 @@ static void fill(struct shared_store *shared, const struct fill *fills, size_t c
     redis_link_send(redis->link, &command, NULL, NULL);
 }
 
-static struct errand *new_errand(struct redis *redis, struct eviction *eviction)
+static struct reply_context *new_context(struct redis *redis, struct eviction *eviction)
 {
-    struct errand *errand = memory_new(1, sizeof *errand);
-    *errand = (struct errand){redis, eviction, redis->first_position};
-    return errand;
+    struct reply_context *sent = memory_new(1, sizeof *sent);
+    *sent = (struct reply_context){redis, eviction, redis->first_position};
+    return sent;
 }
 
 static void on_forgotten(void *context, const redisReply *reply)
 {
-    struct errand *errand = context;
-    errand->redis->owes_eviction |= reply == NULL;
-    if (errand->eviction != NULL) {
-        eviction_finish(errand->eviction, reply != NULL ? (uint64_t)reply->integer : 0);
+    struct reply_context *sent = context;
+    sent->redis->owes_eviction |= reply == NULL;
+    if (sent->eviction != NULL) {
+        eviction_finish(sent->eviction, reply != NULL ? (uint64_t)reply->integer : 0);
     }
-    free(errand);
+    free(sent);
 }
 
 static void forget(struct shared_store *shared, const uint64_t *hashes, size_t count,
                    struct eviction *eviction)
 {
     struct redis *redis = redis_of(shared);
-    struct command command = {0};
+    struct redis_command command = {0};
     if (count == 0) {
         choose_prefix(redis);
         choose_shape(redis);
     }
     if (redis->run == NULL) {
-        on_forgotten(new_errand(redis, eviction), NULL);
+        on_forgotten(new_context(redis, eviction), NULL);
         return;
     }
     if (count == 0) {
@@ -278,16 +278,16 @@ static void forget(struct shared_store *shared, const uint64_t *hashes, size_t c
     for (size_t i = 0; i < count; i++) {
         add_key(redis, &command, hashes[i]);
     }
-    redis_link_send(redis->link, &command, on_forgotten, new_errand(redis, eviction));
+    redis_link_send(redis->link, &command, on_forgotten, new_context(redis, eviction));
 }
 
 static void on_vouched(void *context, const redisReply *reply)
 {
-    struct errand *errand = context;
-    if (reply != NULL && errand->first_position == errand->redis->first_position) {
-        errand->redis->shared.is_usable = reply->integer == 1;
+    struct reply_context *sent = context;
+    if (reply != NULL && sent->first_position == sent->redis->first_position) {
+        sent->redis->shared.is_usable = reply->integer == 1;
     }
-    free(errand);
+    free(sent);
 }
 
 static void hear_feed(struct shared_store *shared, const struct feed_mark *mark)
@@ -298,14 +298,14 @@ static void hear_feed(struct shared_store *shared, const struct feed_mark *mark)
     if (redis->run == NULL) {
         return;
     }
-    struct command command = begin_state_script(redis, SCRIPT_VOUCH, 0);
+    struct redis_command command = begin_state_script(redis, SCRIPT_VOUCH, 0);
     add_run_and_epoch(redis, &command);
     command_printf(&command, "%020" PRIu64, mark->first_position);
     command_printf(&command, "%020" PRIu64, mark->last_position);
     command_printf(&command, HEX, mark->catalog_digest);
     command_printf(&command, "%" PRId64,
                    (mark->trust_until_us - engine_now_us(redis->engine)) / 1000 + 1);
-    redis_link_send(redis->link, &command, on_vouched, new_errand(redis, NULL));
+    redis_link_send(redis->link, &command, on_vouched, new_context(redis, NULL));
 }
 
 static void on_up(struct redis_link_listener *listener, const char *run)

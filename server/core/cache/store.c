@@ -20,7 +20,7 @@ enum {
     FEWEST_SEGMENTS_TO_TIDY = 4,
 };
 
-struct segment {
+struct store_segment {
     struct list link;
     size_t size_bytes;
     size_t filled_bytes; /* counting this head */
@@ -48,24 +48,24 @@ static size_t usual_segment_bytes(const struct store *store)
     return share < LARGEST_SEGMENT_BYTES ? share : LARGEST_SEGMENT_BYTES;
 }
 
-static struct segment *segment_of(struct list *link)
+static struct store_segment *segment_of(struct list *link)
 {
-    return CONTAINER_OF(link, struct segment, link);
+    return CONTAINER_OF(link, struct store_segment, link);
 }
 
 static void add_segment(const struct store *store, struct store_queue *queue, size_t entry_bytes)
 {
-    const size_t needed = whole_pages(sizeof(struct segment) + entry_bytes);
+    const size_t needed = whole_pages(sizeof(struct store_segment) + entry_bytes);
     const size_t size = needed > usual_segment_bytes(store) ? needed : usual_segment_bytes(store);
-    struct segment *segment = memory_map(size);
-    *segment = (struct segment){.size_bytes = size, .filled_bytes = sizeof *segment};
+    struct store_segment *segment = memory_map(size);
+    *segment = (struct store_segment){.size_bytes = size, .filled_bytes = sizeof *segment};
     list_append(&queue->segments, &segment->link);
     queue->resident_bytes += MEMORY_PAGE_BYTES;
 }
 
 static struct stored *extend(const struct store *store, struct store_queue *queue, size_t size)
 {
-    struct segment *last = segment_of(queue->segments.previous);
+    struct store_segment *last = segment_of(queue->segments.previous);
     if (list_is_empty(&queue->segments) || last->size_bytes - last->filled_bytes < size) {
         add_segment(store, queue, size);
         last = segment_of(queue->segments.previous);
@@ -77,9 +77,9 @@ static struct stored *extend(const struct store *store, struct store_queue *queu
     return (struct stored *)place;
 }
 
-static struct segment *take_oldest(struct store_queue *queue)
+static struct store_segment *take_oldest(struct store_queue *queue)
 {
-    struct segment *segment = segment_of(queue->segments.next);
+    struct store_segment *segment = segment_of(queue->segments.next);
     list_remove(&segment->link);
     queue->resident_bytes -= whole_pages(segment->filled_bytes);
     return segment;
@@ -109,7 +109,7 @@ static void judge(struct store *store, struct stored *entry, enum mercy mercy, i
 static void recycle_oldest(struct store *store, struct store_queue *queue, enum mercy mercy,
                            int64_t now_us)
 {
-    struct segment *segment = take_oldest(queue);
+    struct store_segment *segment = take_oldest(queue);
     for (size_t at = sizeof *segment; at < segment->filled_bytes;) {
         struct stored *entry = (struct stored *)((char *)segment + at);
         at += size_of(entry);
@@ -149,8 +149,8 @@ static void close_some_holes(struct store *store, int64_t now_us)
 
 static bool has_room(const struct store *store, size_t entry_bytes)
 {
-    const size_t needed =
-        whole_pages(sizeof(struct segment) + entry_bytes) + store_index_growth_bytes(&store->index);
+    const size_t needed = whole_pages(sizeof(struct store_segment) + entry_bytes) +
+                          store_index_growth_bytes(&store->index);
     return store_resident_bytes(store) + needed <= store->max_size_bytes;
 }
 
@@ -182,7 +182,7 @@ void store_init(struct store *store, size_t max_size_bytes, uint64_t seed)
 static void clear_queue(struct store_queue *queue)
 {
     while (!list_is_empty(&queue->segments)) {
-        struct segment *segment = take_oldest(queue);
+        struct store_segment *segment = take_oldest(queue);
         memory_unmap(segment, segment->size_bytes);
     }
 }
