@@ -136,10 +136,10 @@ def test_one_address_that_has_become_a_standby_is_left_alone(first, start):
     rename(door, "new")
 
 
-def test_a_writer_does_not_start_on_a_standby_among_several_hosts(first, second, start):
+@pytest.mark.parametrize("config", [WRITING, READING], ids=["writing", "reading"])
+def test_nothing_starts_on_a_standby_among_several_hosts(first, second, config):
     with first.down():
-        assert "only a standby answers" in startup_error(WRITING, conninfo_of(first, second))
-        assert name_in(start(READING, first, second)) == "old"
+        assert "only a standby answers" in startup_error(config, conninfo_of(first, second))
 
 
 @pytest.mark.parametrize("config", [WRITING, READING], ids=["writing", "reading"])
@@ -160,7 +160,7 @@ def test_a_stated_kind_of_server_is_followed(first, second, start, kind):
 
 def test_a_pool_on_a_standby_grows_there(first, second, start, background):
     with first.down():
-        door = start(READING, first, second)
+        door = start(READING, first, second, more="target_session_attrs=any")
     with all_connections_busy(door, second, background):
         assert name_in(door) == "old"
         assert admin_of(second).value(OURS) >= 2
@@ -202,6 +202,24 @@ def test_replicas_share_redis_across_a_failover(first, second, start, redis):
         assert is_hit(restarted)
         rename(restarted, "new")
         assert name_in(survivor, "cached") == "new"
+
+
+def test_a_promoted_standby_does_not_vouch_for_the_rows_that_it_gave_before(
+    first, second, start, redis
+):
+    writer, reader = start(shared(redis), first, second), start(shared(redis), second)
+    admin_of(second).sql("SELECT pg_wal_replay_pause()")
+    state = "SELECT pg_get_wal_replay_pause_state()"
+    wait_until(lambda: admin_of(second).value(state) == "paused", "the pause")
+    rename(writer, "new")
+    wait_until(lambda: is_hit(reader), "a hit")
+    assert name_in(reader, "cached") == "old"
+    admin_of(second).sql("SELECT pg_wal_replay_resume()")
+    wait_until(lambda: name_in(reader) == "new", "the standby to catch up")
+    with first.down():
+        second.promote()
+        wait_until(lambda: name_in(writer) == "new", "the failover")
+        assert name_in(writer, "cached") == "new"
 
 
 def test_a_physical_copy_shares_no_rows(first, second, start, redis):

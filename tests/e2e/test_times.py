@@ -95,6 +95,7 @@ def test_openapi_promises_no_offset_for_a_local_time(server, connect):
 
 AMBIGUOUS = ["04/03/1990", "25/11/1985", "04.03.1990", "4-3-90", "04-03-05", "04 03 1990"]
 AMBIGUOUS += ["Sun 04/03/1990", "12:00 04/03/1990", "04/03/1990 12:00:00+02", " 4/3/1990 AD"]
+AMBIGUOUS += ["+1200 04/03/1990"]
 CLEAR = ["1990-03-04", "1990/3/4", "1990.03.04", "19900304", "March 4, 1990", "4 Mar 90"]
 CLEAR += ["04-Mar-1990", "1990-03-04 05:06:07.8 +09", "Sun Mar 4 05:06:07 1990 +0900", "1990.063"]
 
@@ -157,3 +158,17 @@ def test_an_order_that_is_stated_is_followed(postgres, altered, env, read_as, po
         written = door.update("dates", [Write({"id": 1, "day": "04/03/1990"})])
         assert statuses(written) == ["OK" if read_as else "INVALID"]
         assert db.sql("SELECT day::text FROM dates") == ([(read_as,)] if read_as else [])
+
+
+def test_a_date_of_six_digits_is_refused(one_door, new_id):
+    assert one_door.put("dates", {"id": new_id(), "day": "040305"}).status == "INVALID"
+    assert one_door.put("dates", {"id": new_id(), "day": "20040305"}).status == "OK"
+
+
+def test_two_moments_never_become_one_version(one_door):
+    """In Auckland, both 13:50 and 14:50 UTC were 02:50 that night."""
+    moments = ["12:50", "13:50", "14:10", "14:50"]
+    writes = [Write({"day": "2024-04-06", "seen": f"2024-04-06T{at}:00Z"}) for at in moments]
+    results = one_door.update("days", writes)
+    assert statuses(results) == ["OK", "INVALID", "OK", "OK"]
+    assert "timestamptz" in results[1].message and results[1].field == "seen"

@@ -267,3 +267,18 @@ def test_keys_that_the_encoding_stores_alike_are_one_key(postgres, cleanup, conn
     assert statuses(door.update("marks", writes)) == ["OK"] * 6
     assert db.sql("SELECT n FROM marks") == [(5,)]
     assert [result.row["n"] for result in door.query("marks", keys)] == [5, 5]
+
+
+def test_an_unknown_attribute_in_an_array_is_not_dropped(one_door, new_id):
+    for text in ('[{"n": 1, "typo": "x"}]', '[[{"n": 1}], [{"typo": "x"}]]'):
+        refused = one_door.put("typed", {"id": new_id(), "a_pair_array": Json(text)})
+        assert (refused.status, refused.field) == ("INVALID", "a_pair_array")
+        assert "typo" in refused.message
+
+
+def test_an_array_of_a_type_with_its_own_json_form_can_be_written_back(db, start_server, connect):
+    db.sql("CREATE EXTENSION hstore; CREATE TABLE maps (id int PRIMARY KEY, maps hstore[])")
+    db.sql("INSERT INTO maps VALUES (1, ARRAY['a=>NULL, b=>1'::hstore])")
+    door = connect(start_server("pipelines: {maps: {table: maps}}"))
+    assert door.put("maps", door.get("maps", 1) | {"id": 2}).status == "OK"
+    assert db.value("SELECT count(DISTINCT maps) FROM maps") == 1

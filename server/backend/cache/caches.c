@@ -146,7 +146,7 @@ static char *add_redis(const struct caches *caches, struct cached *cached, struc
         buffer_append_string(names, PQgetvalue(origin, 0, 0));
         buffer_append_string(oids, PQgetvalue(origin, 0, 1));
         const struct redis_origin parts = {buffer_string(names), buffer_string(oids),
-                                           server_choice_id};
+                                           server_choice_rows_id};
         memory_require(!names->failed && !oids->failed);
         cached->redis = redis_open(caches->engine, cached->cache, config, parts, &problem);
     }

@@ -98,15 +98,33 @@ static bool have_same_key(const struct schema *a, const struct schema *b)
     return same;
 }
 
+static bool shows_side_effects(const struct cache *cache, const struct schema *writer)
+{
+    for (size_t i = 0; i < writer->side_effects.count; i++) {
+        if (shows_table(cache, writer->side_effects.names[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void link_writer(const struct scheduler *scheduler, struct pipeline *writer)
 {
+    const struct schema *schema = writer->schema;
     buffer_clear(&writer->dependents);
-    for (size_t i = 0; i < scheduler->pipeline_count && writer->schema->kind == SCHEMA_TABLE; i++) {
+    for (size_t i = 0; i < scheduler->pipeline_count; i++) {
         const struct pipeline *reader = scheduler->pipelines[i];
-        if (reader->cache != NULL &&
-            (reader == writer || shows_table(reader->cache, writer->schema->source))) {
-            const struct dependent dependent = {reader->cache,
-                                                have_same_key(writer->schema, reader->schema)};
+        if (reader->cache == NULL) {
+            continue;
+        }
+        const struct dependent dependent = {
+            .cache = reader->cache,
+            .shows_table = schema->kind == SCHEMA_TABLE &&
+                           (reader == writer || shows_table(reader->cache, schema->source)),
+            .shows_side_effects = shows_side_effects(reader->cache, schema),
+            .has_same_key = have_same_key(schema, reader->schema),
+        };
+        if (dependent.shows_table || dependent.shows_side_effects) {
             buffer_append(&writer->dependents, &dependent, sizeof dependent);
         }
     }
@@ -143,9 +161,13 @@ static void note_write(const struct pipeline *writer, const struct dependent *de
     struct cache *cache = dependent->cache;
     const bool waits = is_in_doubt && !cache->settings->follows_feed;
     const int64_t until_us = now_us_of(cache) + (waits ? DOUBT_US : 0);
-    if (!dependent->has_same_key || item->generation < writer->key_generation) {
+    const bool has_side_effects =
+        !writer->schema->only_deletes_have_side_effects || item->op == CARPOOL_DELETE;
+    const bool knows_key = dependent->has_same_key && item->generation >= writer->key_generation;
+    if ((dependent->shows_side_effects && has_side_effects) ||
+        (dependent->shows_table && !knows_key)) {
         forget_all(cache, until_us);
-    } else if (item->key_count > 0) {
+    } else if (dependent->shows_table && item->key_count > 0) {
         forget_key(cache, item->key_hash, until_us);
     }
     cache_hold_call(cache, item->call);

@@ -46,6 +46,8 @@ struct cache {
 /* A cache that a pipeline's writes make stale. */
 struct dependent {
     struct cache *cache;
+    bool shows_table; /* the one that is written */
+    bool shows_side_effects;
     bool has_same_key;
 };
 

@@ -7,6 +7,7 @@
 enum {
     NUMBERS_IN_DATE = 3,
     LONGEST_DAY_OR_MONTH = 2,
+    PACKED_DATE_DIGITS = sizeof "yymmdd" - 1,
     UNICODE_ESCAPE_SIZE = sizeof "\\u0000" - 1,
 };
 
@@ -72,6 +73,11 @@ bool dates_depend_on_order(struct carpool_text text, bool is_list)
             at = after_separator(text, at);
         } else if (is_sign_at(text, end, ":")) {
             at = after_time(text, end);
+        } else if (count == 0 && at > 0 && text.data[at - 1] == '+') {
+            at = end; /* an offset before the date */
+        } else if (count == 0 && end - at == PACKED_DATE_DIGITS && !is_list &&
+                   !is_sign_at(text, end, "-/.")) {
+            return true;
         } else if (++count < NUMBERS_IN_DATE && end - at > LONGEST_DAY_OR_MONTH) {
             if (!is_list) {
                 return false;

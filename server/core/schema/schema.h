@@ -2,6 +2,7 @@
 #pragma once
 
 #include "server/core/schema/field.h"
+#include "server/core/schema/settings.h"
 
 enum schema_kind {
     SCHEMA_TABLE,
@@ -20,6 +21,10 @@ struct schema {
     const struct field *fields; /* the key's first, in its order */
     /* Why each write gets a statement to itself, in words; NULL if like writes share one. */
     const char *stepwise_reason;
+    /* The tables in which a write may change rows other than that of its key, spelled as `source`.
+     */
+    struct names side_effects;
+    bool only_deletes_have_side_effects;
     uint16_t field_count;
     uint16_t key_count;
     uint16_t version;  /* a field's number, or NO_FIELD */

@@ -111,6 +111,7 @@ void catalog_study_key(struct catalog *catalog)
 {
     struct source *source = catalog->source;
     for (uint16_t i = 0; i < source->schema.key_count; i++) {
+        source->columns[i].type.is_compared = source->schema.kind != SCHEMA_QUERY;
         source->schema.exact_key &= source->columns[i].type.is_exact;
     }
     for (uint16_t i = 0; i < source->schema.key_count && !source->schema.exact_key; i++) {

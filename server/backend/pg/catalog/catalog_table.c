@@ -213,6 +213,7 @@ static bool set_version(struct table *table)
         return false;
     }
     schema->version = number_of(table, version->text);
+    table->source->columns[schema->version].type.is_compared = true;
     table->catalog->line = version->line;
     const struct field *field = &schema->fields[schema->version];
     if (schema->version < schema->key_count || !field->input) {

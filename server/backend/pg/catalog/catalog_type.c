@@ -50,6 +50,8 @@ static const char type_query[] =
     "  format_type($1, $2) AS declared, format_type(oid, -1) AS base,"
     "  format_type(oid, modifier) AS modified, t.typelem AS element,"
     "  t.typtype IN ('c', 'r', 'm') AS has_members,"
+    "  EXISTS (SELECT FROM pg_cast WHERE castsource = t.oid AND castsource >= 16384"
+    "          AND casttarget = 'json'::regtype) AS has_json_form,"
     "  getdatabaseencoding() = 'UTF8' AS is_utf8,"
     "  pg_encoding_max_length(pg_char_to_encoding(getdatabaseencoding())) = 1 AS is_single_byte,"
     "  (SELECT enumlabel FROM pg_enum WHERE enumtypid = t.oid"
@@ -85,6 +87,7 @@ static void classify(struct sql_type *type, char category)
 {
     const bool is_enum = category == 'E';
     type->is_string = category == 'S' || category == 'V';
+    type->is_composite = category == 'C';
     type->is_bounded = is_enum;
     type->is_exact = is_enum;
     type->field_type = category == 'S' || is_enum ? FIELD_TEXT : FIELD_OTHER;
@@ -205,6 +208,9 @@ bool catalog_describe_type(struct catalog *catalog, const char *oid, const char 
         .is_domain = catalog_flag(result, 0, "is_domain"),
     };
     classify(type, catalog_text(result, 0, "category")[0]);
+    if (catalog_flag(result, 0, "has_json_form")) {
+        type->json_loss = JSON_LOSES_ALWAYS;
+    }
     const bool is_utf8 = catalog_flag(result, 0, "is_utf8");
     type->is_exact &=
         type->field_type != FIELD_TEXT || is_utf8 || catalog_flag(result, 0, "is_single_byte");

@@ -136,6 +136,29 @@ static void settle_batches(const struct catalog *catalog)
                                : schema->kind == SCHEMA_TABLE && !reach->runs_code;
 }
 
+static bool list_side_effects(struct catalog *catalog, const PGresult *found)
+{
+    struct source *source = catalog->source;
+    const PGresult *tables =
+        catalog_query(catalog,
+                      "SELECT format('%I.%I', nspname, relname) FROM pg_class c"
+                      "  JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = ANY ($1::oid[])",
+                      catalog_text(found, 0, "other_rows"), NULL);
+    if (tables == NULL) {
+        return false;
+    }
+    struct names *names = &source->schema.side_effects;
+    names->count = (size_t)PQntuples(tables);
+    names->names = arena_take(&source->arena, names->count * sizeof *names->names);
+    for (size_t i = 0; i < names->count; i++) {
+        names->names[i] = (char *)source_keep(source, PQgetvalue(tables, (int)i, 0));
+    }
+    source->schema.only_deletes_have_side_effects = source->schema.kind == SCHEMA_TABLE &&
+                                                    !source->reach.runs_code &&
+                                                    !catalog_flag(found, 0, "updates_cascade");
+    return true;
+}
+
 static bool take_fingerprint(struct catalog *catalog)
 {
     struct source *source = catalog->source;
@@ -162,7 +185,7 @@ bool reach_load(struct catalog *catalog, struct reach_start start)
     }
     catalog->source->reach = read_reach(catalog->source, found);
     settle_batches(catalog);
-    return take_fingerprint(catalog);
+    return list_side_effects(catalog, found) && take_fingerprint(catalog);
 }
 
 void reach_log(const struct schema *schema, const char *pipeline)

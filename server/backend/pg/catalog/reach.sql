@@ -254,6 +254,14 @@ SELECT
      HAVING count(*) > 0) AS names,
     ARRAY(SELECT DISTINCT id FROM node WHERE kind <> 'statement') AS objects,
     ARRAY(SELECT id FROM relation WHERE is_written) AS written,
+    ARRAY(SELECT id FROM relation
+          WHERE is_writable AND ($3::text <> '' OR id NOT IN (TABLE family) OR kinds && '{inserted, changed}'
+                                 OR EXISTS (TABLE circular_key) AND EXISTS (
+                                     SELECT FROM inner_key WHERE confdeltype IN ('c', 'n', 'd')
+                                                              OR confupdtype IN ('c', 'n', 'd')))) AS other_rows,
+    EXISTS (SELECT FROM checked JOIN pg_attribute ON attrelid = confrelid AND attnum = ANY (confkey)
+            WHERE confrelid IN (TABLE family) AND confupdtype IN ('c', 'n', 'd')
+              AND attname <> ALL ($2::name[])) AS updates_cascade,
     EXISTS (SELECT FROM relation WHERE relhastriggers) AS watch_triggers,
     EXISTS (SELECT FROM relation WHERE relhasrules) AS watch_rules,
     EXISTS (SELECT FROM relation WHERE relhassubclass) AS watch_children,

@@ -13,6 +13,7 @@ static const char server_query[] =
 static struct {
     _Atomic int64_t id;
     atomic_bool is_in_use;
+    atomic_bool was_standby; /* when the oldest of the open sessions began */
 
     /* Only for the thread in server_choice_connect. */
     bool was_writable;     /* when it was chosen */
@@ -85,18 +86,6 @@ static bool names_several_hosts(PGconn *session)
            has_setting(PQconninfo(session), "hostaddr", ",");
 }
 
-static bool may_write(const struct config *config)
-{
-    for (size_t i = 0; i < config->pipeline_count; i++) {
-        const struct pipeline_config *pipeline = &config->pipelines[i];
-        if ((pipeline->table.text != NULL && !pipeline->read_only) ||
-            pipeline->command.text != NULL || pipeline->jobs.is_on) {
-            return true;
-        }
-    }
-    return false;
-}
-
 /* Choosing. */
 
 /* Looks for a primary in place of `standby`, which is kept only if it may be what was meant. */
@@ -108,7 +97,7 @@ static struct attempt prefer_primary(const struct config *config, struct attempt
         discard(standby);
         return primary;
     }
-    if (!chosen.has_been_primary && !(names_several_hosts(standby.session) && may_write(config))) {
+    if (!chosen.has_been_primary && !names_several_hosts(standby.session)) {
         discard(primary);
         return standby;
     }
@@ -178,6 +167,9 @@ static void choose(const struct attempt *attempt)
     if (attempt->id != chosen.id) {
         chosen.was_writable = attempt->is_writable;
     }
+    if (!chosen.is_in_use) {
+        chosen.was_standby = attempt->is_standby;
+    }
     chosen.has_been_primary |= !attempt->is_standby;
     pthread_mutex_lock(&chosen.lock);
     replace(&chosen.host, PQhost(attempt->session));
@@ -220,4 +212,9 @@ PGconn *server_choice_follow(const char *database, enum session_role role)
 int64_t server_choice_id(void)
 {
     return chosen.id;
+}
+
+int64_t server_choice_rows_id(void)
+{
+    return chosen.was_standby ? -chosen.id : chosen.id;
 }

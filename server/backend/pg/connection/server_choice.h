@@ -31,3 +31,7 @@ void server_choice_set_in_use(bool is_in_use);
 
 /* SERVER_ID_SQL of the chosen server. */
 int64_t server_choice_id(void);
+
+/* The same, but another for a standby than for that server once promoted: its rows may have lagged.
+ */
+int64_t server_choice_rows_id(void);

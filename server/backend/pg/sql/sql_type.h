@@ -10,7 +10,9 @@ enum json_loss {
     JSON_LOSES_NOTHING,
     JSON_LOSES_NULLS_OR_BOUNDS, /* it holds json or an array */
     JSON_LOSES_DIMENSIONS,      /* it holds an array of json */
-    JSON_LOSES_ALWAYS, /* it holds an int2vector or an oidvector, which only look like arrays */
+    /* It holds an int2vector or an oidvector, which only look like arrays, or a type such as hstore
+     * that has a JSON form of its own. */
+    JSON_LOSES_ALWAYS,
 };
 
 /* Every text here is SQL, spelled by PostgreSQL itself. */
@@ -26,6 +28,8 @@ struct sql_type {
     enum json_loss json_loss;
     bool is_domain;
     bool is_string;
+    bool is_composite;
+    bool is_compared;     /* it is part of a key, or a version */
     bool is_bounded;      /* its values are always short */
     bool is_exact;        /* equal values have equal cells, given a deterministic collation */
     bool is_local_time;   /* as in `struct field` */

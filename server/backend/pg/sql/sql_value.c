@@ -9,6 +9,14 @@
     "::timestamptz" brackets " THEN " s "::timestamp" brackets " ELSE " s "::timestamptz" brackets \
     "::timestamp" brackets " END"
 
+/* The same for a key or a version, where two moments must not become one time. Of the two that the
+ * clocks repeat, the first is refused: by a cast that fails, and so quotes the reason. */
+#define DISTINCT_LOCAL_TIME                                                                       \
+    "CASE WHEN s::timestamptz IN (s::timestamp::timestamptz, "                                    \
+    "s::timestamptz::timestamp::timestamptz) "                                                    \
+    "THEN " LOCAL_TIME("s", "") " ELSE (s || ' is in an hour that the clocks repeat, which only " \
+                                "timestamptz can tell apart')::timestamp END"
+
 /* JSON from `json`, with `respelling` in place of each of its strings, which that calls `s`. */
 #define EACH_STRING(json, respelling)                                                           \
     "(SELECT string_agg(COALESCE(to_json(" respelling ")::text, piece[2]), '' ORDER BY place) " \
@@ -40,7 +48,8 @@ static bool is_parsed_by_cast(const struct sql_type *type)
 static void put_parsing_query(struct buffer *sql, const struct sql_type *type)
 {
     if (type->is_local_time) {
-        buffer_append_string(sql, "SELECT " LOCAL_TIME("s", "") " FROM ");
+        buffer_printf(sql, "SELECT %s FROM ",
+                      type->is_compared ? DISTINCT_LOCAL_TIME : LOCAL_TIME("s", ""));
     } else {
         buffer_printf(sql, "SELECT interval_in(s::cstring, 0, %d) FROM ", type->modifier);
     }
@@ -128,6 +137,16 @@ static void put_respelled(struct buffer *sql, const struct sql_type *element, ui
                                                        "ELSE " EACH_STRING(
                                                            "b.c%1$u", LOCAL_TIME("s", "")) " END",
                       field);
+    } else if (element->is_composite) {
+        /* json_to_record would drop an unknown attribute. A cast that fails names it. */
+        buffer_printf(sql,
+                      "COALESCE((SELECT to_json((name || ' is no attribute')::%2$s) "
+                      "FROM jsonb_path_query(b.c%1$u::jsonb, "
+                      "'$[*][*][*][*][*][*] ? (@.type() == \"object\").keyvalue().key') AS key, "
+                      "LATERAL (SELECT key #>> '{}') AS names(name) WHERE name NOT IN ("
+                      "SELECT attname FROM pg_attribute JOIN pg_type t ON attrelid = typrelid "
+                      "WHERE t.oid = %3$u) LIMIT 1), b.c%1$u)",
+                      field, element->base, element->base_oid);
     } else {
         buffer_printf(sql, "b.c%u", field);
     }
