@@ -9,12 +9,10 @@ add_subdirectory(ops)
 add_subdirectory(backend/feed)
 add_subdirectory(backend/redis)
 add_subdirectory(backend/cache)
-add_subdirectory(front/shm)
-add_subdirectory(front/grpc)
 add_subdirectory(config)
 add_subdirectory(dev)
 add_subdirectory(tokens)
-add_subdirectory(front/http)
+add_subdirectory(front)
 
 add_executable(carpoold main.c)
 target_link_libraries(carpoold PRIVATE server_config server_dev server_ops server_engine

@@ -1,12 +1,11 @@
 pkg_check_modules(GRPC_DOOR REQUIRED IMPORTED_TARGET libevent_core libsodium zlib)
 
-add_library(front_grpc STATIC budget.c corks.c door.c duplex.c health.c message.c reflection.c security.c
-                              sockets.c stream.c unary.c)
+add_library(front_grpc STATIC corks.c door.c duplex.c health.c message.c reflection.c security.c
+                              sockets.c stream.c unary.c writes.c)
 target_protobuf(front_grpc health)
 target_protobuf(front_grpc reflection)
-target_link_libraries(front_grpc PRIVATE server_config server_engine server_core server_log
-                                         proto_protobuf proto_grpc front_certificates
-                                         front_local_users PkgConfig::GRPC_DOOR)
+target_link_libraries(front_grpc PRIVATE front server_config proto_protobuf proto_grpc
+                                         PkgConfig::GRPC_DOOR)
 
 # What reflection hands out: each .proto as protoc compiles it, with its comments.
 foreach(proto ${PROJECT_SOURCE_DIR}/proto/carpool.proto ${CMAKE_CURRENT_SOURCE_DIR}/health.proto

@@ -16,8 +16,8 @@
 
 enum {
     MAX_EVENTS_PER_TURN = 256,
-    /* The last resort, behind budget.h and sockets.h: past it, gRPC resets its oldest calls. */
-    QUOTA_BYTES = 1 << 30,
+    /* The last resort, behind quota.h and sockets.h: past it, gRPC resets its oldest calls. */
+    LIBRARY_BYTES = 1 << 30,
     /* What a caller may send ahead on a stream that is not being read. */
     WINDOW_BYTES = 128 << 10,
     /* Newer releases cancel calls, with no word on their fate, once 1,000 wait to be taken. */
@@ -149,7 +149,7 @@ static void turn(struct grpc_door *door)
         begin_stopping(door);
     }
     unary_watch_slow_calls(loop);
-    budget_drop_stalled_readers(&loop->budget, loop->now_us);
+    writes_cancel_stalled(loop);
     loop_set_alarm(loop, sockets_review(loop->now_us));
     duplex_advance_all(loop);
     handover_flush(loop->handover);
@@ -197,7 +197,7 @@ static int age_option(int64_t age_us)
 static grpc_server *new_server(int64_t max_age_us)
 {
     grpc_resource_quota *quota = grpc_resource_quota_create("carpool");
-    grpc_resource_quota_resize(quota, QUOTA_BYTES);
+    grpc_resource_quota_resize(quota, LIBRARY_BYTES);
     grpc_arg options[] = {
         {
             .type = GRPC_ARG_POINTER,
@@ -252,7 +252,7 @@ static void init_loop(struct loop *loop, struct engine *engine, int64_t max_age_
     list_init(&loop->duplexes);
     list_init(&loop->touched);
     list_init(&loop->timed);
-    list_init(&loop->budget.writes);
+    list_init(&loop->writes);
 }
 
 static void free_door(struct grpc_door *door)
@@ -264,8 +264,7 @@ static void free_door(struct grpc_door *door)
     corks_free(&loop->corks);
     buffer_free(&loop->joined);
     buffer_free(&loop->inflated);
-    buffer_free(&loop->requests);
-    buffer_free(&loop->record);
+    buffer_free(&loop->records);
     buffer_free(&loop->encoded);
     security_close(door->security);
     local_users_close(&door->users);

@@ -8,7 +8,6 @@
 
 enum {
     AWAITED_COUNT = 64,
-    TIGHT_UNSENT_BYTES = 16 << 10,
     SMALL_MESSAGE_BYTES = 16 << 10,
     SMALL_UNPACKED_BYTES = 4 << 20,
 };
@@ -47,16 +46,8 @@ void duplex_touch_at(struct duplex *duplex, int64_t due_us)
 
 void duplex_recount(struct duplex *duplex)
 {
-    budget_set(&duplex->loop->budget, &duplex->held_bytes,
-               BUDGET_CALL_BYTES + duplex->kept_bytes + duplex->outbox.size_bytes +
-                   duplex->sending_bytes);
-}
-
-void duplex_drop(struct duplex *duplex)
-{
-    duplex->gone = true;
-    outbox_clear(&duplex->outbox);
-    budget_drop_reader(duplex->rpc);
+    session_hold(&duplex->session, duplex->outbox.size_bytes,
+                 OPEN_CALL_BYTES + duplex->kept_bytes + duplex->sending_bytes);
 }
 
 void duplex_send(struct duplex *duplex, const ProtobufCMessage *message)
@@ -127,7 +118,7 @@ static void on_sent(struct step *step, bool ok)
     duplex->sending = NULL;
     duplex->sending_bytes = 0;
     duplex->is_sending = false;
-    budget_end_write(&duplex->write);
+    list_remove(&duplex->write.link);
     duplex_touch(duplex);
 }
 
@@ -143,7 +134,7 @@ static void on_closed(struct step *step, bool ok)
 static void start_sending(struct duplex *duplex, grpc_op op)
 {
     duplex->is_sending = true;
-    budget_start_write(&duplex->loop->budget, &duplex->write, duplex->rpc, duplex->loop->now_us);
+    writes_start(duplex->loop, &duplex->write, duplex->rpc);
     link_start(duplex->rpc, &op, 1, &duplex->sent);
 }
 
@@ -196,6 +187,7 @@ static void on_arrived(struct step *step, bool ok)
     }
     duplex->deadline = duplex->details.deadline;
     outbox_init(&duplex->outbox);
+    session_init(&duplex->session, &loop->quota);
     list_init(&duplex->touched_link);
     list_init(&duplex->timed_link);
     list_append(&loop->duplexes, &duplex->link);
@@ -203,8 +195,8 @@ static void on_arrived(struct step *step, bool ok)
     duplex->is_admitted = sockets_is_admitted(duplex->account);
     sockets_credit(duplex->account, NULL, &duplex->headers);
     choose_method(duplex);
-    if (budget_is_spent(&loop->budget)) {
-        duplex_end(duplex, budget_refusal());
+    if (quota_used_bytes(&loop->quota) >= QUOTA_SPENT_BYTES) {
+        duplex_end(duplex, session_refusal());
     }
     greet(duplex);
     duplex_touch(duplex);
@@ -234,11 +226,8 @@ void duplex_serve(struct loop *loop)
 
 static void free_duplex(struct duplex *duplex)
 {
-    if (duplex->method->release != NULL) {
-        duplex->method->release(duplex);
-    }
     duplex->loop->open_count--;
-    budget_set(&duplex->loop->budget, &duplex->held_bytes, 0);
+    session_hold(&duplex->session, 0, 0);
     list_remove(&duplex->link);
     list_remove(&duplex->timed_link);
     ending_free(&duplex->ending);
@@ -262,12 +251,6 @@ static void send_next(struct duplex *duplex)
     }
 }
 
-bool duplex_is_congested(const struct duplex *duplex)
-{
-    const bool is_tight = budget_is_tight(&duplex->loop->budget);
-    return duplex->outbox.size_bytes >= (is_tight ? TIGHT_UNSENT_BYTES : LIMIT_UNSENT_BYTES);
-}
-
 static void advance(struct duplex *duplex)
 {
     if (duplex->method->advance != NULL && !duplex->has_ended) {
@@ -286,7 +269,7 @@ static void advance(struct duplex *duplex)
     }
     duplex_recount(duplex);
     if (!duplex->is_receiving && !duplex->reads_done && !duplex->paused &&
-        !duplex_is_congested(duplex)) {
+        !session_is_paused(&duplex->session)) {
         duplex->is_receiving = true;
         link_start_receive(duplex->rpc, &duplex->receiving, &duplex->received);
     }

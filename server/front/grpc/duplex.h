@@ -14,8 +14,6 @@ struct duplex_method {
     struct carpool_outcome (*take)(struct duplex *duplex, struct carpool_text message);
     /* May be NULL. Runs once the call has begun, and at the end of each turn that touched it. */
     void (*advance)(struct duplex *duplex);
-    /* May be NULL. Frees what `state` points to. */
-    void (*release)(struct duplex *duplex);
 };
 
 struct duplex {
@@ -25,16 +23,16 @@ struct duplex {
     grpc_metadata_array headers;
     bool is_admitted; /* its caller's user, as of its arrival */
     struct outbox outbox;
+    struct session session;
 
     /* The method sets these. */
-    bool paused;       /* read no further message for now */
+    bool paused;       /* read no further message for now, whatever the session says */
     bool busy;         /* more will be written, so neither end nor free the call */
-    size_t kept_bytes; /* what it holds besides the outbox */
+    size_t kept_bytes; /* what it holds besides its calls and the outbox */
 
     /* The method reads these. */
-    bool reads_done;   /* after a half-close, a bad message or duplex_end */
-    bool gone;         /* nothing reaches the caller any more */
-    size_t held_bytes; /* its part of the budget, as of duplex_recount */
+    bool reads_done; /* after a half-close, a bad message or duplex_end */
+    bool gone;       /* nothing reaches the caller any more */
 
     /* The rest is duplex.c's own. */
     const struct duplex_method *method;
@@ -49,7 +47,7 @@ struct duplex {
     grpc_byte_buffer *sending;
     size_t sending_bytes; /* gRPC empties `sending` as the write starts */
     struct ending ending;
-    struct budget_write write;
+    struct pending_write write;
     uint16_t account;
     int cancelled;
     bool is_receiving;
@@ -76,14 +74,8 @@ void duplex_touch_all(struct loop *loop);
 /* Has the call advanced again at that time. */
 void duplex_touch_at(struct duplex *duplex, int64_t due_us);
 
-/* Brings the budget up to date with the outbox and `kept_bytes`. Each advance ends with it. */
+/* Brings the session up to date with the outbox and `kept_bytes`. Each advance ends with it. */
 void duplex_recount(struct duplex *duplex);
-
-/* Ends the call at once, and drops what is unsent. */
-void duplex_drop(struct duplex *duplex);
-
-/* Whether so much is unsent that the caller should be given no more to read. */
-bool duplex_is_congested(const struct duplex *duplex);
 
 /* Queues one message of its own. */
 void duplex_send(struct duplex *duplex, const ProtobufCMessage *message);

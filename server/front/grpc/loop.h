@@ -7,11 +7,14 @@
 #include "proto/grpc/link.h"
 #include "proto/protobuf/read.h"
 #include "server/engine/handover.h"
-#include "server/front/grpc/budget.h"
 #include "server/front/grpc/corks.h"
+#include "server/front/grpc/writes.h"
+#include "server/front/session.h"
 
 enum {
-    PIPELINE_BUCKET_COUNT = 64,
+    UNARY_SESSION_COUNT = 64,
+    /* About what gRPC itself keeps for an open call. */
+    OPEN_CALL_BYTES = 16 << 10,
 };
 
 struct loop {
@@ -32,17 +35,17 @@ struct loop {
     struct list duplexes;  /* all that are open */
     struct list touched;   /* duplexes to advance this turn */
     struct list timed;     /* duplexes to advance every so often */
+    struct list writes;    /* pending, oldest first */
 
     struct corks corks;
-    struct budget budget;
-    size_t unary_bytes[PIPELINE_BUCKET_COUNT]; /* unary calls' part, by a hash of the pipeline */
+    struct quota quota;
+    struct session unary_sessions[UNARY_SESSION_COUNT]; /* by a hash of the pipeline */
 
     /* For the one message or answer at hand. */
     struct protobuf_arena arena;
     struct buffer joined;
     struct buffer inflated;
-    struct buffer requests;
-    struct buffer record;
+    struct buffer records;
     struct buffer encoded;
 };
 

@@ -1,5 +1,5 @@
-/* Carpool/Stream. A message's requests wait in a backlog and go to the engine as far as the
- * stream's allowance reaches; the next message is read only when the backlog is empty. */
+/* Carpool/Stream. A message's requests go to the engine until the session pauses, and the rest wait
+ * in a backlog. The next message is read only when that is empty. */
 #include <sodium/randombytes.h>
 
 #include "proto/protobuf/write.h"
@@ -8,11 +8,8 @@
 #include "server/front/local_users.h"
 
 enum {
-    TIGHT_UNANSWERED_BYTES = 16 << 10,
-    /* What a stream may hold even when the budget is full. */
-    SHARE_BYTES = 128 << 10,
-    /* Reads admitted before the caller stopped reading may have large answers. */
-    HARD_UNSENT_BYTES = 128 << 20,
+    ALLOWANCE_BYTES = 128 << 10,
+    MAX_UNSENT_BYTES = 128 << 20,
     /* How long a caller has, once told of the shutdown, to half-close. */
     CLOSING_GRACE_US = 500 * 1000,
 };
@@ -25,122 +22,77 @@ struct stream {
     struct buffer records;       /* the last message's requests that had to wait, as a run */
     struct carpool_text backlog; /* what is left of them */
 
-    struct list calls; /* with the engine */
-    size_t unanswered_items;
-    size_t unanswered_bytes;
     int64_t aged_us;             /* when it is asked to move on; 0: never */
     enum protobuf_notice notice; /* the most urgent that it has been given */
     bool cancelled;
 };
 
-static void recount(struct stream *stream)
-{
-    stream->duplex->kept_bytes = stream->unanswered_bytes + stream->records.size;
-    duplex_recount(stream->duplex);
-}
-
-static bool has_room(const struct duplex *duplex, size_t size_bytes)
-{
-    return budget_admits(&duplex->loop->budget, size_bytes, duplex->held_bytes, SHARE_BYTES);
-}
-
 /* Queues `loop->encoded`. */
 static void post(struct duplex *duplex)
 {
     struct buffer *encoded = &duplex->loop->encoded;
-    const bool is_hopeless = budget_is_spent(&duplex->loop->budget) &&
-                             duplex->outbox.size_bytes + encoded->size > SHARE_BYTES;
-    if (!duplex->gone && is_hopeless) {
-        duplex_drop(duplex);
-    } else if (!duplex->gone) {
-        memory_require(!encoded->failed && outbox_add(&duplex->outbox, buffer_text(encoded)));
-    }
+    memory_require(!encoded->failed && outbox_add(&duplex->outbox, buffer_text(encoded)));
     buffer_clear(encoded);
     duplex_recount(duplex);
 }
 
-static void refuse(struct duplex *duplex, const struct request *request,
-                   struct carpool_outcome outcome)
+/* Frees the call. */
+static void post_answer(struct duplex *duplex, struct call *call)
 {
     struct buffer *encoded = &duplex->loop->encoded;
-    const size_t start = protobuf_begin_stream_answer(encoded, request->kind);
-    protobuf_write_answer(encoded, request->kind, request->tag,
-                          &(struct carpool_answer){.outcome = outcome});
+    if (!session_may_keep_answer(&duplex->session, call, call->answer_bytes)) {
+        session_shrink_answer(call);
+    }
+    const size_t start = protobuf_begin_stream_answer(encoded, call->request.kind);
+    message_put_answer(call, encoded);
     protobuf_end_stream_answer(encoded, start);
     post(duplex);
-}
-
-static void post_answer(struct duplex *duplex, const struct call *call)
-{
-    struct loop *loop = duplex->loop;
-    if (budget_may_refuse_answer(call->request.kind) &&
-        (duplex->outbox.size_bytes > HARD_UNSENT_BYTES || !has_room(duplex, call->answer_bytes))) {
-        refuse(duplex, &call->request, budget_refusal());
-        return;
-    }
-    const size_t start = protobuf_begin_stream_answer(&loop->encoded, call->request.kind);
-    message_put_answer(call, &loop->encoded);
-    protobuf_end_stream_answer(&loop->encoded, start);
-    post(duplex);
+    call_free(call);
 }
 
 static void on_answered(struct asker *asker, struct call *call)
 {
-    struct stream *stream = CONTAINER_OF(asker, struct stream, asker);
-    list_remove(&call->door_link);
-    stream->unanswered_items -= limit_weight_of(call);
-    stream->unanswered_bytes -= call->size_bytes;
-    recount(stream);
-    if (!stream->duplex->gone) {
-        post_answer(stream->duplex, call);
+    struct duplex *duplex = CONTAINER_OF(asker, struct stream, asker)->duplex;
+    session_remove(&duplex->session, call);
+    if (duplex->gone) {
+        call_free(call);
+    } else {
+        post_answer(duplex, call);
     }
-    call_free(call);
-    duplex_touch(stream->duplex);
+    duplex_touch(duplex);
 }
 
-static bool has_allowance(const struct stream *stream)
-{
-    const struct duplex *duplex = stream->duplex;
-    const size_t max_bytes =
-        budget_is_tight(&duplex->loop->budget) ? TIGHT_UNANSWERED_BYTES : LIMIT_UNANSWERED_BYTES;
-    return stream->unanswered_items < LIMIT_UNANSWERED_ITEMS &&
-           stream->unanswered_bytes < max_bytes && !duplex_is_congested(duplex) && !duplex->gone;
-}
-
-static void submit(struct stream *stream, struct call *call)
-{
-    call->context = &stream->asker;
-    call->credential = stream->credential;
-    list_append(&stream->calls, &call->door_link);
-    stream->unanswered_items += limit_weight_of(call);
-    stream->unanswered_bytes += call->size_bytes;
-    recount(stream);
-    handover_submit(stream->duplex->loop->handover, call);
-}
-
-/* Takes from the front of `run` as far as the allowance reaches. */
+/* Takes from the front of `run` until the session pauses. */
 static void submit_run(struct stream *stream, struct carpool_text *run)
 {
+    struct duplex *duplex = stream->duplex;
     struct carpool_text record;
-    while (has_allowance(stream) && wire_take_text(run, &record)) {
+    while (!session_is_paused(&duplex->session) && wire_take_text(run, &record)) {
         struct call *call = call_new(record);
-        if (has_room(stream->duplex, call->size_bytes) ||
-            call->size_bytes < TIGHT_UNANSWERED_BYTES) {
-            submit(stream, call);
+        call->context = &stream->asker;
+        call->credential = stream->credential;
+        if (session_admit(&duplex->session, call)) {
+            handover_submit(duplex->loop->handover, call);
         } else {
-            refuse(stream->duplex, &call->request, budget_refusal());
-            call_free(call);
+            post_answer(duplex, call);
         }
     }
 }
 
+/* Refusals can be many times the size of their requests. With no memory left even for them, the
+ * stream ends, after the answers to all the calls that were admitted. */
 static void refuse_run(struct duplex *duplex, struct carpool_text run,
                        struct carpool_outcome outcome)
 {
-    struct carpool_text record;
-    struct request request;
-    while (!duplex->gone && wire_take_text(&run, &record) && request_read(record, &request)) {
-        refuse(duplex, &request, outcome);
+    for (struct carpool_text record; wire_take_text(&run, &record);) {
+        if (quota_used_bytes(&duplex->loop->quota) >= QUOTA_SPENT_BYTES &&
+            !session_has_room(&duplex->session, 0)) {
+            duplex_end(duplex, session_refusal());
+            return;
+        }
+        struct call *call = call_new(record);
+        call->outcome = outcome;
+        post_answer(duplex, call);
     }
 }
 
@@ -154,13 +106,14 @@ static void take_run(struct stream *stream, struct carpool_text run)
     if (run.size == 0) {
         return;
     }
-    if (has_room(stream->duplex, run.size)) {
+    if (session_has_room(&stream->duplex->session, run.size)) {
         buffer_append(&stream->records, run.data, run.size);
         memory_require(!stream->records.failed);
         stream->backlog = buffer_text(&stream->records);
-        recount(stream);
+        stream->duplex->kept_bytes = run.size;
+        duplex_recount(stream->duplex);
     } else {
-        refuse_run(stream->duplex, run, budget_refusal());
+        refuse_run(stream->duplex, run, session_refusal());
     }
 }
 
@@ -172,11 +125,11 @@ static struct carpool_outcome take(struct duplex *duplex, struct carpool_text me
         message_envelope(loop, duplex->deadline, &duplex->headers);
     struct buffer refusals = {0};
     const struct carpool_outcome outcome =
-        protobuf_read_stream_request(&loop->arena, message, &envelope, &loop->requests, &refusals);
-    memory_require(!loop->requests.failed && !refusals.failed);
+        protobuf_read_stream_request(&loop->arena, message, &envelope, &loop->records, &refusals);
+    memory_require(!loop->records.failed && !refusals.failed);
     refuse_run(duplex, buffer_text(&refusals), outcome_of(CARPOOL_INVALID, PROTOBUF_NO_VALUE));
-    take_run(stream, buffer_text(&loop->requests));
-    buffer_clear(&loop->requests);
+    take_run(stream, buffer_text(&loop->records));
+    buffer_clear(&loop->records);
     buffer_free(&refusals);
     return outcome;
 }
@@ -188,7 +141,7 @@ static void cancel(struct stream *stream)
         return;
     }
     stream->cancelled = true;
-    LIST_EACH (link, &stream->calls) {
+    LIST_EACH (link, &stream->duplex->session.calls) {
         handover_cancel(stream->duplex->loop->handover, CONTAINER_OF(link, struct call, door_link));
     }
 }
@@ -222,7 +175,8 @@ static void begin(struct stream *stream, struct duplex *duplex)
     stream->duplex = duplex;
     stream->asker.answered = on_answered;
     stream->credential = message_credential(&duplex->headers);
-    list_init(&stream->calls);
+    duplex->session.allowance_bytes = ALLOWANCE_BYTES;
+    duplex->session.max_unsent_bytes = MAX_UNSENT_BYTES;
     if (loop->max_age_us > 0) {
         /* Within a tenth either way, so that streams that came together do not leave together. */
         stream->aged_us = loop->now_us + loop->max_age_us / 1000 * (900 + randombytes_uniform(200));
@@ -246,16 +200,10 @@ static void advance(struct duplex *duplex)
     submit_run(stream, &stream->backlog);
     if (stream->backlog.size == 0) {
         buffer_free(&stream->records);
+        duplex->kept_bytes = 0;
     }
-    recount(stream);
-    duplex->paused = stream->backlog.size > 0 || !has_allowance(stream);
-    duplex->busy = stream->backlog.size > 0 || !list_is_empty(&stream->calls);
-}
-
-static void release(struct duplex *duplex)
-{
-    struct stream *stream = duplex->state;
-    buffer_free(&stream->records);
+    duplex->paused = stream->backlog.size > 0;
+    duplex->busy = duplex->paused || !list_is_empty(&duplex->session.calls);
 }
 
 const struct duplex_method STREAM_METHOD = {
@@ -263,5 +211,4 @@ const struct duplex_method STREAM_METHOD = {
     .state_bytes = sizeof(struct stream),
     .take = take,
     .advance = advance,
-    .release = release,
 };

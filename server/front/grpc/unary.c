@@ -14,9 +14,8 @@
 enum {
     /* Watching takes a batch of its own, and most calls are answered long before this. */
     WATCH_AFTER_US = 10 * 1000,
-    /* What one pipeline's calls may hold even when the budget is full. */
-    PIPELINE_SHARE_BYTES = 2 << 20,
-    SMALL_ANSWER_BYTES = 32 << 10,
+    /* For the calls to one pipeline together. */
+    ALLOWANCE_BYTES = 2 << 20,
     /* Calls posted ahead for each method. Further ones wait inside gRPC. */
     AWAITED_BUSY_COUNT = 512,
     AWAITED_COUNT = 32,
@@ -49,21 +48,17 @@ struct unary {
     struct call *call; /* while the engine has it */
     struct list unwatched_link;
     int64_t arrived_us;
-    size_t held_bytes;
-    size_t *pipeline_bytes; /* which includes that */
-    struct budget_write write;
+    struct session *session; /* shared with the other calls to its pipeline */
+    size_t held_bytes;       /* besides `call` */
+    struct pending_write write;
 };
 
 static void hold(struct unary *unary, size_t size_bytes)
 {
-    *unary->pipeline_bytes += size_bytes - unary->held_bytes;
-    budget_set(&unary->loop->budget, &unary->held_bytes, size_bytes);
-}
-
-static bool has_room(const struct unary *unary, size_t size_bytes)
-{
-    return budget_admits(&unary->loop->budget, size_bytes, *unary->pipeline_bytes,
-                         PIPELINE_SHARE_BYTES);
+    struct session *session = unary->session;
+    const size_t others_bytes = session->held_bytes - session->call_bytes - unary->held_bytes;
+    session_hold(session, 0, others_bytes + size_bytes);
+    unary->held_bytes = size_bytes;
 }
 
 static void end_batch(struct unary *unary)
@@ -85,7 +80,7 @@ static void on_replied(struct step *step, bool ok)
 {
     (void)ok;
     struct unary *unary = CONTAINER_OF(step, struct unary, replied);
-    budget_end_write(&unary->write);
+    list_remove(&unary->write.link);
     end_batch(unary);
 }
 
@@ -120,53 +115,40 @@ static void reply(struct unary *unary, struct carpool_outcome outcome)
         ops[count++] = watch_op(unary);
     }
     unary->batch_count++;
-    budget_start_write(&unary->loop->budget, &unary->write, unary->rpc, unary->loop->now_us);
+    writes_start(unary->loop, &unary->write, unary->rpc);
     link_start(unary->rpc, ops, count, &unary->replied);
 }
 
-/* OK, or what to say in place of an answer of that size. */
-static struct carpool_outcome judge_answer(const struct unary *unary, size_t size_bytes)
-{
-    if (size_bytes <= SMALL_ANSWER_BYTES || has_room(unary, size_bytes)) {
-        return outcome_of(CARPOOL_OK, "");
-    }
-    if (budget_may_refuse_answer(unary->kind)) {
-        return budget_refusal();
-    }
-    return budget_is_spent(&unary->loop->budget)
-               ? outcome_of(CARPOOL_UNKNOWN, "the call ran, but there is no room for its answer")
-               : outcome_of(CARPOOL_OK, "");
-}
-
-static struct carpool_outcome encode(struct unary *unary, const struct call *call)
+static void encode(struct unary *unary, const struct call *call)
 {
     struct buffer *encoded = &unary->loop->encoded;
     message_put_answer(call, encoded);
-    const struct carpool_outcome outcome = judge_answer(unary, encoded->size);
-    if (outcome.status == CARPOOL_OK) {
-        hold(unary, BUDGET_CALL_BYTES + encoded->size);
-        grpc_slice slice = grpc_slice_from_copied_buffer(encoded->data, encoded->size);
-        unary->payload = grpc_raw_byte_buffer_create(&slice, 1);
-        grpc_slice_unref(slice);
-    }
+    hold(unary, OPEN_CALL_BYTES + encoded->size);
+    grpc_slice slice = grpc_slice_from_copied_buffer(encoded->data, encoded->size);
+    unary->payload = grpc_raw_byte_buffer_create(&slice, 1);
+    grpc_slice_unref(slice);
     buffer_clear(encoded);
-    return outcome;
 }
 
 static void on_answered(struct asker *asker, struct call *call)
 {
     struct unary *unary = CONTAINER_OF(asker, struct unary, asker);
-    struct loop *loop = unary->loop;
-    const struct carpool_outcome outcome = call_read_answer(call).answer.outcome;
     unary->call = NULL;
-    hold(unary, BUDGET_CALL_BYTES);
     list_remove(&unary->unwatched_link);
-    corks_note_reply(&loop->corks, unary->account);
-    reply(unary, outcome.status == CARPOOL_OK ? encode(unary, call) : outcome);
+    session_remove(unary->session, call);
+    if (!session_may_keep_answer(unary->session, call, call->answer_bytes)) {
+        session_shrink_answer(call);
+    }
+    const struct carpool_outcome outcome = call_read_answer(call).answer.outcome;
+    if (outcome.status == CARPOOL_OK) {
+        encode(unary, call);
+    }
+    corks_note_reply(&unary->loop->corks, unary->account);
+    reply(unary, outcome);
     call_free(call);
 }
 
-/* Into `loop->record`. */
+/* Into `loop->records`. */
 static struct carpool_outcome translate(struct unary *unary)
 {
     struct loop *loop = unary->loop;
@@ -178,8 +160,8 @@ static struct carpool_outcome translate(struct unary *unary)
         const struct protobuf_envelope envelope =
             message_envelope(loop, unary->deadline, &unary->headers);
         outcome =
-            protobuf_read_request(&loop->arena, unary->kind, message, &envelope, &loop->record);
-        memory_require(!loop->record.failed);
+            protobuf_read_request(&loop->arena, unary->kind, message, &envelope, &loop->records);
+        memory_require(!loop->records.failed);
     }
     message_close(loop, unary->payload);
     unary->payload = NULL;
@@ -190,14 +172,14 @@ static void submit(struct unary *unary, struct call *call)
 {
     struct loop *loop = unary->loop;
     const struct carpool_text name = call->request.pipeline;
-    unary->pipeline_bytes =
-        &loop->unary_bytes[XXH3_64bits(name.data, name.size) % PIPELINE_BUCKET_COUNT];
-    if (!has_room(unary, BUDGET_CALL_BYTES + call->size_bytes)) {
+    unary->session = &loop->unary_sessions[XXH3_64bits(name.data, name.size) % UNARY_SESSION_COUNT];
+    hold(unary, OPEN_CALL_BYTES);
+    if (!session_admit(unary->session, call)) {
+        hold(unary, 0);
+        reply(unary, call->outcome);
         call_free(call);
-        reply(unary, budget_refusal());
         return;
     }
-    hold(unary, BUDGET_CALL_BYTES + call->size_bytes);
     call->context = &unary->asker;
     call->credential = message_credential(&unary->headers);
     unary->call = call;
@@ -225,11 +207,11 @@ static void on_arrived(struct step *step, bool ok)
     sockets_credit(unary->account, unary->payload, &unary->headers);
     const struct carpool_outcome outcome = translate(unary);
     if (outcome.status == CARPOOL_OK) {
-        submit(unary, call_new(buffer_text(&loop->record)));
+        submit(unary, call_new(buffer_text(&loop->records)));
     } else {
         reply(unary, outcome);
     }
-    buffer_clear(&loop->record);
+    buffer_clear(&loop->records);
 }
 
 static void await_call(struct loop *loop, enum carpool_kind kind, void *method)
@@ -239,7 +221,7 @@ static void await_call(struct loop *loop, enum carpool_kind kind, void *method)
         .loop = loop,
         .method = method,
         .kind = kind,
-        .pipeline_bytes = loop->unary_bytes,
+        .session = loop->unary_sessions,
         .arrived = {on_arrived},
         .closed = {on_closed},
         .replied = {on_replied},
@@ -262,6 +244,10 @@ void unary_register(grpc_server *server, struct unary_methods *methods)
 
 void unary_serve(struct loop *loop, const struct unary_methods *methods)
 {
+    for (size_t i = 0; i < UNARY_SESSION_COUNT; i++) {
+        session_init(&loop->unary_sessions[i], &loop->quota);
+        loop->unary_sessions[i].allowance_bytes = ALLOWANCE_BYTES;
+    }
     for (enum carpool_kind kind = 0; kind < CARPOOL_KIND_COUNT; kind++) {
         const bool is_busy = kind == CARPOOL_QUERY || kind == CARPOOL_UPDATE;
         for (unsigned i = 0; i < (is_busy ? AWAITED_BUSY_COUNT : AWAITED_COUNT); i++) {

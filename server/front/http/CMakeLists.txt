@@ -1,11 +1,3 @@
-pkg_check_modules(GNUTLS REQUIRED IMPORTED_TARGET gnutls>=3.6)
-
-add_library(front_certificates STATIC ../certificates.c)
-target_link_libraries(front_certificates PRIVATE server_config server_log PkgConfig::GNUTLS)
-
-add_library(front_local_users STATIC ../local_users.c)
-target_link_libraries(front_local_users PRIVATE server_core)
-
 # Debian 12 has llhttp only as sources, whose strict mode is the default from version 9 on.
 pkg_check_modules(LLHTTP QUIET IMPORTED_TARGET GLOBAL libllhttp>=9)
 if(LLHTTP_FOUND)
@@ -37,5 +29,4 @@ add_library(front_http STATIC built_in.c code.c door.c exchange.c guard.c head.c
                               openapi.c output.c parser.c peer.c peers.c reply.c route.c routing.c
                               stream.c tls.c ${CMAKE_CURRENT_BINARY_DIR}/page.c)
 target_link_libraries(front_http PUBLIC llhttp
-                                 PRIVATE front_certificates front_local_users proto_json
-                                         server_engine server_ops shm PkgConfig::GNUTLS Threads::Threads)
+                                 PRIVATE front proto_json server_ops shm PkgConfig::GNUTLS)

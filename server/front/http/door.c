@@ -245,6 +245,7 @@ struct http_door *http_door_open(struct engine *engine, const struct config *con
         .metrics = metrics,
         .listener = &door->listener,
     };
+    session_init(&door->service.gone, &door->service.quota);
     *error = local_users_open(&door->peers.users, config);
     if (*error == NULL && !start(door)) {
         *error = memory_printf("the HTTP door cannot start: %s", strerror(errno));

@@ -6,14 +6,11 @@
 #include "server/front/http/guard.h"
 #include "server/front/http/recycle.h"
 #include "server/front/http/route.h"
-#include "server/front/limits.h"
 #include "server/front/local_users.h"
 #include "server/ops/metrics.h"
 
 enum {
-    /* What is small always fits, so large callers cannot starve the rest. */
-    SMALL_BYTES = 16 << 10,
-    /* Beyond the door's limit, for the metrics alone: they are needed most when it is reached. */
+    /* Beyond a full quota, for the metrics alone: that is when they are needed most. */
     METRICS_RESERVE_BYTES = 16 << 20,
 };
 
@@ -26,15 +23,10 @@ static void enter(struct exchange *exchange, enum phase phase)
     exchange->since_ms = service->now_ms;
 }
 
-static bool fits(const struct service *service, size_t size)
-{
-    return size <= SMALL_BYTES || service->held_bytes + size <= LIMIT_DOOR_BYTES;
-}
-
+/* A body or a reply: there is only one at a time. */
 static void hold(struct exchange *exchange, size_t size)
 {
-    exchange->service->held_bytes += size - exchange->held_bytes;
-    exchange->held_bytes = size;
+    session_hold(&exchange->session, 0, size);
 }
 
 static void drop_body(struct exchange *exchange)
@@ -45,8 +37,7 @@ static void drop_body(struct exchange *exchange)
 
 static void refuse_for_memory(struct exchange *exchange)
 {
-    reply_fail(&exchange->reply, CARPOOL_OVERLOADED,
-               "too many large requests and answers are under way; not applied, safe to resend");
+    reply_fail(&exchange->reply, CARPOOL_OVERLOADED, "%s", session_refusal().message.data);
 }
 
 static void begin_sending(struct exchange *exchange)
@@ -66,7 +57,7 @@ static bool check_body_size(struct exchange *exchange, uint64_t size)
     if (size > CARPOOL_MAX_REQUEST_BYTES) {
         reply_fail(&exchange->reply, CARPOOL_TOO_LARGE, "a body is at most %d MiB; send several",
                    CARPOOL_MAX_REQUEST_BYTES >> 20);
-    } else if (!fits(exchange->service, size)) {
+    } else if (!session_has_room(&exchange->session, size)) {
         refuse_for_memory(exchange);
     }
     hold(exchange, exchange->parser.body.size);
@@ -110,7 +101,7 @@ static void submit(struct exchange *exchange)
     struct service *service = exchange->service;
     memory_require(!service->scratch.failed);
     struct call *call = call_new(buffer_text(&service->scratch));
-    if (!fits(service, call->size_bytes)) {
+    if (!session_admit(&exchange->session, call)) {
         call_free(call);
         refuse_for_memory(exchange);
         return;
@@ -118,7 +109,6 @@ static void submit(struct exchange *exchange)
     call->context = exchange;
     call->credential = credential_in(exchange);
     exchange->call = call;
-    service->held_bytes += call->size_bytes;
     service->call_count++;
     handover_submit(service->handover, call);
     enter(exchange, PHASE_CALLING);
@@ -138,7 +128,7 @@ static void show_readiness(struct exchange *exchange)
 static void show_metrics(struct exchange *exchange)
 {
     const struct service *service = exchange->service;
-    if (service->held_bytes > LIMIT_DOOR_BYTES + METRICS_RESERVE_BYTES) {
+    if (quota_used_bytes(&service->quota) > QUOTA_FULL_BYTES + METRICS_RESERVE_BYTES) {
         refuse_for_memory(exchange);
         return;
     }
@@ -188,6 +178,7 @@ static void refuse_midway(struct exchange *exchange)
 void exchange_open(struct exchange *exchange, struct service *service, int64_t retire_ms)
 {
     *exchange = (struct exchange){.service = service, .retire_ms = retire_ms};
+    session_init(&exchange->session, &service->quota);
     parser_reset(&exchange->parser);
     enter(exchange, PHASE_IDLE);
 }
@@ -236,6 +227,8 @@ void exchange_close(struct exchange *exchange)
     if (exchange->call != NULL) {
         exchange_cancel(exchange);
         exchange->call->context = NULL;
+        session_remove(&exchange->session, exchange->call);
+        session_add(&exchange->service->gone, exchange->call);
     }
     hold(exchange, 0);
     enter(exchange, PHASE_OVER);
@@ -244,22 +237,17 @@ void exchange_close(struct exchange *exchange)
     output_free(&exchange->output);
 }
 
-/* With no room for the whole answer a read is refused. A write has happened and must say so. */
+/* JSON can be several times the size of the rows, so it is the body that is judged. */
 static void show_answer(struct exchange *exchange, struct call *call)
 {
-    struct call_reader reader = call_read_answer(call);
-    reply_show(&exchange->reply, exchange->view, &call->request, &reader);
-    if (!fits(exchange->service, exchange->reply.body.size)) {
-        buffer_free(&exchange->reply.body);
-        if (call->request.kind == CARPOOL_UPDATE) {
-            call_drop_rows(call);
-            reader = call_read_answer(call);
-            reply_show(&exchange->reply, exchange->view, &call->request, &reader);
-        } else {
-            refuse_for_memory(exchange);
-        }
+    struct reply *reply = &exchange->reply;
+    reply_show(reply, exchange->view, call);
+    if (!session_may_keep_answer(&exchange->session, call, reply->body.size)) {
+        buffer_free(&reply->body);
+        session_shrink_answer(call);
+        reply_show(reply, exchange->view, call);
     }
-    hold(exchange, exchange->reply.body.size);
+    hold(exchange, reply->body.size);
 }
 
 struct exchange *service_collect(struct service *service)
@@ -268,7 +256,7 @@ struct exchange *service_collect(struct service *service)
     struct call *call = NULL;
     while (exchange == NULL && (call = handover_collect(service->handover)) != NULL) {
         exchange = call->context;
-        service->held_bytes -= call->size_bytes;
+        session_remove(exchange != NULL ? &exchange->session : &service->gone, call);
         service->call_count--;
         if (exchange != NULL) {
             exchange->call = NULL;

@@ -6,6 +6,7 @@
 #include "server/front/http/listener.h"
 #include "server/front/http/output.h"
 #include "server/front/http/parser.h"
+#include "server/front/session.h"
 
 struct config;
 struct metrics;
@@ -23,7 +24,8 @@ struct service {
 
     size_t sending_count; /* exchanges */
     size_t call_count;    /* with the engine, also those whose callers have gone */
-    size_t held_bytes;    /* in bodies, calls and replies */
+    struct quota quota;
+    struct session gone; /* the calls of those callers */
     struct buffer scratch;
 };
 
@@ -43,7 +45,7 @@ struct exchange {
     enum phase phase;
     int64_t since_ms; /* when the phase began */
     bool is_last;     /* this reply ends the connection */
-    size_t held_bytes;
+    struct session session;
     struct parser parser;
     struct call *call; /* in PHASE_CALLING */
     enum view view;

@@ -235,45 +235,45 @@ static void show_descriptions(struct reply *reply, struct call_reader *reader)
     wire_put_byte(&reply->body, ']');
 }
 
-void reply_show(struct reply *reply, enum view view, const struct request *request,
-                struct call_reader *reader)
+void reply_show(struct reply *reply, enum view view, const struct call *call)
 {
-    if (reader->answer.outcome.status != CARPOOL_OK) {
-        show_problem(reply, &reader->answer.outcome);
+    struct call_reader reader = call_read_answer(call);
+    if (reader.answer.outcome.status != CARPOOL_OK) {
+        show_problem(reply, &reader.answer.outcome);
         return;
     }
     switch (view) {
     case VIEW_ROW:
-        show_row(reply, reader);
+        show_row(reply, &reader);
         break;
     case VIEW_ROWS:
-        show_rows(reply, request, reader);
+        show_rows(reply, &call->request, &reader);
         break;
     case VIEW_WRITE:
-        show_write(reply, reader);
+        show_write(reply, &reader);
         break;
     case VIEW_WRITES:
-        show_writes(reply, reader);
+        show_writes(reply, &reader);
         break;
     case VIEW_EVICTION:
-        show_eviction(reply, request, reader);
+        show_eviction(reply, &call->request, &reader);
         break;
     case VIEW_RECORD:
-        show_record(reply, CODE_OK, reader);
+        show_record(reply, CODE_OK, &reader);
         break;
     case VIEW_SUBMITTED:
-        show_record(reply, CODE_ACCEPTED, reader);
+        show_record(reply, CODE_ACCEPTED, &reader);
         break;
     case VIEW_DESCRIPTION:
         reply_succeed(reply, JSON_CONTENT_TYPE);
-        json_put_description(&reply->body, first_result(reader).rows);
+        json_put_description(&reply->body, first_result(&reader).rows);
         break;
     case VIEW_DESCRIPTIONS:
-        show_descriptions(reply, reader);
+        show_descriptions(reply, &reader);
         break;
     case VIEW_OPENAPI:
         reply_succeed(reply, JSON_CONTENT_TYPE);
-        openapi_put(&reply->body, reader);
+        openapi_put(&reply->body, &reader);
         break;
     case VIEW_REFUSAL:
         break;

@@ -53,5 +53,4 @@ void reply_ask_for_token(struct reply *reply, bool has_token);
 /* 405. `allow` is set. */
 void reply_refuse_method(struct reply *reply);
 
-void reply_show(struct reply *reply, enum view view, const struct request *request,
-                struct call_reader *reader);
+void reply_show(struct reply *reply, enum view view, const struct call *call);

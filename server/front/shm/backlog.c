@@ -3,12 +3,14 @@
 #include "proto/record/wire.h"
 #include "server/base/memory.h"
 
-void backlog_send(struct backlog *backlog, struct ring_writer *ring, struct carpool_text record)
+bool backlog_send(struct backlog *backlog, struct ring_writer *ring, struct carpool_text record)
 {
-    if (backlog_size_bytes(backlog) > 0 || !ring_write(ring, record)) {
-        wire_put_text(&backlog->records, record);
-        memory_require(!backlog->records.failed);
+    if (backlog_size_bytes(backlog) == 0 && ring_write(ring, record)) {
+        return true;
     }
+    wire_put_text(&backlog->records, record);
+    memory_require(!backlog->records.failed);
+    return false;
 }
 
 /* Moves what waits only once more than that has left, so the cost stays linear. */

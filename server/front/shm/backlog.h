@@ -14,8 +14,9 @@ static inline size_t backlog_size_bytes(const struct backlog *backlog)
     return backlog->records.size - backlog->sent_bytes;
 }
 
-/* Writes `record` to the ring if nothing waits before it and it fits, and else keeps a copy. */
-void backlog_send(struct backlog *backlog, struct ring_writer *ring, struct carpool_text record);
+/* Writes `record` to the ring if nothing waits before it and it fits. Else false: it keeps a copy.
+ */
+bool backlog_send(struct backlog *backlog, struct ring_writer *ring, struct carpool_text record);
 
 /* Writes as much as now fits. */
 void backlog_resume(struct backlog *backlog, struct ring_writer *ring);

@@ -5,33 +5,23 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "proto/record/kinds.h"
 #include "server/base/memory.h"
 #include "server/log/log.h"
 #include "shm/handshake.h"
 #include "shm/segment.h"
 
 enum {
-    /* From here on, the answers to reads that were already submitted are dropped. */
-    HARD_BACKLOG_BYTES = CARPOOL_MAX_ANSWER_BYTES,
     /* How long an engine that others keep awake goes on polling a silent client. */
     PARK_AFTER_US = 500,
 };
 
 static const struct timeval GREETING_TIMEOUT = {.tv_sec = 5};
 
-#define SPENT_MESSAGE "the shared-memory door is at its limit on memory; "
-
-static struct budget *budget_of(const struct shm_connection *connection)
+static void recount(struct shm_connection *connection)
 {
-    return &connection->clients->budget;
-}
-
-static void count_waiting_bytes(struct shm_connection *connection)
-{
-    budget_set_waiting(budget_of(connection), &connection->holding,
-                       connection->backlog.records.size +
-                           ring_reader_held_bytes(&connection->channel.incoming));
+    const struct backlog *backlog = &connection->backlog;
+    session_hold(&connection->session, backlog_size_bytes(backlog),
+                 backlog->sent_bytes + ring_reader_held_bytes(&connection->channel.incoming));
 }
 
 static void activate(struct shm_connection *connection)
@@ -44,7 +34,7 @@ static void activate(struct shm_connection *connection)
 
 static void free_if_finished(struct shm_connection *connection)
 {
-    if (list_is_empty(&connection->calls)) {
+    if (list_is_empty(&connection->session.calls)) {
         free(connection);
     }
 }
@@ -56,71 +46,48 @@ void shm_connection_close(struct shm_connection *connection)
     close(socket);
     channel_close(&connection->channel);
     backlog_free(&connection->backlog);
-    count_waiting_bytes(connection);
+    session_hold(&connection->session, 0, 0);
     list_remove(&connection->link);
     list_remove(&connection->active_link);
     connection->clients->count--;
     connection->state = SHM_GONE;
-    LIST_EACH (link, &connection->calls) {
+    LIST_EACH (link, &connection->session.calls) {
         engine_cancel(connection->clients->engine, CONTAINER_OF(link, struct call, door_link));
     }
     free_if_finished(connection);
+}
+
+/* What goes straight into the ring costs the server no memory. */
+static bool fits_ring(struct shm_connection *connection, size_t size_bytes)
+{
+    return backlog_size_bytes(&connection->backlog) == 0 &&
+           size_bytes <= ring_room_bytes(&connection->channel.outgoing);
 }
 
 static void send_scratch(struct shm_connection *connection)
 {
     struct buffer *scratch = &connection->clients->scratch;
     memory_require(!scratch->failed);
-    backlog_send(&connection->backlog, &connection->channel.outgoing, buffer_text(scratch));
+    if (!backlog_send(&connection->backlog, &connection->channel.outgoing, buffer_text(scratch))) {
+        recount(connection);
+    }
     buffer_clear(scratch);
-    count_waiting_bytes(connection);
 }
 
-/* Whether the door can keep an answer. One no larger than its call takes that call's place. */
-static bool affords_answer(struct shm_connection *connection, const struct call *call,
-                           size_t size_bytes)
+static void send_answer(struct shm_connection *connection, struct call *call)
 {
-    return size_bytes <= call->size_bytes ||
-           budget_affords(budget_of(connection), &connection->holding, size_bytes) ||
-           (backlog_size_bytes(&connection->backlog) == 0 &&
-            size_bytes <= ring_room_bytes(&connection->channel.outgoing));
-}
-
-static void put_dropped_answer(const struct call *call, struct buffer *out)
-{
-    buffer_clear(out);
-    if (effect_matters(kind_effect(call->request.kind))) {
-        answer_put_failure(out, call->request.tag, CARPOOL_UNKNOWN,
-                           SPENT_MESSAGE "the call ran, but its answer was dropped");
-    } else {
-        answer_put_failure(out, call->request.tag, CARPOOL_OVERLOADED, SPENT_MESSAGE "ask again");
+    if (!session_may_keep_answer(&connection->session, call, call->answer_bytes) &&
+        !fits_ring(connection, call->answer_bytes)) {
+        session_shrink_answer(call);
     }
-}
-
-/* A read can be asked again, but a write's answer is the only record of what became of it. So that
- * is dropped only as the door's last resort. */
-static void send_answer(struct shm_connection *connection, const struct call *call)
-{
-    struct buffer *scratch = &connection->clients->scratch;
-    if (backlog_size_bytes(&connection->backlog) >= HARD_BACKLOG_BYTES &&
-        kind_effect(call->request.kind) == EFFECT_NONE) {
-        answer_put_failure(scratch, call->request.tag, CARPOOL_OVERLOADED,
-                           "64 MiB of earlier answers are unread; read them, then ask again");
-    } else {
-        call_put_answer(call, scratch);
-    }
-    if (!affords_answer(connection, call, scratch->size)) {
-        put_dropped_answer(call, scratch);
-    }
+    call_put_answer(call, &connection->clients->scratch);
     send_scratch(connection);
 }
 
 static void on_answered(struct origin *origin, struct call *call)
 {
     struct shm_connection *connection = CONTAINER_OF(origin, struct shm_connection, origin);
-    list_remove(&call->door_link);
-    connection->unanswered_items -= limit_weight_of(call);
-    budget_end_call(budget_of(connection), &connection->holding, call->size_bytes);
+    session_remove(&connection->session, call);
     if (connection->state == SHM_OPEN) {
         activate(connection);
         send_answer(connection, call);
@@ -130,64 +97,47 @@ static void on_answered(struct origin *origin, struct call *call)
     call_free(call);
 }
 
-static void refuse(struct shm_connection *connection, struct carpool_text head,
-                   enum carpool_status status, const char *message)
-{
-    struct request request;
-    (void)request_read(head, &request); /* only the tag matters, and the head always has it */
-    answer_put_failure(&connection->clients->scratch, request.tag, status, message);
-    send_scratch(connection);
-}
-
+/* Gives the number of its items, or 1 if it has none. */
 static size_t submit(struct shm_connection *connection, struct carpool_text record)
 {
     struct call *call = call_new(record);
-    const size_t weight = limit_weight_of(call);
-    if (!budget_affords(budget_of(connection), &connection->holding, call->size_bytes)) {
-        call_free(call);
-        refuse(connection, record, CARPOOL_OVERLOADED, SPENT_MESSAGE "not applied");
-        return weight;
-    }
+    const size_t items = call->item_count > 0 ? call->item_count : 1;
     call->credential = connection->credential;
-    list_append(&connection->calls, &call->door_link);
-    connection->unanswered_items += weight;
-    budget_begin_call(budget_of(connection), &connection->holding, call->size_bytes);
-    engine_submit(connection->clients->engine, call, &connection->origin);
-    return weight;
+    if (session_admit(&connection->session, call)) {
+        engine_submit(connection->clients->engine, call, &connection->origin);
+    } else {
+        send_answer(connection, call);
+        call_free(call);
+    }
+    return items;
 }
 
+/* For a record that the ring skipped for its size. */
 static size_t refuse_skipped(struct shm_connection *connection, struct carpool_text head)
 {
-    if (connection->channel.incoming.record_bytes > CARPOOL_MAX_REQUEST_BYTES) {
-        refuse(connection, head, CARPOOL_TOO_LARGE, "a request is at most 16 MiB; split the list");
-    } else {
-        refuse(connection, head, CARPOOL_OVERLOADED, SPENT_MESSAGE "not applied");
-    }
+    const struct carpool_answer answer = {
+        .outcome =
+            connection->channel.incoming.record_bytes > CARPOOL_MAX_REQUEST_BYTES
+                ? outcome_of(CARPOOL_TOO_LARGE, "a request is at most 16 MiB; split the list")
+                : session_refusal(),
+    };
+    struct request request;
+    (void)request_read(head, &request); /* only the tag matters, and the head always has it */
+    answer_put_header(&connection->clients->scratch, request.tag, &answer);
+    send_scratch(connection);
     return 1;
 }
 
-static bool takes_requests(const struct shm_connection *connection)
-{
-    const size_t backlog_bytes = backlog_size_bytes(&connection->backlog);
-    return connection->unanswered_items < LIMIT_UNANSWERED_ITEMS &&
-           connection->holding.unanswered_bytes < LIMIT_UNANSWERED_BYTES &&
-           backlog_bytes < LIMIT_UNSENT_BYTES &&
-           (backlog_bytes == 0 || !budget_is_spent(budget_of(connection))) &&
-           budget_takes_more(budget_of(connection), &connection->holding,
-                             connection->clients->count);
-}
-
-static size_t take_requests(struct shm_connection *connection, size_t item_quota)
+static size_t take_requests(struct shm_connection *connection, size_t max_items)
 {
     struct ring_reader *requests = &connection->channel.incoming;
     size_t items = 0;
-    while (items < item_quota && takes_requests(connection)) {
-        ring_reader_set_limit(requests, budget_is_spent(budget_of(connection))
-                                            ? BUDGET_ALLOWANCE_BYTES
-                                            : CARPOOL_MAX_REQUEST_BYTES);
+    while (items < max_items && !session_is_paused(&connection->session)) {
+        const bool is_full = quota_used_bytes(&connection->clients->quota) >= QUOTA_FULL_BYTES;
+        ring_reader_set_limit(requests, is_full ? SESSION_SMALL_BYTES : CARPOOL_MAX_REQUEST_BYTES);
         struct carpool_text record;
         const enum ring_result result = ring_read(requests, &record);
-        count_waiting_bytes(connection);
+        recount(connection);
         if (result == RING_NOTHING) {
             break;
         }
@@ -215,13 +165,13 @@ static void park_if_silent(struct shm_connection *connection)
     }
 }
 
-size_t shm_connection_serve(struct shm_connection *connection, size_t item_quota)
+size_t shm_connection_serve(struct shm_connection *connection, size_t max_items)
 {
     struct channel *channel = &connection->channel;
     const uint64_t progress = progress_of(channel);
     backlog_resume(&connection->backlog, &channel->outgoing);
-    count_waiting_bytes(connection);
-    const size_t items = take_requests(connection, item_quota);
+    recount(connection);
+    const size_t items = take_requests(connection, max_items);
     if (channel_fault(channel) != NULL) {
         log_warn("dropped a shared-memory client: %s", channel_fault(channel));
         shm_connection_close(connection);
@@ -239,7 +189,7 @@ void shm_connection_flush(struct shm_connection *connection)
 bool shm_connection_park(struct shm_connection *connection)
 {
     const struct channel_wants wants = {
-        .bytes = takes_requests(connection),
+        .bytes = !session_is_paused(&connection->session),
         .room = backlog_size_bytes(&connection->backlog) > 0,
     };
     if (!channel_may_sleep(&connection->channel, wants)) {
@@ -253,12 +203,13 @@ void shm_connection_close_if_stalled(struct shm_connection *connection)
 {
     const bool is_silent =
         connection->progress == progress_of(&connection->channel) &&
-        engine_now_us(connection->clients->engine) - connection->progress_us > LIMIT_STALLED_US;
-    const bool is_its_turn =
-        backlog_size_bytes(&connection->backlog) > 0 || connection->unanswered_items == 0;
-    if (is_silent && is_its_turn && connection->holding.waiting_bytes > BUDGET_ALLOWANCE_BYTES) {
+        engine_now_us(connection->clients->engine) - connection->progress_us > QUOTA_STALLED_US;
+    const struct session *session = &connection->session;
+    const bool is_its_turn = session->unsent_bytes > 0 || list_is_empty(&session->calls);
+    const size_t waiting_bytes = session->held_bytes - session->call_bytes;
+    if (is_silent && is_its_turn && waiting_bytes > SESSION_SMALL_BYTES) {
         log_warn("dropped a stalled shared-memory client, to free the %zu KiB that it held",
-                 connection->holding.waiting_bytes >> 10);
+                 waiting_bytes >> 10);
         shm_connection_close(connection);
     }
 }
@@ -275,7 +226,8 @@ void shm_connection_stop(struct shm_connection *connection)
 bool shm_connection_is_done(struct shm_connection *connection)
 {
     const struct ring_writer *answers = &connection->channel.outgoing;
-    return list_is_empty(&connection->calls) && backlog_size_bytes(&connection->backlog) == 0 &&
+    return list_is_empty(&connection->session.calls) &&
+           backlog_size_bytes(&connection->backlog) == 0 &&
            answers->published == answers->position &&
            !ring_has_bytes(&connection->channel.incoming);
 }
@@ -351,7 +303,7 @@ void shm_connection_accept(struct shm_clients *clients, int socket)
     connection->clients = clients;
     connection->origin = (struct origin){.door = DOOR_SHM, .answered = on_answered};
     list_init(&connection->active_link);
-    list_init(&connection->calls);
+    session_init(&connection->session, &clients->quota);
     list_append(&clients->all, &connection->link);
     clients->count++;
     connection->readable = event_new(engine_events(clients->engine), socket, EV_READ | EV_PERSIST,

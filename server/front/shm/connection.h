@@ -5,8 +5,8 @@
 #pragma once
 
 #include "server/engine/engine.h"
+#include "server/front/session.h"
 #include "server/front/shm/backlog.h"
-#include "server/front/shm/budget.h"
 #include "shm/channel.h"
 
 /* What a door's connections have in common. */
@@ -15,7 +15,7 @@ struct shm_clients {
     struct list all; /* those that still have their socket */
     size_t count;
     struct list active;
-    struct budget budget;
+    struct quota quota;
     struct buffer scratch; /* the answer being encoded */
 };
 
@@ -37,9 +37,7 @@ struct shm_connection {
     struct event *readable;
     struct channel channel;
     struct backlog backlog;
-    struct list calls; /* submitted and not yet answered */
-    uint64_t unanswered_items;
-    struct holding holding;
+    struct session session;
     uint64_t progress; /* the rings' positions, and when they were seen to change */
     int64_t progress_us;
 };
@@ -47,9 +45,9 @@ struct shm_connection {
 /* Takes `socket`, and waits for the client's greeting. */
 void shm_connection_accept(struct shm_clients *clients, int socket);
 
-/* For an active connection: sends waiting answers, and submits calls until they have `item_quota`
+/* For an active connection: sends waiting answers, and submits calls until they have `max_items`
  * items. Returns the items submitted, at least 1 if anything moved. May park or close it. */
-size_t shm_connection_serve(struct shm_connection *connection, size_t item_quota);
+size_t shm_connection_serve(struct shm_connection *connection, size_t max_items);
 
 /* For an active connection: publishes its answers. */
 void shm_connection_flush(struct shm_connection *connection);
@@ -57,7 +55,7 @@ void shm_connection_flush(struct shm_connection *connection);
 /* For an active connection. False if it has work, and stays active. */
 bool shm_connection_park(struct shm_connection *connection);
 
-/* For a door whose budget is spent: closes the connection if it holds a part of that, and has let
+/* While memory is short: closes the connection if it holds more than a little, and has let
  * seconds pass without reading its answers or finishing its request. */
 void shm_connection_close_if_stalled(struct shm_connection *connection);
 

@@ -15,18 +15,19 @@ enum {
     MAX_CLIENTS = 4096,
     ITEMS_PER_CLIENT_TURN = 1024,
     ITEMS_PER_TURN = 4096,
-    STALL_CHECK_GAP_US = 1000 * 1000,
 };
 
 /* At shutdown, how long clients have to hang up. One may have looked at `draining` just before it
  * was set, and its write must be refused in words and not left in doubt. */
 static const struct timeval LAST_CALL = {.tv_usec = 500000};
 
+static const struct timeval STALL_CHECK_GAP = {.tv_sec = 1};
+
 struct shm_door {
     struct door door;
     struct shm_listener *listener; /* NULL once shutdown has begun */
     struct shm_clients clients;
-    int64_t stall_check_us; /* when it is next due */
+    struct event *stall_check;
     bool last_call_is_over;
 };
 
@@ -45,25 +46,21 @@ static struct shm_connection *any_connection(struct list *link)
     return CONTAINER_OF(link, struct shm_connection, link);
 }
 
-/* Clients that have stalled would otherwise keep the budget from the others for good. */
-static void close_stalled_clients(struct shm_door *shm)
+/* Clients that have stalled would otherwise keep the memory from every door for good. */
+static void on_stall_check([[maybe_unused]] int none, [[maybe_unused]] short what, void *argument)
 {
-    const int64_t now_us = engine_now_us(shm->clients.engine);
-    if (now_us < shm->stall_check_us) {
-        return;
-    }
-    shm->stall_check_us = now_us + STALL_CHECK_GAP_US;
-    LIST_EACH (link, &shm->clients.all) {
-        shm_connection_close_if_stalled(any_connection(link));
+    struct shm_clients *clients = argument;
+    if (quota_used_bytes(&clients->quota) >= QUOTA_SHORT_BYTES) {
+        engine_read_clock(clients->engine);
+        LIST_EACH (link, &clients->all) {
+            shm_connection_close_if_stalled(any_connection(link));
+        }
     }
 }
 
 /* Serves the active clients in turn. Those whom this turn does not reach come first in the next. */
 static bool drain(struct door *door)
 {
-    if (budget_is_spent(&shm_of(door)->clients.budget)) {
-        close_stalled_clients(shm_of(door));
-    }
     struct list *active = &shm_of(door)->clients.active;
     struct list waiting;
     list_init(&waiting);
@@ -165,6 +162,9 @@ struct shm_door *shm_door_open(struct engine *engine, const char *path, uint32_t
         .stop = stop,
         .is_done = is_done,
     };
+    shm->stall_check =
+        event_new(engine_events(engine), -1, EV_PERSIST, on_stall_check, &shm->clients);
+    memory_require(shm->stall_check != NULL && event_add(shm->stall_check, &STALL_CHECK_GAP) == 0);
     engine_add_door(engine, &shm->door);
     log_info("shared memory listens on %s", path);
     return shm;
@@ -173,6 +173,7 @@ struct shm_door *shm_door_open(struct engine *engine, const char *path, uint32_t
 void shm_door_close(struct shm_door *door)
 {
     engine_remove_door(&door->door);
+    event_free(door->stall_check);
     shm_listener_close(door->listener);
     LIST_EACH (link, &door->clients.all) {
         shm_connection_close(any_connection(link));
