@@ -32,8 +32,10 @@ MIB = 1 << 20
 LEAN = {"ASAN_OPTIONS": "quarantine_size_mb=1:malloc_context_size=0"}
 CONNECTION_COUNT = 1000
 READS_EACH = 30  # 3 GB of answers in all, over ten times the budget
-DATA, HEADERS, SETTINGS = 0, 1, 4
-END_STREAM, END_HEADERS = 1, 4
+DATA, HEADERS, RST_STREAM, SETTINGS, WINDOW_UPDATE = 0, 1, 3, 4, 8
+CANCEL = 8
+FIRST_WINDOW_BYTES, FRAME_BYTES = 65535, 16384
+END_STREAM, ACK, END_HEADERS = 1, 1, 4
 
 
 def frame(kind, flags, stream, payload=b""):
@@ -41,8 +43,7 @@ def frame(kind, flags, stream, payload=b""):
     return head + payload
 
 
-def call(number, method, message, flags=0):
-    """The frames of a connection's call. The message must be small."""
+def opening(stream, method):
     headers = {
         ":method": "POST",
         ":scheme": "http",
@@ -52,9 +53,14 @@ def call(number, method, message, flags=0):
         "te": "trailers",
     }
     block = "".join(f"\0{chr(len(name))}{name}{chr(len(x))}{x}" for name, x in headers.items())
+    return frame(HEADERS, END_HEADERS, stream, block.encode())
+
+
+def call(number, method, message, flags=0):
+    """The frames of a connection's call. The message must be small."""
     body = b"\0" + message.ByteSize().to_bytes(4, "big") + message.SerializeToString()
     stream = 2 * number + 1
-    return frame(HEADERS, END_HEADERS, stream, block.encode()) + frame(DATA, flags, stream, body)
+    return opening(stream, method) + frame(DATA, flags, stream, body)
 
 
 def dial(server, stack, frames=b""):
@@ -62,6 +68,26 @@ def dial(server, stack, frames=b""):
     connection = stack.enter_context(socket.create_connection((host, int(port)), PATIENCE_S))
     with contextlib.suppress(ConnectionError):
         connection.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(SETTINGS, 0, 0) + frames)
+    return connection
+
+
+def cancel_midway(server, stack, size):
+    """Sends that much of a 15 MiB call, cancels it, and leaves the connection open."""
+    prefix = b"\0" + (15 * MIB).to_bytes(4, "big")
+    connection = dial(server, stack, opening(1, "Update") + frame(DATA, 0, 1, prefix))
+    windows = [FIRST_WINDOW_BYTES - len(prefix)] * 2  # the connection's and the call's
+    with connection.makefile("rb") as incoming:
+        for _ in range(size // FRAME_BYTES):
+            while min(windows) < FRAME_BYTES:
+                head = incoming.read(9)
+                payload = incoming.read(int.from_bytes(head[:3], "big"))
+                if head[3] == WINDOW_UPDATE:
+                    windows[head[8]] += int.from_bytes(payload, "big")
+                elif head[3] == SETTINGS and payload:
+                    connection.sendall(frame(SETTINGS, ACK, 0))
+            connection.sendall(frame(DATA, 0, 1, bytes(FRAME_BYTES)))
+            windows = [window - FRAME_BYTES for window in windows]
+    connection.sendall(frame(RST_STREAM, 0, 1, CANCEL.to_bytes(4, "big")))
 
 
 def status_of(door, pipeline, keys):
@@ -189,6 +215,18 @@ def test_finished_messages_are_not_held_against_a_connection(start_server, conne
             assert status_of(door, "nowhere", [bytes(15 * MIB)]) == "NOT_FOUND"
     assert "unfinished messages" not in server.log
     assert "short of memory" not in server.log
+
+
+def test_calls_cancelled_midway_are_not_held_against_other_connections(
+    start_server, connect, cleanup
+):
+    server = start_server(CONFIG, env=LEAN)
+    for _ in range(40):
+        cancel_midway(server, cleanup, 7 * MIB)
+    door = connect(server)
+    for _ in range(20):
+        assert status_of(door, "nowhere", [bytes(15 * MIB)]) == "NOT_FOUND"
+    assert "unfinished messages" not in server.log
 
 
 @pytest.mark.parametrize("room", [100, -8], ids=["through this door", "through something else"])

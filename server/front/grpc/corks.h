@@ -3,19 +3,21 @@
  * one connection. The door's thread only. */
 #pragma once
 
-#include "proto/base/buffer.h"
+#include <stddef.h>
+#include <stdint.h>
 
 /* Starts zeroed. */
 struct corks {
-    uint8_t reply_counts[UINT16_MAX + 1]; /* by account, since the last release; they stop at 2 */
-    struct buffer accounts;               /* those with a count */
-    struct buffer descriptors;            /* those corked */
+    struct cork {
+        uint32_t reply_count; /* since the last release */
+        int descriptor;
+    } by_port[UINT16_MAX + 1];
+    uint16_t ports[UINT16_MAX + 1]; /* those with a count */
+    size_t port_count;
 };
 
 /* Before each reply. A connection's first leaves at once, so a lone caller pays nothing. */
-void corks_note_reply(struct corks *corks, uint16_t account);
+void corks_note_reply(struct corks *corks, uint16_t port);
 
 /* After the last. */
 void corks_release(struct corks *corks);
-
-void corks_free(struct corks *corks);

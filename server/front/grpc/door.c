@@ -17,7 +17,7 @@
 enum {
     MAX_EVENTS_PER_TURN = 256,
     /* The last resort, behind quota.h and sockets.h: past it, gRPC resets its oldest calls. */
-    LIBRARY_BYTES = 1 << 30,
+    LIBRARY_BYTES = 768 << 20,
     /* What a caller may send ahead on a stream that is not being read. */
     WINDOW_BYTES = 128 << 10,
     /* Newer releases cancel calls, with no word on their fate, once 1,000 wait to be taken. */
@@ -150,7 +150,7 @@ static void turn(struct grpc_door *door)
     }
     unary_watch_slow_calls(loop);
     writes_cancel_stalled(loop);
-    loop_set_alarm(loop, sockets_review(loop->now_us));
+    loop_set_alarm(loop, sockets_reset_huge_senders(loop->now_us));
     duplex_advance_all(loop);
     handover_flush(loop->handover);
     if (loop->stopping) {
@@ -261,7 +261,6 @@ static void free_door(struct grpc_door *door)
     grpc_server_destroy(loop->server);
     link_free_queue(loop->queue);
     protobuf_arena_free(&loop->arena);
-    corks_free(&loop->corks);
     buffer_free(&loop->joined);
     buffer_free(&loop->inflated);
     buffer_free(&loop->records);

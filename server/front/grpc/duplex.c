@@ -98,7 +98,7 @@ static void take_message(struct duplex *duplex)
 static void on_received(struct step *step, bool ok)
 {
     struct duplex *duplex = CONTAINER_OF(step, struct duplex, received);
-    sockets_credit(duplex->account, duplex->receiving, NULL);
+    sockets_note_arrival(duplex->port, duplex->receiving);
     if (!ok || duplex->receiving == NULL) {
         duplex->reads_done = true;
     } else if (!duplex->reads_done && !duplex->gone) {
@@ -191,9 +191,9 @@ static void on_arrived(struct step *step, bool ok)
     list_init(&duplex->touched_link);
     list_init(&duplex->timed_link);
     list_append(&loop->duplexes, &duplex->link);
-    duplex->account = sockets_account_of(duplex->rpc);
-    duplex->is_admitted = sockets_is_admitted(duplex->account);
-    sockets_credit(duplex->account, NULL, &duplex->headers);
+    duplex->port = sockets_port_of(duplex->rpc);
+    duplex->is_admitted = sockets_is_admitted(duplex->port);
+    sockets_note_arrival(duplex->port, NULL);
     choose_method(duplex);
     if (quota_used_bytes(&loop->quota) >= QUOTA_SPENT_BYTES) {
         duplex_end(duplex, session_refusal());

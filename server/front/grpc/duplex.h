@@ -48,7 +48,7 @@ struct duplex {
     size_t sending_bytes; /* gRPC empties `sending` as the write starts */
     struct ending ending;
     struct pending_write write;
-    uint16_t account;
+    uint16_t port; /* the caller's */
     int cancelled;
     bool is_receiving;
     bool is_sending;

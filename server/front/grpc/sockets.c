@@ -22,37 +22,36 @@ enum {
     MAX_DESCRIPTORS = 40960,
     /* Left for the database, the other doors and files. */
     RESERVED_DESCRIPTORS = 64,
-    MAX_OWED_BYTES = 256 << 20,
-    /* Generous guesses at what HTTP/2 and TLS add to a message. */
-    FRAMING_BYTES = 256,
-    FRAMING_DIVISOR = 32,
-    /* Receiving takes CPU time, so a process that has used none needs no audit. */
-    REVIEW_US = 40 * 1000,
-    AUDIT_AFTER_CPU_US = 20 * 1000,
+    MAX_UNEXPLAINED_BYTES = 256 << 20,
+    /* A message explains twice its size and this much: more than headers, HTTP/2 and TLS add. The
+     * surplus makes up for calls that were cancelled midway. */
+    HEADER_BYTES = 16 << 10,
+    /* Receiving takes CPU time, so a process that has used none needs no check. */
+    CHECK_GAP_US = 40 * 1000,
+    CHECK_AFTER_CPU_US = 20 * 1000,
 };
 
-struct connection {
+struct accepted_socket {
     uint64_t cookie; /* 0: none. gRPC closes a descriptor unseen, and its number is used again. */
-    uint64_t received_bytes;
-    uint64_t owed_bytes;
-    uint16_t account;
+    uint64_t explained_bytes; /* of all that it has received */
+    uint16_t port;
 };
 
 static struct {
-    atomic_int port; /* 0 while the door is closed */
+    atomic_int own_port; /* 0 while the door is closed */
 
     pthread_mutex_t lock; /* newer releases of gRPC accept on threads of their own */
     int spare;            /* given up for a moment, to accept and close a connection */
     int descriptor_count; /* above the highest accepted */
     struct local_users *users;
-    struct connection connections[MAX_DESCRIPTORS];
-    atomic_int descriptors[UINT16_MAX + 1];  /* by account; read without the lock */
+    struct accepted_socket accepted[MAX_DESCRIPTORS];
+    atomic_int descriptors[UINT16_MAX + 1];  /* by port; read without the lock */
     atomic_bool is_admitted[UINT16_MAX + 1]; /* likewise */
 
     /* The door's thread's own. */
-    uint64_t credit_bytes[UINT16_MAX + 1]; /* by account, since the last audit */
-    int64_t review_us;
-    int64_t audited_cpu_us;
+    uint64_t explained_bytes[UINT16_MAX + 1]; /* by port, since the last check */
+    int64_t next_check_us;
+    int64_t checked_cpu_us;
 } sockets = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 /* `get` is getsockname or getpeername. 0 unless the socket is TCP's. */
@@ -102,42 +101,36 @@ static bool has_room_for(int descriptor)
     return descriptor < MAX_DESCRIPTORS && (rlim_t)descriptor + reserved < limit.rlim_cur;
 }
 
-static bool has_open_connection(uint16_t account)
+static bool has_open_connection(uint16_t port)
 {
     for (int descriptor = 0; descriptor < sockets.descriptor_count; descriptor++) {
-        const struct connection *connection = &sockets.connections[descriptor];
-        if (connection->account == account && connection->cookie != 0 &&
-            connection->cookie == cookie_of(descriptor)) {
+        const struct accepted_socket *other = &sockets.accepted[descriptor];
+        if (other->port == port && other->cookie != 0 && other->cookie == cookie_of(descriptor)) {
             return true;
         }
     }
     return false;
 }
 
-/* False if it had to close the connection instead. */
-static bool open_account(int descriptor)
+/* NULL, or why the connection must be turned away. */
+static const char *enrol(int descriptor)
 {
-    const uint16_t account = port_of(descriptor, getpeername);
-    const bool is_admitted = local_users_admit(sockets.users, descriptor);
-    if (is_admitted != sockets_is_admitted(account) && has_open_connection(account)) {
-        close(descriptor);
-        log_warn("gRPC turns a connection away: another user's comes from the same port");
-        return false;
+    if (!has_room_for(descriptor)) {
+        return "the process is short of file descriptors";
     }
-    sockets.is_admitted[account] = is_admitted;
-    sockets.connections[descriptor] =
-        (struct connection){.cookie = cookie_of(descriptor), .account = account};
-    sockets.descriptors[account] = descriptor;
+    const uint16_t port = port_of(descriptor, getpeername);
+    const bool is_admitted = local_users_admit(sockets.users, descriptor);
+    if (is_admitted != sockets_is_admitted(port) && has_open_connection(port)) {
+        return "another user's comes from the same port";
+    }
+    sockets.is_admitted[port] = is_admitted;
+    sockets.descriptors[port] = descriptor;
+    sockets.accepted[descriptor] =
+        (struct accepted_socket){.cookie = cookie_of(descriptor), .port = port};
     if (descriptor >= sockets.descriptor_count) {
         sockets.descriptor_count = descriptor + 1;
     }
-    return true;
-}
-
-static void turn_away(int descriptor)
-{
-    close(descriptor);
-    log_warn("gRPC turns a connection away: the process is short of file descriptors");
+    return NULL;
 }
 
 /* False if none was waiting, or even the spare did not help. */
@@ -148,7 +141,8 @@ static bool turn_away_with_spare(int listener)
     }
     const int descriptor = kernel_accept(listener, NULL, NULL, SOCK_CLOEXEC);
     if (descriptor >= 0) {
-        turn_away(descriptor);
+        close(descriptor);
+        log_warn("gRPC turns a connection away: the process is short of file descriptors");
     }
     sockets.spare = open_spare();
     return descriptor >= 0;
@@ -158,24 +152,26 @@ static bool turn_away_with_spare(int listener)
 static int admit(int listener, struct sockaddr *address, socklen_t *size, int flags)
 {
     const int descriptor = kernel_accept(listener, address, size, flags);
-    if (descriptor >= 0 && has_room_for(descriptor)) {
-        return open_account(descriptor) ? descriptor : -EINTR;
-    }
-    if (descriptor >= 0) {
-        turn_away(descriptor);
-        return -EINTR;
-    }
-    if (errno == EMFILE || errno == ENFILE) {
+    if (descriptor < 0 && (errno == EMFILE || errno == ENFILE)) {
         return turn_away_with_spare(listener) ? -EINTR : -EAGAIN;
     }
-    return errno == EINTR || errno == ECONNABORTED ? -EINTR : -EAGAIN;
+    if (descriptor < 0) {
+        return errno == EINTR || errno == ECONNABORTED ? -EINTR : -EAGAIN;
+    }
+    const char *refusal = enrol(descriptor);
+    if (refusal == NULL) {
+        return descriptor;
+    }
+    close(descriptor);
+    log_warn("gRPC turns a connection away: %s", refusal);
+    return -EINTR;
 }
 
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's names are reserved
 [[gnu::visibility("default")]] int accept4(int listener, struct sockaddr *address, socklen_t *size,
                                            int flags)
 {
-    const int port = atomic_load(&sockets.port);
+    const int port = atomic_load(&sockets.own_port);
     if (port == 0 || port_of(listener, getsockname) != port) {
         return kernel_accept(listener, address, size, flags);
     }
@@ -193,20 +189,18 @@ void sockets_open(int port, struct local_users *users)
 {
     sockets.spare = open_spare();
     sockets.users = users;
-    atomic_store(&sockets.port, port);
+    atomic_store(&sockets.own_port, port);
 }
 
 void sockets_close(void)
 {
-    atomic_store(&sockets.port, 0);
+    atomic_store(&sockets.own_port, 0);
     if (sockets.spare >= 0) {
         close(sockets.spare);
     }
 }
 
-/* Auditing. */
-
-uint16_t sockets_account_of(grpc_call *rpc)
+uint16_t sockets_port_of(grpc_call *rpc)
 {
     char *peer = grpc_call_get_peer(rpc);
     const char *colon = strrchr(peer, ':');
@@ -215,55 +209,34 @@ uint16_t sockets_account_of(grpc_call *rpc)
     return port;
 }
 
-bool sockets_is_admitted(uint16_t account)
+bool sockets_is_admitted(uint16_t port)
 {
-    return sockets.users->admits_all || sockets.is_admitted[account];
+    return sockets.users->admits_all || sockets.is_admitted[port];
 }
 
-int sockets_descriptor_of(uint16_t account)
+int sockets_descriptor_of(uint16_t port)
 {
-    return sockets.descriptors[account];
+    return sockets.descriptors[port];
 }
 
-void sockets_credit(uint16_t account, grpc_byte_buffer *payload, const grpc_metadata_array *headers)
-{
-    size_t size = payload != NULL ? grpc_byte_buffer_length(payload) : 0;
-    for (size_t i = 0; headers != NULL && i < headers->count; i++) {
-        size += link_text(&headers->metadata[i].key).size;
-        size += link_text(&headers->metadata[i].value).size;
-    }
-    sockets.credit_bytes[account] += size + size / FRAMING_DIVISOR + FRAMING_BYTES;
-}
+/* Huge messages. */
 
-static void settle(int descriptor, struct connection *connection)
+void sockets_note_arrival(uint16_t port, grpc_byte_buffer *payload)
 {
-    struct tcp_info info = {0};
-    socklen_t size = sizeof info;
-    if (getsockopt(descriptor, IPPROTO_TCP, TCP_INFO, &info, &size) != 0) {
-        *connection = (struct connection){.account = connection->account};
-        return;
-    }
-    connection->owed_bytes += info.tcpi_bytes_received - connection->received_bytes;
-    connection->received_bytes = info.tcpi_bytes_received;
-    uint64_t *credit = &sockets.credit_bytes[connection->account];
-    if (connection->owed_bytes > *credit && cookie_of(descriptor) != connection->cookie) {
-        *connection = (struct connection){.account = connection->account};
-    }
-    const uint64_t paid = *credit < connection->owed_bytes ? *credit : connection->owed_bytes;
-    connection->owed_bytes -= paid;
-    *credit -= paid;
+    const size_t size = payload != NULL ? grpc_byte_buffer_length(payload) : 0;
+    sockets.explained_bytes[port] += 2 * size + HEADER_BYTES;
 }
 
 /* gRPC sees the connection fail, and frees what it held. */
-static void cut(int descriptor, struct connection *connection)
+static void reset(int descriptor, uint64_t cookie)
 {
-    log_warn("gRPC cuts a connection that has sent %zu MiB of unfinished messages; a request may "
-             "have 16 MiB",
-             (size_t)(connection->owed_bytes >> 20));
-    /* Since it was audited, gRPC may have closed it and the number gone to another socket. */
+    /* gRPC may close it at any moment, and the number go to another socket. */
     const int held = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
     const int target = held >= 0 ? held : descriptor;
-    if (cookie_of(target) == connection->cookie) {
+    if (cookie_of(target) == cookie) {
+        log_warn("gRPC resets a connection that has sent %d MiB of unfinished messages; a request "
+                 "may have 16 MiB",
+                 MAX_UNEXPLAINED_BYTES >> 20);
         /* Unlike shutdown, this resets it, so that nothing more is read. */
         const struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
         (void)!connect(target, &nowhere, sizeof nowhere);
@@ -271,45 +244,47 @@ static void cut(int descriptor, struct connection *connection)
     if (held >= 0) {
         close(held);
     }
-    *connection = (struct connection){0};
 }
 
-/* False if it had to cut one, and should run again. */
-static bool audit(void)
+static void check(int descriptor, struct accepted_socket *socket)
 {
-    uint64_t owed_bytes = 0;
-    int worst = 0;
-    for (int descriptor = 0; descriptor < sockets.descriptor_count; descriptor++) {
-        struct connection *connection = &sockets.connections[descriptor];
-        if (connection->cookie != 0) {
-            settle(descriptor, connection);
-        }
-        owed_bytes += connection->owed_bytes;
-        worst = connection->owed_bytes > sockets.connections[worst].owed_bytes ? descriptor : worst;
+    struct tcp_info info = {0};
+    if (getsockopt(descriptor, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) != 0) {
+        socket->cookie = 0;
+        return;
     }
-    /* What is left over came from generous guesses, and must not hide a later message. */
-    for (int descriptor = 0; descriptor < sockets.descriptor_count; descriptor++) {
-        sockets.credit_bytes[sockets.connections[descriptor].account] = 0;
+    socket->explained_bytes += sockets.explained_bytes[socket->port];
+    if (socket->explained_bytes > info.tcpi_bytes_received) {
+        socket->explained_bytes = info.tcpi_bytes_received; /* or it would hide a later message */
+    } else if (info.tcpi_bytes_received - socket->explained_bytes > MAX_UNEXPLAINED_BYTES) {
+        reset(descriptor, socket->cookie);
+        socket->cookie = 0;
     }
-    if (owed_bytes > MAX_OWED_BYTES) {
-        cut(worst, &sockets.connections[worst]);
-    }
-    return owed_bytes <= MAX_OWED_BYTES;
 }
 
-int64_t sockets_review(int64_t now_us)
+static void check_all(void)
 {
-    if (now_us < sockets.review_us) {
-        return sockets.review_us;
-    }
-    sockets.review_us = now_us + REVIEW_US;
-    const int64_t cpu_us = clock_us(CLOCK_PROCESS_CPUTIME_ID);
-    if (cpu_us >= sockets.audited_cpu_us + AUDIT_AFTER_CPU_US) {
-        sockets.audited_cpu_us = cpu_us;
-        pthread_mutex_lock(&sockets.lock);
-        while (!audit()) {
+    pthread_mutex_lock(&sockets.lock);
+    for (int descriptor = 0; descriptor < sockets.descriptor_count; descriptor++) {
+        if (sockets.accepted[descriptor].cookie != 0) {
+            check(descriptor, &sockets.accepted[descriptor]);
         }
-        pthread_mutex_unlock(&sockets.lock);
     }
-    return sockets.review_us;
+    for (int descriptor = 0; descriptor < sockets.descriptor_count; descriptor++) {
+        sockets.explained_bytes[sockets.accepted[descriptor].port] = 0;
+    }
+    pthread_mutex_unlock(&sockets.lock);
+}
+
+int64_t sockets_reset_huge_senders(int64_t now_us)
+{
+    if (now_us >= sockets.next_check_us) {
+        sockets.next_check_us = now_us + CHECK_GAP_US;
+        const int64_t cpu_us = clock_us(CLOCK_PROCESS_CPUTIME_ID);
+        if (cpu_us >= sockets.checked_cpu_us + CHECK_AFTER_CPU_US) {
+            sockets.checked_cpu_us = cpu_us;
+            check_all();
+        }
+    }
+    return sockets.next_check_us;
 }

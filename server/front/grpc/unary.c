@@ -38,7 +38,7 @@ struct unary {
     int cancelled;
 
     grpc_call *rpc;
-    uint16_t account;
+    uint16_t port; /* the caller's */
     gpr_timespec deadline;
     grpc_metadata_array headers;
     grpc_byte_buffer *payload; /* the request, and later the reply */
@@ -143,7 +143,7 @@ static void on_answered(struct asker *asker, struct call *call)
     if (outcome.status == CARPOOL_OK) {
         encode(unary, call);
     }
-    corks_note_reply(&unary->loop->corks, unary->account);
+    corks_note_reply(&unary->loop->corks, unary->port);
     reply(unary, outcome);
     call_free(call);
 }
@@ -153,7 +153,7 @@ static struct carpool_outcome translate(struct unary *unary)
 {
     struct loop *loop = unary->loop;
     struct carpool_text message = {0};
-    struct carpool_outcome outcome = sockets_is_admitted(unary->account)
+    struct carpool_outcome outcome = sockets_is_admitted(unary->port)
                                          ? message_open(loop, unary->payload, &message)
                                          : local_users_denial();
     if (outcome.status == CARPOOL_OK) {
@@ -203,8 +203,8 @@ static void on_arrived(struct step *step, bool ok)
     if (!loop->stopping) {
         await_call(loop, unary->kind, unary->method);
     }
-    unary->account = sockets_account_of(unary->rpc);
-    sockets_credit(unary->account, unary->payload, &unary->headers);
+    unary->port = sockets_port_of(unary->rpc);
+    sockets_note_arrival(unary->port, unary->payload);
     const struct carpool_outcome outcome = translate(unary);
     if (outcome.status == CARPOOL_OK) {
         submit(unary, call_new(buffer_text(&loop->records)));
