@@ -39,6 +39,7 @@ add_executable(carpool_cli
   cli/bench/generator.c cli/bench/workload.c
   cli/common/arguments.c cli/common/description.c cli/common/items.c cli/common/output.c
   cli/import/digest.c cli/import/import.c cli/import/manifest.c cli/import/matcher.c
+  cli/import/mended.c
   cli/put/input.c cli/put/lines.c cli/put/report.c cli/put/scratch.c cli/put/sender.c)
 target_link_libraries(carpool_cli PRIVATE cli_load proto_json sodium m)
 set_target_properties(carpool_cli PROPERTIES OUTPUT_NAME carpool)

@@ -67,6 +67,11 @@ CHANGES = {
         + "CREATE SEQUENCE s",
         STEPWISE,
     ),
+    "a table's name in a message": (
+        TRIGGER.format("t"),
+        acting("-- not for other\nIF false THEN RAISE EXCEPTION 'no other in t'; END IF"),
+        STEPWISE,
+    ),
     "a built-in trigger": (
         "",
         "CREATE TRIGGER s BEFORE UPDATE ON t FOR EACH ROW"

@@ -15,7 +15,8 @@ from harness.support import PATIENCE_S, binary, wait_until
 SCHEMA = """
 CREATE TABLE views (
     place bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    page text, amount int CHECK (amount <> 13))
+    page text, amount int CHECK (amount <> 13));
+CREATE TABLE latest (id int PRIMARY KEY, amount int)
 """
 PIPELINE = """
     params: {page: text, amount: integer}
@@ -27,6 +28,7 @@ PIPELINE = """
 CONFIG = f"""
 pipelines:
   views: {{table: views}}
+  latest: {{table: latest}}
   add:{PIPELINE}
 """
 BROKEN = "oops"  # which the command refuses
@@ -357,3 +359,18 @@ def test_random_edits_never_double_or_lose_a_line(db, server, name, seed):
             accepted = edited
         assert Counter(amounts(db)) == Counter(n for n in accepted if n not in (WRONG, BROKEN))
     assert len(accepted) > 20
+
+
+@modes
+def test_a_mended_line_never_overwrites_a_later_one(put, db, mode):
+    def send(*rows, code):
+        text = "".join(json.dumps({"id": key, "amount": amount}) + "\n" for key, amount in rows)
+        return put(text, *mode, pipeline="latest", code=code)
+
+    db.sql("TRUNCATE latest")
+    send((1, WRONG), (2, WRONG), ("1", 7), code=1)
+    assert "line 1 would overwrite" in send((1, 5), (2, 6), ("1", 7), code=1)
+    assert db.sql("TABLE latest") == [(1, 7)]
+    send((1, WRONG), (2, 6), ("1", 7), code=1)
+    send((2, 6), ("1", 7), code=0)
+    assert db.sql("TABLE latest ORDER BY id") == [(1, 7), (2, 6)]

@@ -112,4 +112,4 @@ def test_only_calls_that_must_not_be_repeated_have_no_policy():
     [entry] = json.loads(SERVICE_CONFIG)["methodConfig"]
     retried = {name["method"] for name in entry["name"]}
     methods = set(pb.DESCRIPTOR.services_by_name["Carpool"].methods_by_name)
-    assert methods ^ retried == {"Update", "Stream", "SetMaxDelay"}
+    assert methods ^ retried == {"Update", "Stream", "SetMaxDelay", "TrackImport"}

@@ -368,7 +368,7 @@ def test_a_version_that_a_trigger_skips_outranks_none(serve, db, mode):
 
 @pytest.mark.parametrize("mode", ["auto", "merged"])
 @pytest.mark.parametrize("deferred", [False, True])
-@pytest.mark.parametrize("sqlstate", ["25006", "53100", "08006", "57014", "0A000", "XX000"])
+@pytest.mark.parametrize("sqlstate", ["25006", "53100", "57P01", "57014", "0A000", "XX000"])
 def test_whatever_a_trigger_raises_is_for_its_own_write(serve, sqlstate, deferred, mode):
     refuse = f"IF NEW.id = 2 THEN RAISE 'frozen' USING ERRCODE = '{sqlstate}'; END IF; RETURN NULL;"
     door = serve(

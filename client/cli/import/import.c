@@ -89,7 +89,7 @@ enum comparison_result {
     CONTINUES,
     DIFFERS,
     ENDS_EARLY,
-    UNREADABLE,
+    UNREADABLE, /* or unusable for another reason, which has been given */
 };
 
 struct comparison {
@@ -98,13 +98,39 @@ struct comparison {
     uint32_t item; /* likewise, from 1; 0 unless the line is a list */
 };
 
+/* For a row that is in its right slot. False after complaining. */
+static bool check_order(struct import *import, struct carpool_text rows, uint64_t line,
+                        uint64_t slot, uint64_t digest)
+{
+    const struct import_slot earlier = manifest_slot(&import->manifest, slot);
+    struct request_item item;
+    if (!request_next_item(&rows, &item) || import->sender->arguments->op == CARPOOL_INSERT) {
+        return true;
+    }
+    if (!earlier.is_written) {
+        const bool is_mended = earlier.digest != 0 && earlier.digest != digest;
+        return !is_mended || mended_add(&import->mended, item.row, line > 0 ? line : 1);
+    }
+    const uint64_t mended_line = mended_find(&import->mended, item.row);
+    return mended_line == 0 ||
+           complain(
+               "a mended row in line %" PRIu64 " would overwrite a later one with its key, "
+               "which has been written. Remove the mended row; if it should win, add it at the end",
+               mended_line);
+}
+
 static struct comparison compare_piece(struct import *import, const struct piece *piece)
 {
     struct carpool_text rows = piece->rows;
     for (uint32_t i = 0; i < slots_of(import, piece); i++) {
         uint64_t slot = 0;
-        if (!matcher_take(&import->matcher, digest_next(import, &rows), &slot)) {
+        const struct carpool_text from_here = rows;
+        const uint64_t digest = digest_next(import, &rows);
+        if (!matcher_take(&import->matcher, digest, &slot)) {
             return (struct comparison){DIFFERS, piece->line, piece->is_list ? i + 1 : 0};
+        }
+        if (!check_order(import, from_here, piece->line, slot, digest)) {
+            return (struct comparison){.result = UNREADABLE};
         }
     }
     return (struct comparison){.result = CONTINUES};
@@ -124,6 +150,7 @@ static struct comparison compare_as(struct import *import, struct input *input,
     struct comparison comparison = {.result = CONTINUES};
     input_rewind(input);
     restart_matcher(matcher, guess);
+    mended_clear(&import->mended);
     while (comparison.result == CONTINUES && matcher->next_slot < import->manifest.slot_count) {
         struct piece piece;
         const enum input_result result = input_take(input, &piece);
@@ -180,7 +207,8 @@ static bool continues_import(struct import *import, struct input *input)
  * void it cannot be written; whether it was just before, only a second comparison can tell. */
 static bool settle_with_earlier_runs(struct import *import, struct input *input)
 {
-    if (!input_start_copy(input) || !continues_import(import, input)) {
+    if (!mended_open(&import->mended, import->sender->client, input->arguments->pipeline) ||
+        !input_start_copy(input) || !continues_import(import, input)) {
         return false;
     }
     if (!import->matcher.drops_claims) {
@@ -219,6 +247,7 @@ bool import_open(struct import *import, struct sender *sender, struct input *inp
 void import_close(struct import *import)
 {
     manifest_close(&import->manifest);
+    mended_close(&import->mended);
     buffer_free(&import->held_parts);
     buffer_free(&import->held_bytes);
 }

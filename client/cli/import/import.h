@@ -4,6 +4,7 @@
 #pragma once
 
 #include "client/cli/import/matcher.h"
+#include "client/cli/import/mended.h"
 #include "client/cli/put/sender.h"
 
 /* Starts zeroed. */
@@ -11,6 +12,7 @@ struct import {
     struct sender *sender;
     struct manifest manifest;
     struct matcher matcher;
+    struct mended_rows mended;
     uint64_t seed;
     bool bad_lines_have_slots;
 

@@ -58,7 +58,10 @@ node(kind, id) AS (
         code(source) AS (
             SELECT $3::text WHERE node.kind = 'statement'
             UNION ALL
-            SELECT concat(prosrc, ' ', proconfig) FROM pg_proc
+            -- Without the messages that it raises, and the comments that are certainly such.
+            SELECT concat(regexp_replace(prosrc, '\mraise\s+(\w+\s+)?''[^''\\]*''|--[^''"$*\n]*\n', ' ', 'gi'),
+                          ' ', proconfig)
+            FROM pg_proc
             WHERE node.kind = 'function' AND oid = node.id AND prolang NOT IN (12, 13) -- internal, C
             UNION ALL -- a trigger's arguments, which may be tables for its function to change
             SELECT replace('\000' || encode(tgargs, 'escape'), '\000', ' update ')

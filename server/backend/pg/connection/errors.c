@@ -64,7 +64,12 @@ struct error_meaning error_meaning(const PGresult *error)
 {
     struct error_meaning meaning = meaning_of_sqlstate(error_field(error, PG_DIAG_SQLSTATE));
     if (text_is(error_field(error, PG_DIAG_SOURCE_FUNCTION), "exec_stmt_raise")) {
-        return may_be_raised(meaning) ? meaning : bad_write;
+        /* Code may pass on the failure of its own connection to a server, which may have committed.
+         */
+        struct error_meaning refusal = bad_write;
+        refusal.doubts_connection =
+            strncmp(error_field(error, PG_DIAG_SQLSTATE).data, "08", 2) == 0;
+        return may_be_raised(meaning) ? meaning : refusal;
     }
     if (meaning.verdict == VERDICT_REFUSED && error_field(error, PG_DIAG_CONTEXT).size > 0) {
         meaning.verdict = VERDICT_FAULT;
