@@ -67,7 +67,7 @@ struct error_meaning error_meaning(const PGresult *error)
         /* Code may pass on the failure of its own connection to a server, which may have committed.
          */
         struct error_meaning refusal = bad_write;
-        refusal.doubts_connection =
+        refusal.spoils_connection =
             strncmp(error_field(error, PG_DIAG_SQLSTATE).data, "08", 2) == 0;
         return may_be_raised(meaning) ? meaning : refusal;
     }
