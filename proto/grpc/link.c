@@ -10,7 +10,7 @@ enum {
     JOINED_MESSAGE_BYTES = 128 << 10,
 };
 
-struct message {
+struct outbox_message {
     struct list link;
     struct buffer bytes;
 };
@@ -76,12 +76,12 @@ void outbox_init(struct outbox *outbox)
 
 static void free_message(void *context)
 {
-    struct message *message = context;
+    struct outbox_message *message = context;
     buffer_free(&message->bytes);
     free(message);
 }
 
-static bool append(struct outbox *outbox, struct message *message, struct carpool_text part)
+static bool append(struct outbox *outbox, struct outbox_message *message, struct carpool_text part)
 {
     if (!buffer_grow(&message->bytes, part.size)) {
         return false;
@@ -93,7 +93,7 @@ static bool append(struct outbox *outbox, struct message *message, struct carpoo
 
 bool outbox_add_apart(struct outbox *outbox, struct carpool_text message)
 {
-    struct message *newest = calloc(1, sizeof *newest);
+    struct outbox_message *newest = calloc(1, sizeof *newest);
     if (newest == NULL || !append(outbox, newest, message)) {
         free(newest);
         return false;
@@ -105,7 +105,8 @@ bool outbox_add_apart(struct outbox *outbox, struct carpool_text message)
 bool outbox_add(struct outbox *outbox, struct carpool_text part)
 {
     if (!list_is_empty(&outbox->messages)) {
-        struct message *newest = CONTAINER_OF(outbox->messages.previous, struct message, link);
+        struct outbox_message *newest =
+            CONTAINER_OF(outbox->messages.previous, struct outbox_message, link);
         if (newest->bytes.size + part.size <= JOINED_MESSAGE_BYTES) {
             return append(outbox, newest, part);
         }
@@ -118,7 +119,8 @@ grpc_byte_buffer *outbox_take(struct outbox *outbox)
     if (list_is_empty(&outbox->messages)) {
         return NULL;
     }
-    struct message *oldest = CONTAINER_OF(outbox->messages.next, struct message, link);
+    struct outbox_message *oldest =
+        CONTAINER_OF(outbox->messages.next, struct outbox_message, link);
     list_remove(&oldest->link);
     outbox->size_bytes -= oldest->bytes.size;
 
@@ -132,7 +134,7 @@ grpc_byte_buffer *outbox_take(struct outbox *outbox)
 void outbox_clear(struct outbox *outbox)
 {
     LIST_EACH (link, &outbox->messages) {
-        free_message(CONTAINER_OF(link, struct message, link));
+        free_message(CONTAINER_OF(link, struct outbox_message, link));
     }
     outbox_init(outbox);
 }

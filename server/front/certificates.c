@@ -25,7 +25,7 @@ struct certificates {
     int64_t read_us;
 };
 
-static char *blame(const char *key, const char *path, const char *problem, const char *cause)
+static char *file_error(const char *key, const char *path, const char *problem, const char *cause)
 {
     return memory_printf("tls.%s: %s %s (%s)", key, path, problem, cause);
 }
@@ -35,7 +35,7 @@ static char *read_text(const char *key, const char *path, char **text)
     size_t size = 0;
     char *bytes = file_read(path, MAX_FILE_BYTES, &size);
     if (bytes == NULL) {
-        char *error = blame(key, path, "cannot be read", strerror(errno));
+        char *error = file_error(key, path, "cannot be read", strerror(errno));
         *text = memory_string("");
         return error;
     }
@@ -89,7 +89,8 @@ static char *check_list(const char *key, const char *path, gnutls_datum_t pem, t
     unsigned count = 0;
     const int result = gnutls_x509_crt_list_import2(&list, &count, &pem, GNUTLS_X509_FMT_PEM, 0);
     if (result < 0) {
-        return blame(key, path, "does not hold whole PEM certificates", gnutls_strerror(result));
+        return file_error(key, path, "does not hold whole PEM certificates",
+                          gnutls_strerror(result));
     }
     *expiry = gnutls_x509_crt_get_expiration_time(list[0]);
     for (unsigned i = 0; i < count; i++) {
@@ -106,11 +107,11 @@ static char *check_key(const struct tls_config *paths, gnutls_datum_t cert, gnut
     const int result = gnutls_certificate_set_x509_key_mem(trial, &cert, &key, GNUTLS_X509_FMT_PEM);
     gnutls_certificate_free_credentials(trial);
     if (result == GNUTLS_E_CERTIFICATE_KEY_MISMATCH) {
-        return blame("key", paths->key, "is not the key of the certificate", paths->cert);
+        return file_error("key", paths->key, "is not the key of the certificate", paths->cert);
     }
     return result >= 0 ? NULL
-                       : blame("key", paths->key, "does not hold a whole, unencrypted PEM key",
-                               gnutls_strerror(result));
+                       : file_error("key", paths->key, "does not hold a whole, unencrypted PEM key",
+                                    gnutls_strerror(result));
 }
 
 static char *check_texts(const struct tls_config *paths, const struct pem_texts *texts)

@@ -24,13 +24,13 @@ union address {
     struct sockaddr_in6 v6;
 };
 
-struct question {
+struct diag_question {
     struct nlmsghdr header;
     struct inet_diag_req_v2 request;
 };
 
 /* The kernel's answer goes on with attributes, which are cut off. */
-struct answer {
+struct diag_answer {
     struct nlmsghdr header;
     struct inet_diag_msg socket;
 };
@@ -94,9 +94,9 @@ static bool name_other_end(int connection, struct inet_diag_req_v2 *request)
 }
 
 /* The kernel has answered by the time that `send` returns, so nothing here waits. */
-static bool look_up_other_end(struct local_users *users, int connection, struct answer *answer)
+static bool look_up_other_end(struct local_users *users, int connection, struct diag_answer *answer)
 {
-    struct question question = {
+    struct diag_question question = {
         .header = {.nlmsg_len = sizeof question,
                    .nlmsg_type = SOCK_DIAG_BY_FAMILY,
                    .nlmsg_flags = NLM_F_REQUEST,
@@ -127,7 +127,7 @@ bool local_users_admit(struct local_users *users, int connection)
     if (users->admits_all) {
         return true;
     }
-    struct answer answer = {0};
+    struct diag_answer answer = {0};
     return look_up_other_end(users, connection, &answer) && is_open_connection(&answer.socket) &&
            (answer.socket.idiag_uid == 0 || answer.socket.idiag_uid == geteuid());
 }

@@ -2,14 +2,14 @@
 #include <stdlib.h>
 
 #include "proto/base/text.h"
-#include "server/front/http/guard.h"
-#include "server/front/http/parser.h"
-#include "server/front/http/route.h"
+#include "server/front/http/request/guard.h"
+#include "server/front/http/request/parser.h"
+#include "server/front/http/request/route.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/gateway.h"
 
 struct reader {
-    struct parser parser;
+    struct request_parser parser;
     struct reply reply;
     struct buffer transcript; /* all that the door would have learnt */
     bool asks_core;
@@ -30,11 +30,15 @@ static void note_head(struct buffer *out, const struct head *head)
 static void note_request(struct reader *reader)
 {
     static const struct config config;
-    const struct parser *parser = &reader->parser;
+    const struct request_parser *parser = &reader->parser;
     struct buffer record = {0};
-    enum view view = VIEW_ROW;
-    const enum destination destination = route_request(
-        &config, &parser->head, buffer_text(&parser->body), &record, &view, &reader->reply);
+    const enum destination destination = route_request(&(struct request_draft){
+        .config = &config,
+        .head = &parser->head,
+        .body = buffer_text(&parser->body),
+        .record = &record,
+        .reply = &reader->reply,
+    });
     assert(destination != DESTINATION_REPLY || reader->reply.code != CODE_NONE);
     if (destination == DESTINATION_ENGINE && reader->asks_core) {
         gateway_ask(buffer_text(&record));
@@ -48,7 +52,7 @@ static void note_request(struct reader *reader)
 
 static void take(struct reader *reader, struct carpool_text input)
 {
-    static const struct listener listener = {.host = "localhost", .is_loopback = true};
+    static const struct http_listener listener = {.host = "localhost", .is_loopback = true};
     for (enum parsed parsed = PARSED_HEAD; parsed != PARSED_PART && !reader->has_failed;) {
         parsed = parser_take(&reader->parser, &input, &reader->reply);
         if (parsed == PARSED_HEAD) {

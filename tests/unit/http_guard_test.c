@@ -1,10 +1,10 @@
 /* The listeners that the end-to-end tests, which keep to 127.0.0.1, do not open. */
 #include "proto/base/text.h"
-#include "server/front/http/guard.h"
+#include "server/front/http/request/guard.h"
 #include "tests/unit/suite.h"
 
 static const struct {
-    struct listener listener;
+    struct http_listener listener;
     const char *host;
     const char *origin;
     bool is_served;

@@ -40,12 +40,12 @@ struct grpc_door {
     /* A completion queue has no descriptor, but an empty batch on any call wakes it at once. */
     grpc_channel *bell_channel;
     grpc_call *bell;
-    struct step rung;
+    struct completion rung;
     atomic_bool must_stop;
     atomic_bool must_close;
 
     /* The door's thread's own. */
-    struct step shut_down;
+    struct completion shut_down;
     bool is_shut_down;
     bool has_finished;
     bool has_cancelled;
@@ -69,16 +69,16 @@ static void ask_to_stop(void *context)
 
 /* The door's thread. */
 
-static void on_rung(struct step *step, bool ok)
+static void on_rung(struct completion *completion, bool ok)
 {
-    (void)step;
+    (void)completion;
     (void)ok;
 }
 
-static void on_shut_down(struct step *step, bool ok)
+static void on_shut_down(struct completion *completion, bool ok)
 {
     (void)ok;
-    CONTAINER_OF(step, struct grpc_door, shut_down)->is_shut_down = true;
+    CONTAINER_OF(completion, struct grpc_door, shut_down)->is_shut_down = true;
 }
 
 static gpr_timespec alarm_time(const struct loop *loop)
@@ -93,8 +93,8 @@ static void take_events(struct loop *loop)
     loop->now_us = microseconds_of(gpr_now(GPR_CLOCK_MONOTONIC));
     loop->alarm_us = INT64_MAX;
     for (unsigned count = 1; event.type == GRPC_OP_COMPLETE; count++) {
-        struct step *step = event.tag;
-        step->done(step, event.success != 0);
+        struct completion *completion = event.tag;
+        completion->done(completion, event.success != 0);
         if (count == MAX_EVENTS_PER_TURN) {
             return;
         }
@@ -105,8 +105,8 @@ static void take_events(struct loop *loop)
 static void take_answers(struct loop *loop)
 {
     for (struct call *call; (call = handover_collect(loop->handover)) != NULL;) {
-        struct asker *asker = call->context;
-        asker->answered(asker, call);
+        struct call_owner *owner = call->context;
+        owner->answered(owner, call);
     }
     corks_release(&loop->corks);
 }

@@ -95,9 +95,9 @@ static void take_message(struct duplex *duplex)
     }
 }
 
-static void on_received(struct step *step, bool ok)
+static void on_received(struct completion *completion, bool ok)
 {
-    struct duplex *duplex = CONTAINER_OF(step, struct duplex, received);
+    struct duplex *duplex = CONTAINER_OF(completion, struct duplex, received);
     sockets_note_arrival(duplex->port, duplex->receiving);
     if (!ok || duplex->receiving == NULL) {
         duplex->reads_done = true;
@@ -110,10 +110,10 @@ static void on_received(struct step *step, bool ok)
     duplex_touch(duplex);
 }
 
-static void on_sent(struct step *step, bool ok)
+static void on_sent(struct completion *completion, bool ok)
 {
     (void)ok; /* A failed write is followed by `closed`. */
-    struct duplex *duplex = CONTAINER_OF(step, struct duplex, sent);
+    struct duplex *duplex = CONTAINER_OF(completion, struct duplex, sent);
     grpc_byte_buffer_destroy(duplex->sending);
     duplex->sending = NULL;
     duplex->sending_bytes = 0;
@@ -122,10 +122,10 @@ static void on_sent(struct step *step, bool ok)
     duplex_touch(duplex);
 }
 
-static void on_closed(struct step *step, bool ok)
+static void on_closed(struct completion *completion, bool ok)
 {
     (void)ok;
-    struct duplex *duplex = CONTAINER_OF(step, struct duplex, closed);
+    struct duplex *duplex = CONTAINER_OF(completion, struct duplex, closed);
     duplex->gone = true;
     duplex->is_closed = true;
     duplex_touch(duplex);
@@ -172,9 +172,9 @@ static void choose_method(struct duplex *duplex)
 
 static void await_call(struct loop *loop);
 
-static void on_arrived(struct step *step, bool ok)
+static void on_arrived(struct completion *completion, bool ok)
 {
-    struct duplex *duplex = CONTAINER_OF(step, struct duplex, arrived);
+    struct duplex *duplex = CONTAINER_OF(completion, struct duplex, arrived);
     struct loop *loop = duplex->loop;
     loop->awaited_count--;
     if (!ok) {

@@ -38,10 +38,10 @@ struct duplex {
     const struct duplex_method *method;
     grpc_call *rpc;
     grpc_call_details details;
-    struct step arrived;
-    struct step received;
-    struct step sent;
-    struct step closed;
+    struct completion arrived;
+    struct completion received;
+    struct completion sent;
+    struct completion closed;
     grpc_metadata greeting;
     grpc_byte_buffer *receiving;
     grpc_byte_buffer *sending;

@@ -50,14 +50,14 @@ struct loop {
 };
 
 /* The tag of every batch. Embed it. */
-struct step {
-    void (*done)(struct step *step, bool ok);
+struct completion {
+    void (*done)(struct completion *completion, bool ok);
 };
 
 /* What a call's `context` points to. Embed it. */
-struct asker {
+struct call_owner {
     /* Owns `call` again. */
-    void (*answered)(struct asker *asker, struct call *call);
+    void (*answered)(struct call_owner *owner, struct call *call);
 };
 
 static inline void loop_set_alarm(struct loop *loop, int64_t when_us)

@@ -20,7 +20,7 @@ static const uint8_t REFLECTION_SET[] = {
 #include "reflection.set.inc"
 };
 
-static const struct file {
+static const struct proto_file {
     const char *name;
     const char *symbol_prefix;
     const char *service;
@@ -38,13 +38,13 @@ static ProtobufCBinaryData bytes_of(const char *string)
     return (ProtobufCBinaryData){strlen(string), (uint8_t *)string};
 }
 
-static bool is_in_file(ProtobufCBinaryData symbol, const struct file *file)
+static bool is_in_file(ProtobufCBinaryData symbol, const struct proto_file *file)
 {
     return symbol.len > strlen(file->symbol_prefix) &&
            text_starts_with(protobuf_text(symbol), file->symbol_prefix);
 }
 
-static bool asks_for(const reflection_request *request, const struct file *file)
+static bool asks_for(const reflection_request *request, const struct proto_file *file)
 {
     switch (request->message_request_case) {
     case ASKS(FILE_BY_FILENAME):
@@ -58,7 +58,7 @@ static bool asks_for(const reflection_request *request, const struct file *file)
     }
 }
 
-static const struct file *find_file(const reflection_request *request)
+static const struct proto_file *find_file(const reflection_request *request)
 {
     for (size_t i = 0; i < COUNT_OF(FILES); i++) {
         if (asks_for(request, &FILES[i])) {
@@ -86,7 +86,8 @@ static void send_services(struct duplex *duplex, reflection_response response)
     duplex_send(duplex, &response.base);
 }
 
-static void send_file(struct duplex *duplex, reflection_response response, const struct file *file)
+static void send_file(struct duplex *duplex, reflection_response response,
+                      const struct proto_file *file)
 {
     /* A FileDescriptorSet and a FileDescriptorResponse are the same on the wire. */
     response.message_response_case = GIVES(FILE_DESCRIPTOR_RESPONSE);
@@ -130,7 +131,7 @@ static struct carpool_outcome take(struct duplex *duplex, struct carpool_text me
     response.valid_host = request->host;
     response.original_request = request;
 
-    const struct file *file = find_file(request);
+    const struct proto_file *file = find_file(request);
     if (request->message_request_case == ASKS(LIST_SERVICES)) {
         send_services(duplex, response);
     } else if (file == NULL) {

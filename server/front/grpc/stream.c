@@ -14,9 +14,9 @@ enum {
     CLOSING_GRACE_US = 500 * 1000,
 };
 
-struct stream {
+struct request_stream {
     struct duplex *duplex; /* NULL until the first advance */
-    struct asker asker;
+    struct call_owner owner;
     struct credential credential;
 
     struct buffer records;       /* the last message's requests that had to wait, as a run */
@@ -50,9 +50,9 @@ static void post_answer(struct duplex *duplex, struct call *call)
     call_free(call);
 }
 
-static void on_answered(struct asker *asker, struct call *call)
+static void on_answered(struct call_owner *owner, struct call *call)
 {
-    struct duplex *duplex = CONTAINER_OF(asker, struct stream, asker)->duplex;
+    struct duplex *duplex = CONTAINER_OF(owner, struct request_stream, owner)->duplex;
     session_remove(&duplex->session, call);
     if (duplex->gone) {
         call_free(call);
@@ -63,13 +63,13 @@ static void on_answered(struct asker *asker, struct call *call)
 }
 
 /* Takes from the front of `run` until the session pauses. */
-static void submit_run(struct stream *stream, struct carpool_text *run)
+static void submit_run(struct request_stream *stream, struct carpool_text *run)
 {
     struct duplex *duplex = stream->duplex;
     struct carpool_text record;
     while (!session_is_paused(&duplex->session) && wire_take_text(run, &record)) {
         struct call *call = call_new(record);
-        call->context = &stream->asker;
+        call->context = &stream->owner;
         call->credential = stream->credential;
         if (session_admit(&duplex->session, call)) {
             handover_submit(duplex->loop->handover, call);
@@ -96,7 +96,7 @@ static void refuse_run(struct duplex *duplex, struct carpool_text run,
     }
 }
 
-static void take_run(struct stream *stream, struct carpool_text run)
+static void take_run(struct request_stream *stream, struct carpool_text run)
 {
     if (!stream->duplex->is_admitted) {
         refuse_run(stream->duplex, run, local_users_denial());
@@ -119,7 +119,7 @@ static void take_run(struct stream *stream, struct carpool_text run)
 
 static struct carpool_outcome take(struct duplex *duplex, struct carpool_text message)
 {
-    struct stream *stream = duplex->state;
+    struct request_stream *stream = duplex->state;
     struct loop *loop = duplex->loop;
     const struct protobuf_envelope envelope =
         message_envelope(loop, duplex->deadline, &duplex->headers);
@@ -134,7 +134,7 @@ static struct carpool_outcome take(struct duplex *duplex, struct carpool_text me
     return outcome;
 }
 
-static void cancel(struct stream *stream)
+static void cancel(struct request_stream *stream)
 {
     stream->backlog.size = 0;
     if (stream->cancelled) {
@@ -146,7 +146,7 @@ static void cancel(struct stream *stream)
     }
 }
 
-static void give_notice(struct stream *stream, enum protobuf_notice notice)
+static void give_notice(struct request_stream *stream, enum protobuf_notice notice)
 {
     if (stream->notice < notice) {
         stream->notice = notice;
@@ -157,7 +157,7 @@ static void give_notice(struct stream *stream, enum protobuf_notice notice)
 
 /* Reading goes on for a moment, so that requests already on their way are refused in words and
  * not left in doubt. */
-static void wind_down(struct stream *stream)
+static void wind_down(struct request_stream *stream)
 {
     struct duplex *duplex = stream->duplex;
     const int64_t last_us = duplex->loop->stopped_us + CLOSING_GRACE_US;
@@ -169,11 +169,11 @@ static void wind_down(struct stream *stream)
     }
 }
 
-static void begin(struct stream *stream, struct duplex *duplex)
+static void begin(struct request_stream *stream, struct duplex *duplex)
 {
     const struct loop *loop = duplex->loop;
     stream->duplex = duplex;
-    stream->asker.answered = on_answered;
+    stream->owner.answered = on_answered;
     stream->credential = message_credential(&duplex->headers);
     duplex->session.allowance_bytes = ALLOWANCE_BYTES;
     duplex->session.max_unsent_bytes = MAX_UNSENT_BYTES;
@@ -186,7 +186,7 @@ static void begin(struct stream *stream, struct duplex *duplex)
 
 static void advance(struct duplex *duplex)
 {
-    struct stream *stream = duplex->state;
+    struct request_stream *stream = duplex->state;
     if (stream->duplex == NULL) {
         begin(stream, duplex);
     }
@@ -208,7 +208,7 @@ static void advance(struct duplex *duplex)
 
 const struct duplex_method STREAM_METHOD = {
     .path = "/carpool.v1.Carpool/Stream",
-    .state_bytes = sizeof(struct stream),
+    .state_bytes = sizeof(struct request_stream),
     .take = take,
     .advance = advance,
 };

@@ -30,9 +30,9 @@ struct unary {
     void *method;
     enum carpool_kind kind;
 
-    struct step arrived;
-    struct step closed;
-    struct step replied;
+    struct completion arrived;
+    struct completion closed;
+    struct completion replied;
     unsigned batch_count; /* of those last two, in flight */
     bool watched;
     int cancelled;
@@ -44,7 +44,7 @@ struct unary {
     grpc_byte_buffer *payload; /* the request, and later the reply */
     struct ending ending;
 
-    struct asker asker;
+    struct call_owner owner;
     struct call *call; /* while the engine has it */
     struct list unwatched_link;
     int64_t arrived_us;
@@ -76,18 +76,18 @@ static void end_batch(struct unary *unary)
     free(unary);
 }
 
-static void on_replied(struct step *step, bool ok)
+static void on_replied(struct completion *completion, bool ok)
 {
     (void)ok;
-    struct unary *unary = CONTAINER_OF(step, struct unary, replied);
+    struct unary *unary = CONTAINER_OF(completion, struct unary, replied);
     list_remove(&unary->write.link);
     end_batch(unary);
 }
 
-static void on_closed(struct step *step, bool ok)
+static void on_closed(struct completion *completion, bool ok)
 {
     (void)ok;
-    struct unary *unary = CONTAINER_OF(step, struct unary, closed);
+    struct unary *unary = CONTAINER_OF(completion, struct unary, closed);
     if (unary->call != NULL) {
         handover_cancel(unary->loop->handover, unary->call);
     }
@@ -130,9 +130,9 @@ static void encode(struct unary *unary, const struct call *call)
     buffer_clear(encoded);
 }
 
-static void on_answered(struct asker *asker, struct call *call)
+static void on_answered(struct call_owner *owner, struct call *call)
 {
-    struct unary *unary = CONTAINER_OF(asker, struct unary, asker);
+    struct unary *unary = CONTAINER_OF(owner, struct unary, owner);
     unary->call = NULL;
     list_remove(&unary->unwatched_link);
     session_remove(unary->session, call);
@@ -180,7 +180,7 @@ static void submit(struct unary *unary, struct call *call)
         call_free(call);
         return;
     }
-    call->context = &unary->asker;
+    call->context = &unary->owner;
     call->credential = message_credential(&unary->headers);
     unary->call = call;
     unary->arrived_us = loop->now_us;
@@ -190,9 +190,9 @@ static void submit(struct unary *unary, struct call *call)
 
 static void await_call(struct loop *loop, enum carpool_kind kind, void *method);
 
-static void on_arrived(struct step *step, bool ok)
+static void on_arrived(struct completion *completion, bool ok)
 {
-    struct unary *unary = CONTAINER_OF(step, struct unary, arrived);
+    struct unary *unary = CONTAINER_OF(completion, struct unary, arrived);
     struct loop *loop = unary->loop;
     loop->awaited_count--;
     if (!ok) {
@@ -225,7 +225,7 @@ static void await_call(struct loop *loop, enum carpool_kind kind, void *method)
         .arrived = {on_arrived},
         .closed = {on_closed},
         .replied = {on_replied},
-        .asker = {on_answered},
+        .owner = {on_answered},
     };
     loop->awaited_count++;
     const grpc_call_error error = grpc_server_request_registered_call(

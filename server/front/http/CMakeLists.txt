@@ -23,10 +23,12 @@ foreach(path ${page_paths} ${DYGRAPHS_JS})
   read_as_literal(${path} bytes)
   string(APPEND PAGE_FILES "    PAGE_FILE(\"${name}\", ${suffix}, \"${bytes}\"),\n")
 endforeach()
-configure_file(page.c.in page.c @ONLY)
+configure_file(reply/page.c.in page.c @ONLY)
 
-add_library(front_http STATIC built_in.c code.c door.c exchange.c guard.c head.c listener.c
-                              openapi.c output.c parser.c peer.c peers.c reply.c route.c routing.c
-                              stream.c tls.c ${CMAKE_CURRENT_BINARY_DIR}/page.c)
+add_library(front_http STATIC
+  connections.c door.c exchange.c
+  net/listener.c net/socket.c net/tls.c
+  request/built_in.c request/draft.c request/guard.c request/head.c request/parser.c request/route.c
+  reply/code.c reply/openapi.c reply/output.c reply/reply.c ${CMAKE_CURRENT_BINARY_DIR}/page.c)
 target_link_libraries(front_http PUBLIC llhttp
                                  PRIVATE front proto_json server_ops shm PkgConfig::GNUTLS)

@@ -11,8 +11,8 @@
 
 #include "server/base/clock.h"
 #include "server/base/memory.h"
-#include "server/front/http/peers.h"
-#include "server/front/http/tls.h"
+#include "server/front/http/connections.h"
+#include "server/front/http/net/tls.h"
 #include "server/log/log.h"
 #include "shm/spin.h"
 
@@ -25,9 +25,9 @@ enum {
 };
 
 struct http_door {
-    struct listener listener;
+    struct http_listener listener;
     struct service service;
-    struct peers peers;
+    struct http_connections connections;
     int epoll_fd;
     int wake_fd;
     struct epoll_event events[EVENTS_PER_TURN];
@@ -91,7 +91,7 @@ static void accept_connections(struct http_door *door, int64_t now_ms)
             return;
         }
         door->has_warned = false;
-        peers_add(&door->peers, fd);
+        connections_add(&door->connections, fd);
     }
 }
 
@@ -129,7 +129,7 @@ static void notice(struct http_door *door, const struct epoll_event *event)
     if (event->data.ptr == &door->listener) {
         accept_connections(door, door->service.now_ms);
     } else if (event->data.ptr != NULL) {
-        peers_notice(&door->peers, event->data.ptr, event->events);
+        connections_notice(&door->connections, event->data.ptr, event->events);
     }
 }
 
@@ -147,7 +147,7 @@ static int turn(struct http_door *door, int sleep_ms)
         begin_stopping(door, now_ms);
     }
     resume_accepting_if_due(door, now_ms);
-    const int next_ms = peers_turn(&door->peers);
+    const int next_ms = connections_turn(&door->connections);
     const bool is_later = next_ms < 0 || next_ms > ACCEPT_PAUSE_MS;
     const bool has_timer = door->accept_again_ms != 0 || door->is_stopping;
     return has_timer && is_later ? ACCEPT_PAUSE_MS : next_ms;
@@ -157,7 +157,7 @@ static bool is_done(const struct http_door *door)
 {
     const struct service *service = &door->service;
     return door->is_stopping && service->sending_count == 0 && service->call_count == 0 &&
-           (door->peers.count == 0 || service->now_ms >= door->last_call_ms);
+           (door->connections.count == 0 || service->now_ms >= door->last_call_ms);
 }
 
 static void *serve(void *context)
@@ -170,18 +170,18 @@ static void *serve(void *context)
     if (!is_done(door)) {
         turn(door, 0);
     }
-    peers_close(&door->peers);
+    connections_close(&door->connections);
     handover_finish(door->service.handover);
     return NULL;
 }
 
 static void door_free(struct http_door *door)
 {
-    tls_close(door->peers.tls);
+    tls_close(door->connections.tls);
     handover_close(door->service.handover);
     buffer_free(&door->service.scratch);
     listener_free(&door->listener);
-    local_users_close(&door->peers.users);
+    local_users_close(&door->connections.users);
     close(door->epoll_fd);
     close(door->wake_fd);
     free(door);
@@ -192,9 +192,9 @@ static bool start(struct http_door *door)
 {
     door->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     door->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    door->peers.service = &door->service;
-    door->peers.epoll_fd = door->epoll_fd;
-    peers_open(&door->peers);
+    door->connections.service = &door->service;
+    door->connections.epoll_fd = door->epoll_fd;
+    connections_open(&door->connections);
     /* Edge-triggered, the eventfd reports every write and never needs reading. */
     if (!watch(door, door->wake_fd, EPOLLIN | EPOLLET, NULL) ||
         !watch(door, door->listener.fd, EPOLLIN, &door->listener)) {
@@ -221,7 +221,7 @@ char *http_door_check(const struct config *config)
 struct http_door *http_door_open(struct engine *engine, const struct config *config,
                                  const struct metrics *metrics, char **error)
 {
-    struct listener listener;
+    struct http_listener listener;
     struct tls *tls = open_tls(config, error);
     if (*error == NULL) {
         *error = listener_open(&listener, config->listen.http);
@@ -236,8 +236,8 @@ struct http_door *http_door_open(struct engine *engine, const struct config *con
     door->wake_fd = -1;
     door->listener = listener;
     door->listener.has_tls = tls != NULL;
-    door->peers = (struct peers){.tls = tls,
-                                 .max_age_ms = (config->listen.max_connection_age_us + 999) / 1000};
+    door->connections = (struct http_connections){
+        .tls = tls, .max_age_ms = (config->listen.max_connection_age_us + 999) / 1000};
     door->service = (struct service){
         .engine = engine,
         .handover = handover_open(engine, DOOR_HTTP, hooks),
@@ -246,7 +246,7 @@ struct http_door *http_door_open(struct engine *engine, const struct config *con
         .listener = &door->listener,
     };
     session_init(&door->service.gone, &door->service.quota);
-    *error = local_users_open(&door->peers.users, config);
+    *error = local_users_open(&door->connections.users, config);
     if (*error == NULL && !start(door)) {
         *error = memory_printf("the HTTP door cannot start: %s", strerror(errno));
     }

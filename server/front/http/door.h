@@ -1,9 +1,9 @@
 /* The HTTP door: JSON requests into calls and back, on a thread of its own. It also serves the
  * probes, the metrics, the OpenAPI document and the page.
  *
- * A request's way: `peers` gives a connection its turn, and that `peer` reads its `stream`. Its
- * `exchange` has the `parser` find a request and `route` make a record of it, and hands the call to
- * the engine. The answer becomes a `reply`, then an `output`, which the peer sends. */
+ * A request's way: `connections` reads its socket (net/). Its `exchange` has it parsed and routed
+ * into a record (request/), and hands the call to the engine. The answer becomes a reply (reply/),
+ * which the connection sends. */
 #pragma once
 
 #include "server/config/config.h"

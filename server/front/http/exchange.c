@@ -2,10 +2,9 @@
 
 #include "server/base/memory.h"
 #include "server/front/bearer.h"
-#include "server/front/http/built_in.h"
-#include "server/front/http/guard.h"
-#include "server/front/http/recycle.h"
-#include "server/front/http/route.h"
+#include "server/front/http/reply/recycle.h"
+#include "server/front/http/request/guard.h"
+#include "server/front/http/request/route.h"
 #include "server/front/local_users.h"
 #include "server/ops/metrics.h"
 
@@ -150,9 +149,15 @@ static void show_metrics(struct exchange *exchange)
 static void dispatch(struct exchange *exchange)
 {
     struct buffer *record = &exchange->service->scratch;
-    const enum destination destination = route_request(
-        exchange->service->config, &exchange->parser.head, buffer_text(&exchange->parser.body),
-        record, &exchange->view, &exchange->reply);
+    struct request_draft draft = {
+        .config = exchange->service->config,
+        .head = &exchange->parser.head,
+        .body = buffer_text(&exchange->parser.body),
+        .record = record,
+        .reply = &exchange->reply,
+    };
+    const enum destination destination = route_request(&draft);
+    exchange->view = draft.view;
     drop_body(exchange);
     if (destination == DESTINATION_ENGINE) {
         submit(exchange);
@@ -185,7 +190,7 @@ void exchange_open(struct exchange *exchange, struct service *service, int64_t r
 
 void exchange_take(struct exchange *exchange, struct carpool_text *input)
 {
-    struct parser *parser = &exchange->parser;
+    struct request_parser *parser = &exchange->parser;
     enum parsed parsed = parser_take(parser, input, &exchange->reply);
     const bool has_new_head = parsed == PARSED_HEAD;
     if (has_new_head) {

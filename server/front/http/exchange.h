@@ -3,9 +3,9 @@
 #pragma once
 
 #include "server/engine/handover.h"
-#include "server/front/http/listener.h"
-#include "server/front/http/output.h"
-#include "server/front/http/parser.h"
+#include "server/front/http/net/listener.h"
+#include "server/front/http/reply/output.h"
+#include "server/front/http/request/parser.h"
 #include "server/front/session.h"
 
 struct config;
@@ -18,7 +18,7 @@ struct service {
     struct handover *handover;
     const struct config *config;
     const struct metrics *metrics;
-    const struct listener *listener;
+    const struct http_listener *listener;
     int64_t now_ms;  /* as of this turn */
     bool is_leaving; /* every reply ends its connection */
 
@@ -46,11 +46,11 @@ struct exchange {
     int64_t since_ms; /* when the phase began */
     bool is_last;     /* this reply ends the connection */
     struct session session;
-    struct parser parser;
+    struct request_parser parser;
     struct call *call; /* in PHASE_CALLING */
     enum view view;
     struct reply reply;
-    struct output output;
+    struct reply_output output;
 };
 
 /* The exchange must not move. */

@@ -1,11 +1,11 @@
-#include "server/front/http/openapi.h"
+#include "server/front/http/reply/openapi.h"
 
 #include <ctype.h>
 
 #include "proto/base/text.h"
 #include "proto/json/write.h"
 
-struct description {
+struct described_pipeline {
     struct carpool_text name;
     struct carpool_row properties;
     struct carpool_rows fields;
@@ -267,7 +267,7 @@ static void put_object_schema(struct buffer *out, struct carpool_rows fields, bo
     put(out, "}}");
 }
 
-static void put_answer_schema(struct buffer *out, const struct description *pipeline)
+static void put_answer_schema(struct buffer *out, const struct described_pipeline *pipeline)
 {
     struct carpool_rows fields = pipeline->fields;
     struct carpool_row field;
@@ -330,7 +330,7 @@ static void put_key_parameters(struct buffer *out, struct carpool_rows fields)
     }
 }
 
-static void put_piece(struct buffer *out, char letter, const struct description *pipeline)
+static void put_piece(struct buffer *out, char letter, const struct described_pipeline *pipeline)
 {
     switch (letter) {
     case 'N':
@@ -356,7 +356,8 @@ static void put_piece(struct buffer *out, char letter, const struct description 
     }
 }
 
-static void put_template(struct buffer *out, const char *rest, const struct description *pipeline)
+static void put_template(struct buffer *out, const char *rest,
+                         const struct described_pipeline *pipeline)
 {
     for (const char *sign = strchr(rest, '$'); sign != NULL; sign = strchr(rest, '$')) {
         put_plain(out, (struct carpool_text){rest, (size_t)(sign - rest)});
@@ -366,7 +367,7 @@ static void put_template(struct buffer *out, const char *rest, const struct desc
     put(out, rest);
 }
 
-static void put_paths(struct buffer *out, const struct description *pipeline)
+static void put_paths(struct buffer *out, const struct described_pipeline *pipeline)
 {
     if (is(pipeline->properties, "jobs")) {
         put_template(out, job_calls, pipeline);
@@ -390,7 +391,7 @@ void openapi_put(struct buffer *out, struct call_reader *pipelines)
     struct carpool_result result;
     put(out, opening);
     while (call_next_result(pipelines, &result)) {
-        struct description pipeline = {.fields = result.rows};
+        struct described_pipeline pipeline = {.fields = result.rows};
         if (carpool_rows_next(&pipeline.fields, &pipeline.properties)) {
             pipeline.name = property(pipeline.properties, "name").text;
             put_paths(out, &pipeline);

@@ -1,4 +1,4 @@
-#include "server/front/http/reply.h"
+#include "server/front/http/reply/reply.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -6,7 +6,7 @@
 #include "proto/base/text.h"
 #include "proto/json/write.h"
 #include "server/front/bearer.h"
-#include "server/front/http/openapi.h"
+#include "server/front/http/reply/openapi.h"
 
 #define HTTP_CODE(name, code, ...) CODE_##code,
 static const enum code http_codes[] = {CARPOOL_STATUSES(HTTP_CODE)};

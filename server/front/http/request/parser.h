@@ -4,8 +4,8 @@
 
 #include <llhttp.h>
 
-#include "server/front/http/head.h"
-#include "server/front/http/reply.h"
+#include "server/front/http/reply/reply.h"
+#include "server/front/http/request/head.h"
 
 enum parsed {
     PARSED_PART,    /* all the input is taken, and the request needs more */
@@ -14,7 +14,7 @@ enum parsed {
     PARSED_FAULT,   /* nothing further can be read from this connection */
 };
 
-struct parser {
+struct request_parser {
     bool has_target; /* the request has come at least as far as its path */
     struct head head;
     struct buffer body; /* as much as has come, without the chunks' framing */
@@ -31,15 +31,16 @@ struct parser {
 };
 
 /* Readies a zeroed parser for its first request, or a used one for its next. It must not move. */
-void parser_reset(struct parser *parser);
+void parser_reset(struct request_parser *parser);
 
 /* Advances `input` past what it takes. On PARSED_FAULT `refusal` says what is wrong. */
-enum parsed parser_take(struct parser *parser, struct carpool_text *input, struct reply *refusal);
+enum parsed parser_take(struct request_parser *parser, struct carpool_text *input,
+                        struct reply *refusal);
 
 /* How many of the bytes to come are known to be body. */
-uint64_t parser_awaited_bytes(const struct parser *parser);
+uint64_t parser_awaited_bytes(const struct request_parser *parser);
 
 /* Gives back the body's memory before the request ends. */
-void parser_drop_body(struct parser *parser);
+void parser_drop_body(struct request_parser *parser);
 
-void parser_free(struct parser *parser);
+void parser_free(struct request_parser *parser);

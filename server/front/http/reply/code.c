@@ -1,4 +1,4 @@
-#include "server/front/http/code.h"
+#include "server/front/http/reply/code.h"
 
 #define SPELLING(name, number, reason) [number] = {reason, "HTTP/1.1 " #number " " reason "\r\n"},
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "server/core/call/call.h"
-#include "server/front/http/code.h"
-#include "server/front/http/page.h"
+#include "server/front/http/reply/code.h"
+#include "server/front/http/reply/page.h"
 
 #define JSON_CONTENT_TYPE "application/json"
 #define PROBLEM_CONTENT_TYPE "application/problem+json"

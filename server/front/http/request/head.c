@@ -1,4 +1,4 @@
-#include "server/front/http/head.h"
+#include "server/front/http/request/head.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
-#include "server/front/http/output.h"
+#include "server/front/http/reply/output.h"
 
 #include "proto/base/text.h"
 #include "server/base/memory.h"
-#include "server/front/http/recycle.h"
+#include "server/front/http/reply/recycle.h"
 
 enum {
     /* To copy this much costs less than a second system call. */
@@ -41,8 +41,8 @@ static void put_headers(struct buffer *out, const struct reply *reply)
     }
 }
 
-void output_put_reply(struct output *output, const struct reply *reply, const struct head *head,
-                      bool is_last)
+void output_put_reply(struct reply_output *output, const struct reply *reply,
+                      const struct head *head, bool is_last)
 {
     struct buffer *out = &output->buffer;
     const struct carpool_text body =
@@ -67,12 +67,12 @@ void output_put_reply(struct output *output, const struct reply *reply, const st
     output->unsent = buffer_text(out);
 }
 
-void output_put_continue(struct output *output)
+void output_put_continue(struct reply_output *output)
 {
     output->unsent = text_of("HTTP/1.1 100 Continue\r\n\r\n");
 }
 
-void output_advance(struct output *output, size_t size)
+void output_advance(struct reply_output *output, size_t size)
 {
     output->unsent = text_after(output->unsent, size);
     if (output->unsent.size == 0) {
@@ -82,7 +82,7 @@ void output_advance(struct output *output, size_t size)
     }
 }
 
-void output_free(struct output *output)
+void output_free(struct reply_output *output)
 {
     buffer_free(&output->buffer);
 }

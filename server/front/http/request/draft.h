@@ -3,33 +3,38 @@
 #pragma once
 
 #include "proto/json/read.h"
-#include "server/front/http/route.h"
+#include "server/config/config.h"
+#include "server/front/http/reply/reply.h"
+#include "server/front/http/request/head.h"
 
-struct routing {
+struct request_draft {
+    /* Given. */
     const struct config *config;
     const struct head *head;
     struct carpool_text body;
+    struct buffer *record; /* empty at first */
+    struct reply *reply;
+
+    /* The routes fill these in. */
     const char *rest; /* of the path: empty, or a slash and further segments */
     struct request request;
-    struct buffer *record;
     enum view view;
-    struct reply *reply;
     char pipeline[UINT8_MAX];
 };
 
-bool routing_refuse(struct routing *routing, const char *detail);
+bool draft_refuse(struct request_draft *draft, const char *detail);
 
-bool routing_refuse_path(struct routing *routing);
+bool draft_refuse_path(struct request_draft *draft);
 
 /* Decodes the next segment into `scratch`. A path is split first, so %2F stays in its segment. */
-struct carpool_text routing_take_segment(struct routing *routing, char scratch[MAX_HEAD_BYTES]);
+struct carpool_text draft_take_segment(struct request_draft *draft, char scratch[MAX_HEAD_BYTES]);
 
 /* The next segment is the pipeline's name. */
-void routing_take_pipeline(struct routing *routing);
+void draft_take_pipeline(struct request_draft *draft);
 
-void routing_begin_record(struct routing *routing, enum carpool_kind kind, enum view view);
+void draft_begin_record(struct request_draft *draft, enum carpool_kind kind, enum view view);
 
 /* The body's items follow the record's header. */
-bool routing_put_body(struct routing *routing, struct json_reading *reading);
+bool draft_put_body(struct request_draft *draft, struct json_reading *reading);
 
 bool path_is_one_segment(const char *rest);

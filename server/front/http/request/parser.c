@@ -1,37 +1,37 @@
-#include "server/front/http/parser.h"
+#include "server/front/http/request/parser.h"
 
 #include <ctype.h>
 #include <stdio.h>
 
 #include "proto/base/text.h"
 #include "server/base/memory.h"
-#include "server/front/http/recycle.h"
+#include "server/front/http/reply/recycle.h"
 
-static struct parser *parser_of(llhttp_t *llhttp)
+static struct request_parser *parser_of(llhttp_t *llhttp)
 {
     return llhttp->data;
 }
 
-static bool has_head(const struct parser *parser)
+static bool has_head(const struct request_parser *parser)
 {
     return parser->pause != PARSED_PART;
 }
 
-static bool refuse(struct parser *parser, enum code code, const char *fault)
+static bool refuse(struct request_parser *parser, enum code code, const char *fault)
 {
     parser->fault_code = code;
     parser->fault = fault;
     return false;
 }
 
-static bool refuse_version(struct parser *parser)
+static bool refuse_version(struct request_parser *parser)
 {
     return refuse(parser, CODE_WRONG_VERSION, "only HTTP/1.1 and HTTP/1.0 are spoken");
 }
 
 /* Framing is all that is not body, here up to `end`. llhttp puts no bound on it, and before its
  * version 9.2.1 lets a bare LF end a line, a header go on in the next, or a header have no name. */
-static bool check_framing(struct parser *parser, const char *end)
+static bool check_framing(struct request_parser *parser, const char *end)
 {
     char last = parser->last_byte;
     for (const char *byte = parser->unchecked; byte < end; last = *byte++) {
@@ -75,7 +75,7 @@ static int on_head_end(llhttp_t *llhttp)
 
 static int on_body(llhttp_t *llhttp, const char *data, size_t size)
 {
-    struct parser *parser = parser_of(llhttp);
+    struct request_parser *parser = parser_of(llhttp);
     if (!check_framing(parser, data)) {
         return HPE_USER;
     }
@@ -122,7 +122,7 @@ static enum method method_of(llhttp_method_t method)
     }
 }
 
-static bool check_head(struct parser *parser)
+static bool check_head(struct request_parser *parser)
 {
     const struct head *head = &parser->head;
     if (llhttp_get_http_major(&parser->llhttp) != 1) {
@@ -141,7 +141,7 @@ static bool check_head(struct parser *parser)
 }
 
 /* An Upgrade is ignored, as HTTP allows. What follows a CONNECT is not meant as HTTP. */
-static bool read_head(struct parser *parser)
+static bool read_head(struct request_parser *parser)
 {
     const llhttp_method_t method = llhttp_get_method(&parser->llhttp);
     struct head *head = &parser->head;
@@ -167,7 +167,7 @@ static void skip_empty_lines(struct carpool_text *input)
     }
 }
 
-static bool refuse_as_llhttp_did(struct parser *parser, llhttp_errno_t error)
+static bool refuse_as_llhttp_did(struct request_parser *parser, llhttp_errno_t error)
 {
     if (error == HPE_PAUSED_H2_UPGRADE) {
         return refuse_version(parser);
@@ -178,7 +178,7 @@ static bool refuse_as_llhttp_did(struct parser *parser, llhttp_errno_t error)
 }
 
 /* False on a fault. */
-static bool execute(struct parser *parser, struct carpool_text *input, enum parsed *parsed)
+static bool execute(struct request_parser *parser, struct carpool_text *input, enum parsed *parsed)
 {
     /* One byte past its limit is enough to refuse a head. */
     const size_t most = has_head(parser) ? SIZE_MAX : MAX_HEAD_BYTES + 1 - parser->framing_bytes;
@@ -197,7 +197,7 @@ static bool execute(struct parser *parser, struct carpool_text *input, enum pars
 }
 
 /* llhttp reports a target's end only with the next byte, which may begin another line. */
-static bool may_be_in_target(const struct parser *parser)
+static bool may_be_in_target(const struct request_parser *parser)
 {
     return !parser->has_target && parser->last_byte != '\n';
 }
@@ -215,7 +215,7 @@ static const char *find_raw_byte(struct carpool_text input)
 
 /* Some clients, such as curl 7.76, send a path's UTF-8 as it is. llhttp would refuse that, so it
  * is shown each such byte percent-encoded. It cannot pause within a line. False on a fault. */
-static bool execute_raw_target(struct parser *parser, struct carpool_text *input)
+static bool execute_raw_target(struct request_parser *parser, struct carpool_text *input)
 {
     const char *raw = NULL;
     while (may_be_in_target(parser) && (raw = find_raw_byte(*input)) != NULL) {
@@ -232,7 +232,8 @@ static bool execute_raw_target(struct parser *parser, struct carpool_text *input
     return true;
 }
 
-enum parsed parser_take(struct parser *parser, struct carpool_text *input, struct reply *refusal)
+enum parsed parser_take(struct request_parser *parser, struct carpool_text *input,
+                        struct reply *refusal)
 {
     if (parser->last_byte == '\0') {
         skip_empty_lines(input);
@@ -246,27 +247,27 @@ enum parsed parser_take(struct parser *parser, struct carpool_text *input, struc
     return PARSED_FAULT;
 }
 
-uint64_t parser_awaited_bytes(const struct parser *parser)
+uint64_t parser_awaited_bytes(const struct request_parser *parser)
 {
     const bool is_in_body = has_head(parser) && parser->framing_bytes == 0;
     return is_in_body ? parser->llhttp.content_length : 0;
 }
 
-void parser_drop_body(struct parser *parser)
+void parser_drop_body(struct request_parser *parser)
 {
     recycle(&parser->body);
 }
 
-void parser_reset(struct parser *parser)
+void parser_reset(struct request_parser *parser)
 {
     recycle(&parser->body);
     recycle(&parser->strings);
-    *parser = (struct parser){.body = parser->body, .strings = parser->strings};
+    *parser = (struct request_parser){.body = parser->body, .strings = parser->strings};
     llhttp_init(&parser->llhttp, HTTP_REQUEST, &callbacks);
     parser->llhttp.data = parser;
 }
 
-void parser_free(struct parser *parser)
+void parser_free(struct request_parser *parser)
 {
     buffer_free(&parser->body);
     buffer_free(&parser->strings);

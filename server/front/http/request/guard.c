@@ -1,4 +1,4 @@
-#include "server/front/http/guard.h"
+#include "server/front/http/request/guard.h"
 
 #include "proto/base/text.h"
 #include "server/base/loopback.h"
@@ -13,7 +13,7 @@ static struct carpool_text without_port(struct carpool_text authority)
 }
 
 /* Any port will do: a tunnel or a container may have changed it. */
-static bool is_local_host(const struct listener *listener, struct carpool_text authority)
+static bool is_local_host(const struct http_listener *listener, struct carpool_text authority)
 {
     const struct carpool_text host = without_port(authority);
     return loopback_is_host(host) || text_equal_in_any_case(host, text_of(listener->host));
@@ -30,7 +30,7 @@ static bool is_origin_of_host(const struct head *head, const char *scheme)
 }
 
 /* A proxy that ends TLS makes the scheme https for a plain listener too. */
-static bool is_own_origin(const struct listener *listener, const struct head *head)
+static bool is_own_origin(const struct http_listener *listener, const struct head *head)
 {
     return is_origin_of_host(head, "https://") ||
            (!listener->has_tls && is_origin_of_host(head, "http://"));
@@ -42,7 +42,7 @@ static bool is_for_page(const struct head *head)
     return head->method == METHOD_GET && strcmp(head->path, "/") == 0;
 }
 
-const char *guard_check(const struct listener *listener, const struct head *head)
+const char *guard_check(const struct http_listener *listener, const struct head *head)
 {
     /* Another site's name, pointed at 127.0.0.1, would pass the tests of origin below. Under TLS
      * the browser has checked the name against our certificate. */

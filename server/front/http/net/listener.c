@@ -1,4 +1,4 @@
-#include "server/front/http/listener.h"
+#include "server/front/http/net/listener.h"
 
 #include <errno.h>
 #include <netdb.h>
@@ -24,7 +24,7 @@ static const struct addrinfo *prefer_ipv4(const struct addrinfo *found)
     return found;
 }
 
-static bool bind_and_listen(struct listener *listener, const struct addrinfo *place)
+static bool bind_and_listen(struct http_listener *listener, const struct addrinfo *place)
 {
     const int on = 1;
     listener->fd = socket(place->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -35,7 +35,7 @@ static bool bind_and_listen(struct listener *listener, const struct addrinfo *pl
            listen(listener->fd, SOMAXCONN) == 0;
 }
 
-static void learn_place(struct listener *listener)
+static void learn_place(struct http_listener *listener)
 {
     struct sockaddr_storage bound = {0};
     socklen_t size = sizeof bound;
@@ -50,7 +50,7 @@ static void learn_place(struct listener *listener)
 }
 
 /* NULL, or the cause. */
-static const char *listen_on(struct listener *listener, const char *address)
+static const char *listen_on(struct http_listener *listener, const char *address)
 {
     const struct carpool_text host = config_host_of(address);
     const char *port = host.data + host.size + 1;
@@ -67,9 +67,9 @@ static const char *listen_on(struct listener *listener, const char *address)
     return cause;
 }
 
-char *listener_open(struct listener *listener, const char *address)
+char *listener_open(struct http_listener *listener, const char *address)
 {
-    *listener = (struct listener){.fd = -1};
+    *listener = (struct http_listener){.fd = -1};
     const char *cause = listen_on(listener, address);
     if (cause != NULL) {
         listener_free(listener);
@@ -80,7 +80,7 @@ char *listener_open(struct listener *listener, const char *address)
     return NULL;
 }
 
-void listener_stop(struct listener *listener)
+void listener_stop(struct http_listener *listener)
 {
     if (listener->fd >= 0) {
         close(listener->fd);
@@ -88,7 +88,7 @@ void listener_stop(struct listener *listener)
     }
 }
 
-void listener_free(struct listener *listener)
+void listener_free(struct http_listener *listener)
 {
     listener_stop(listener);
     free(listener->host);

@@ -1,4 +1,4 @@
-#include "server/front/http/tls.h"
+#include "server/front/http/net/tls.h"
 
 #include <gnutls/x509.h>
 #include <stdlib.h>
