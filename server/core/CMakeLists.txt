@@ -9,6 +9,6 @@ add_library(server_core STATIC
   batch/partitioning.c batch/pipeline.c batch/queue.c batch/results.c batch/scheduler.c batch/tuning.c batch/unit.c
   batch/verdict.c
   cache/cache.c cache/evict.c cache/shared.c cache/store.c cache/store_index.c
-  core.c delay.c describe.c routing.c)
+  core.c delay.c describe.c routing.c service.c)
 target_link_libraries(server_core PUBLIC server_base
                                   PRIVATE PkgConfig::CORE_LIBRARIES ${UNISTRING})

@@ -14,9 +14,14 @@ struct core *core_new(void)
     return core;
 }
 
+static bool has_calls_or_batches(const struct core *core)
+{
+    return core->scheduler.unanswered_calls > 0 || core->scheduler.batches_in_flight > 0;
+}
+
 void core_free(struct core *core)
 {
-    assert(core_is_idle(core));
+    assert(!has_calls_or_batches(core));
     for (size_t i = 0; i < core->scheduler.pipeline_count; i++) {
         struct pipeline *pipeline = core->scheduler.pipelines[i];
         if (pipeline->cache != NULL) {
@@ -64,6 +69,20 @@ struct cache *core_add_cache(struct core *core, const char *pipeline,
     return cache_new(core_find_pipeline(core, text_of(pipeline)), settings);
 }
 
+void core_set_ledger(struct core *core, struct service *service)
+{
+    core->ledger = service;
+}
+
+struct lane_counters *core_set_jobs(struct core *core, const char *pipeline,
+                                    struct service *service, uint32_t capacity)
+{
+    struct pipeline *found = core_find_pipeline(core, text_of(pipeline));
+    found->jobs = service;
+    found->job_capacity = capacity;
+    return &found->counters.lanes[found->schema->readable ? DIRECTION_READ : DIRECTION_WRITE];
+}
+
 void core_set_observer(struct core *core, struct observer *observer)
 {
     core->scheduler.observer = observer;
@@ -94,12 +113,6 @@ struct pipeline *core_find_pipeline(const struct core *core, struct carpool_text
     return found != NULL ? *found : NULL;
 }
 
-void core_hand_back(struct core *core, struct call *call)
-{
-    (void)core;
-    call_answer(call);
-}
-
 void core_cancel(struct call *call)
 {
     call->cancelled = true;
@@ -122,15 +135,23 @@ void core_stop(struct core *core)
 {
     core->stopping = true;
     for (size_t i = 0; i < core->scheduler.pipeline_count; i++) {
-        struct queue *queue = &core->scheduler.pipelines[i]->writes.queue;
-        queue->has_delays = false;
-        queue_reschedule(queue);
+        struct pipeline *pipeline = core->scheduler.pipelines[i];
+        pipeline->writes.queue.has_delays = false;
+        queue_reschedule(&pipeline->writes.queue);
+        if (pipeline->jobs != NULL) {
+            pipeline->jobs->stop(pipeline->jobs);
+        }
     }
 }
 
 bool core_is_idle(const struct core *core)
 {
-    return core->scheduler.unanswered_calls == 0 && core->scheduler.batches_in_flight == 0;
+    bool is_idle = !has_calls_or_batches(core);
+    for (size_t i = 0; core->stopping && is_idle && i < core->scheduler.pipeline_count; i++) {
+        const struct service *jobs = core->scheduler.pipelines[i]->jobs;
+        is_idle = jobs == NULL || jobs->is_done(jobs);
+    }
+    return is_idle;
 }
 
 size_t core_pipeline_count(const struct core *core)
@@ -140,8 +161,7 @@ size_t core_pipeline_count(const struct core *core)
 
 bool core_shows(const struct core *core, const struct identity *identity, size_t pipeline)
 {
-    const struct pipeline *shown = core->scheduler.pipelines[pipeline];
-    return !shown->settings->is_hidden && identity_may(identity, RIGHT_EITHER, shown->name);
+    return identity_may(identity, RIGHT_EITHER, core->scheduler.pipelines[pipeline]->name);
 }
 
 const struct pipeline_counters *core_counters(const struct core *core, size_t pipeline)
@@ -149,11 +169,6 @@ const struct pipeline_counters *core_counters(const struct core *core, size_t pi
     struct pipeline *counted = core->scheduler.pipelines[pipeline];
     if (counted->cache != NULL) {
         cache_count(counted->cache);
-    }
-    if (counted->handler->desk != NULL) {
-        const enum direction direction =
-            counted->schema->readable ? DIRECTION_READ : DIRECTION_WRITE;
-        counted->counters.lanes[direction].queued_jobs = counted->handler->desk->queued_jobs;
     }
     return &counted->counters;
 }

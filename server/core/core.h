@@ -12,12 +12,8 @@ struct core;
 struct handler;
 struct observer;
 struct schema;
+struct service;
 
-/* How a hidden pipeline's name begins. No name that the config takes has a slash. */
-#define CORE_HIDDEN_PREFIX "_/"
-/* The hidden pipelines that RESERVE_SEQUENCES and TRACK_IMPORT go to. */
-#define CORE_SEQUENCES_PIPELINE CORE_HIDDEN_PREFIX "sequences"
-#define CORE_IMPORTS_PIPELINE CORE_HIDDEN_PREFIX "imports"
 #define CORE_STOPPING_MESSAGE "carpoold is shutting down; not applied, safe to resend"
 
 [[nodiscard]] struct core *core_new(void);
@@ -33,6 +29,14 @@ void core_free(struct core *core);
 struct cache *core_add_cache(struct core *core, const char *pipeline,
                              const struct cache_settings *settings);
 
+/* Borrows the service that takes RESERVE_SEQUENCES and TRACK_IMPORT. */
+void core_set_ledger(struct core *core, struct service *service);
+
+/* From now on the pipeline takes only job calls, and hands them to `service`, which is borrowed.
+ * Returns the counters for the service to keep of its runs. */
+struct lane_counters *core_set_jobs(struct core *core, const char *pipeline,
+                                    struct service *service, uint32_t capacity);
+
 void core_set_observer(struct core *core, struct observer *observer);
 
 /* Borrows the identities. */
@@ -47,9 +51,6 @@ void core_set_time(struct core *core, int64_t now_us);
 /* Borrows `call` until `origin->answered`. */
 void core_submit(struct core *core, struct call *call, struct origin *origin);
 
-/* Ends a call that a desk took, with its `outcome` if that is not OK, else its prepared answer. */
-void core_hand_back(struct core *core, struct call *call);
-
 /* Only marks the call. Its items that have not been sent end at a later dispatch. */
 void core_cancel(struct call *call);
 
@@ -62,10 +63,9 @@ int64_t core_next_due_us(const struct core *core);
 /* From now on new calls are UNAVAILABLE, and delayed writes leave at once. */
 void core_stop(struct core *core);
 
-/* No call is unanswered and no batch is in flight. */
+/* No call is unanswered and no batch is in flight. After core_stop, every service is done too. */
 bool core_is_idle(const struct core *core);
 
-/* Hidden ones included. */
 size_t core_pipeline_count(const struct core *core);
 
 /* Whether `identity` may know of that pipeline. */

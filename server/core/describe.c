@@ -64,7 +64,7 @@ static void put_settings(struct buffer *out, const struct pipeline *pipeline)
                                         [SCHEMA_PLUGIN] = "plugin"};
     const struct schema *schema = pipeline->schema;
     const struct pipeline_settings *settings = pipeline->settings;
-    const struct desk *desk = pipeline->handler->desk;
+    const bool runs_jobs = pipeline->jobs != NULL;
     const size_t row = row_begin(out);
     put_text(out, "name", pipeline->name);
     put_text(out, "kind", text_of(kinds[schema->kind]));
@@ -73,10 +73,10 @@ static void put_settings(struct buffer *out, const struct pipeline *pipeline)
     put_flag(out, "writable", schema->writable);
     put_flag(out, "bare", schema->bare);
     put_flag(out, "many", schema->many);
-    put_flag(out, "jobs", desk != NULL);
+    put_flag(out, "jobs", runs_jobs);
     put_integer(out, "batch_size", settings->batch_size);
     put_integer(out, "max_concurrency", settings->max_concurrency);
-    put_integer(out, "capacity", desk != NULL ? desk->capacity : settings->capacity);
+    put_integer(out, "capacity", runs_jobs ? pipeline->job_capacity : settings->capacity);
     put_text(out, "when_full", text_of(settings->when_full == WHEN_FULL_WAIT ? "wait" : "fail"));
     put_integer(out, "timeout_ms", settings->timeout_us / 1000);
     put_integer(out, "max_delay_us", pipeline->partitioning.default_delay_us);

@@ -1,5 +1,4 @@
 /* The first step of every call: who sent it, whether they may, and where it goes. */
-#include <assert.h>
 #include <stdlib.h>
 
 #include "server/base/memory.h"
@@ -18,7 +17,7 @@ static void describe_one(struct pipeline *pipeline, struct call *call)
 
 static void submit_items(struct pipeline *pipeline, struct call *call)
 {
-    if (pipeline->handler->desk != NULL && !call->origin->is_internal) {
+    if (pipeline->jobs != NULL) {
         call_refuse(call, CARPOOL_INVALID, "pipeline %s runs jobs; submit one and look at it later",
                     pipeline->settings->name);
     } else {
@@ -26,13 +25,12 @@ static void submit_items(struct pipeline *pipeline, struct call *call)
     }
 }
 
-static void submit_to_desk(struct pipeline *pipeline, struct call *call)
+static void submit_to_jobs(struct pipeline *pipeline, struct call *call)
 {
-    struct desk *desk = pipeline->handler->desk;
-    if (desk == NULL) {
+    if (pipeline->jobs == NULL) {
         call_refuse(call, CARPOOL_INVALID, "pipeline %s has no `jobs:`", pipeline->settings->name);
     } else {
-        desk->take(desk, call);
+        pipeline->jobs->take(pipeline->jobs, call);
     }
 }
 
@@ -45,10 +43,10 @@ static const struct {
     [CARPOOL_DESCRIBE] = {RIGHT_EITHER, describe_one},
     [CARPOOL_SET_MAX_DELAY] = {RIGHT_WRITE, delay_answer},
     [CARPOOL_EVICT] = {RIGHT_WRITE, cache_answer_evict},
-    [CARPOOL_SUBMIT_JOB] = {RIGHT_WRITE, submit_to_desk},
-    [CARPOOL_LOOK_AT_JOB] = {RIGHT_EITHER, submit_to_desk},
-    [CARPOOL_WATCH_JOB] = {RIGHT_EITHER, submit_to_desk},
-    [CARPOOL_CANCEL_JOB] = {RIGHT_WRITE, submit_to_desk},
+    [CARPOOL_SUBMIT_JOB] = {RIGHT_WRITE, submit_to_jobs},
+    [CARPOOL_LOOK_AT_JOB] = {RIGHT_EITHER, submit_to_jobs},
+    [CARPOOL_WATCH_JOB] = {RIGHT_EITHER, submit_to_jobs},
+    [CARPOOL_CANCEL_JOB] = {RIGHT_WRITE, submit_to_jobs},
 };
 
 static void deny(struct call *call, enum right right)
@@ -79,13 +77,12 @@ static void route_to_pipeline(struct core *core, struct call *call)
 {
     const struct carpool_text name = call->request.pipeline;
     const enum right right = kinds[call->request.kind].right;
-    const bool is_checked = !call->origin->is_internal;
-    if (is_checked && !identity_may(call->identity, right, name)) {
+    if (!identity_may(call->identity, right, name)) {
         deny(call, identity_may(call->identity, RIGHT_EITHER, name) ? right : RIGHT_EITHER);
         return;
     }
-    if (is_checked && call->request.kind == CARPOOL_UPDATE &&
-        !identity_may(call->identity, RIGHT_READ, name) && asks_for_rows(call)) {
+    if (call->request.kind == CARPOOL_UPDATE && !identity_may(call->identity, RIGHT_READ, name) &&
+        asks_for_rows(call)) {
         deny(call, RIGHT_READ);
         return;
     }
@@ -93,7 +90,7 @@ static void route_to_pipeline(struct core *core, struct call *call)
         core->last_routed = core_find_pipeline(core, name);
     }
     struct pipeline *pipeline = core->last_routed;
-    if (pipeline == NULL || (is_checked && pipeline->settings->is_hidden)) {
+    if (pipeline == NULL) {
         call_refuse(call, CARPOOL_NOT_FOUND, "no pipeline is named \"%.*s\"",
                     TEXT_ARGS(convert_printable(name)));
         return;
@@ -116,17 +113,14 @@ static void describe_all(struct core *core, struct call *call)
 }
 
 /* For a call about a producer, which belongs to no pipeline of the user's. */
-static void route_to_ledger(struct core *core, struct call *call, const char *hidden_pipeline,
-                            const char *usage)
+static void route_to_ledger(struct core *core, struct call *call, const char *usage)
 {
-    struct pipeline *pipeline = core_find_pipeline(core, text_of(hidden_pipeline));
-    assert(call->identity != NULL);
     if (call->identity->write.count == 0) {
         deny(call, RIGHT_WRITE);
-    } else if (pipeline == NULL || call->request.producer.size == 0 || call->item_count != 1) {
+    } else if (core->ledger == NULL || call->request.producer.size == 0 || call->item_count != 1) {
         call_refuse(call, CARPOOL_INVALID, "%s", usage);
     } else {
-        admission_submit(pipeline, call);
+        core->ledger->take(core->ledger, call);
     }
 }
 
@@ -141,11 +135,9 @@ static void route(struct core *core, struct call *call)
                     "a producer's name is at most %d bytes of UTF-8, with no NUL",
                     LONGEST_PRODUCER_BYTES);
     } else if (request->kind == CARPOOL_RESERVE_SEQUENCES) {
-        route_to_ledger(core, call, CORE_SEQUENCES_PIPELINE,
-                        "reserving takes a producer and one count");
+        route_to_ledger(core, call, "reserving takes a producer and one count");
     } else if (request->kind == CARPOOL_TRACK_IMPORT) {
-        route_to_ledger(core, call, CORE_IMPORTS_PIPELINE,
-                        "tracking an import takes a producer and one step");
+        route_to_ledger(core, call, "tracking an import takes a producer and one step");
     } else if (request->kind == CARPOOL_DESCRIBE && request->pipeline.size == 0) {
         describe_all(core, call);
     } else {
@@ -159,20 +151,18 @@ void core_submit(struct core *core, struct call *call, struct origin *origin)
     call->scheduler = &core->scheduler;
     call->arrived_us = core->scheduler.now_us;
     core->scheduler.unanswered_calls++;
-    if (!origin->is_internal) {
-        call->identity = access_identify(core->access, &call->credential);
-    }
-    if (core->scheduler.observer != NULL && !origin->is_internal) {
+    call->identity = access_identify(core->access, &call->credential);
+    if (core->scheduler.observer != NULL) {
         core->scheduler.observer->call_arrived(core->scheduler.observer, call);
     }
-    if (call->identity == NULL && !origin->is_internal) {
+    if (call->identity == NULL) {
         call->outcome = (struct carpool_outcome){.sqlstate = text_of(SQLSTATE_NO_IDENTITY)};
         call_refuse(call, CARPOOL_DENIED, "%s",
                     call->credential.is_given ? "the token is not known"
                                               : "this server needs a token");
     } else if (call->outcome.status != CARPOOL_OK) {
         call_answer(call);
-    } else if (core->stopping && !origin->is_internal) {
+    } else if (core->stopping) {
         call_refuse(call, CARPOOL_UNAVAILABLE, CORE_STOPPING_MESSAGE);
     } else {
         route(core, call);

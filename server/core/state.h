@@ -3,11 +3,13 @@
 
 #include "server/core/batch/pipeline.h"
 #include "server/core/core.h"
+#include "server/core/service.h"
 
 struct core {
     struct scheduler scheduler;
     struct pipeline **by_name;    /* sorted */
     struct pipeline *last_routed; /* or NULL; calls come in runs */
+    struct service *ledger;       /* or NULL */
     struct access access;
     bool stopping;
 };

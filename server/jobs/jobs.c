@@ -1,14 +1,24 @@
 #include "server/jobs/jobs.h"
 
 #include <event2/event.h>
+#include <inttypes.h>
 #include <sodium.h>
 #include <stdlib.h>
 
+#include "server/backend/pg/connection/session.h"
+#include "server/backend/pg/postgres.h"
 #include "server/backend/plugin/plugins.h"
 #include "server/base/clock.h"
 #include "server/base/memory.h"
-#include "server/jobs/line.h"
+#include "server/core/core.h"
+#include "server/jobs/queue.h"
 #include "server/log/log.h"
+
+enum {
+    SECOND_US = 1000 * 1000,
+};
+
+extern const char job_functions[]; /* jobs.sql */
 
 struct event *jobs_new_timer(struct jobs *jobs, void (*callback)(int, short, void *),
                              void *argument)
@@ -29,34 +39,17 @@ void jobs_set_timer(struct jobs *jobs, struct event *timer, int64_t due_us)
     }
 }
 
-struct carpool_outcome jobs_outcome_of(const struct call *call)
+static void stop(struct service *service)
 {
-    if (call->outcome.status != CARPOOL_OK) {
-        return call->outcome;
-    }
-    const struct item *item = &call->items[0];
-    return item->details != NULL ? *item->details
-                                 : (struct carpool_outcome){.status = item->status};
+    struct job_queue *queue = CONTAINER_OF(service, struct job_queue, service);
+    queue->jobs->is_stopping = true;
+    runner_stop(queue);
+    calls_wake_all_watches(queue);
 }
 
-static void stop(struct door *door)
+static bool is_done(const struct service *service)
 {
-    struct jobs *jobs = CONTAINER_OF(door, struct jobs, door);
-    jobs->is_stopping = true;
-    for (size_t i = 0; i < jobs->line_count; i++) {
-        runner_stop(&jobs->lines[i]);
-        desk_wake_all(&jobs->lines[i]);
-    }
-}
-
-static bool is_done(struct door *door)
-{
-    const struct jobs *jobs = CONTAINER_OF(door, struct jobs, door);
-    bool all_done = true;
-    for (size_t i = 0; i < jobs->line_count; i++) {
-        all_done &= runner_is_done(&jobs->lines[i]);
-    }
-    return all_done;
+    return runner_is_done(CONTAINER_OF(service, const struct job_queue, service));
 }
 
 /* PostgreSQL reads 32 hexadecimal digits as a uuid. */
@@ -67,29 +60,76 @@ static void choose_name(struct jobs *jobs)
     sodium_bin2hex(jobs->name, sizeof jobs->name, bytes, sizeof bytes);
 }
 
-static void add_line(struct jobs *jobs, const struct pipeline_config *config,
-                     struct postgres *postgres, const struct plugins *plugins)
+/* After a comma. Nothing, which is null, for 0. */
+static void put_interval(struct buffer *out, int64_t interval_us)
 {
-    const bool is_plugin = config->plugin.text != NULL;
-    struct line *line = &jobs->lines[jobs->line_count++];
-    line->jobs = jobs;
-    line->config = config;
-    line->store =
-        job_store_open(postgres, config, is_plugin ? plugins_schema(plugins, config) : NULL);
-    line->checker = is_plugin ? plugins_checker(plugins, config) : NULL;
-    desk_open(line);
-    runner_open(line);
-    struct handler *handler =
-        is_plugin ? plugins_handler(plugins, config) : job_store_handler(line->store);
-    handler->desk = &line->desk;
-    if (!is_plugin && config->jobs.max_running > jobs->free_seats) {
-        log_info("pipeline %s: this replica runs at most %u SQL jobs at once, which is half of "
-                 "max_connections",
-                 config->settings.name, jobs->free_seats);
+    buffer_append_string(out, ",");
+    if (interval_us > 0) {
+        buffer_printf(out, "%" PRId64 ".%06" PRId64 "s", interval_us / SECOND_US,
+                      interval_us % SECOND_US);
     }
 }
 
-static size_t count_lines(const struct config *config)
+/* A pipeline's name has no character that would need quoting. */
+static char *spell_rules(const struct pipeline_config *config)
+{
+    const struct jobs_config *jobs = &config->jobs;
+    struct buffer rules = {0};
+    buffer_printf(&rules, "(%s,%u,%u,%u", config->settings.name, jobs->max_running, jobs->capacity,
+                  jobs->max_attempts);
+    put_interval(&rules, jobs->abandon_after_us);
+    put_interval(&rules, jobs->keep_for_us);
+    put_interval(&rules, jobs->lease_us);
+    char *spelled = memory_printf("%s)", buffer_string(&rules));
+    memory_require(!rules.failed);
+    buffer_free(&rules);
+    return spelled;
+}
+
+static void add_queue(struct jobs *jobs, const struct pipeline_config *config,
+                      struct postgres *postgres, const struct plugins *plugins)
+{
+    struct job_queue *queue = &jobs->queues[jobs->queue_count++];
+    queue->service = (struct service){.take = calls_take, .stop = stop, .is_done = is_done};
+    queue->jobs = jobs;
+    queue->config = config;
+    queue->rules = spell_rules(config);
+    queue->counters = core_set_jobs(engine_core(jobs->engine), config->settings.name,
+                                    &queue->service, config->jobs.capacity);
+    queue->sql = postgres_pipeline(postgres, config);
+    if (queue->sql != NULL) {
+        queue->first_source = source_retain(queue->sql->source);
+        queue->inputs = inputs_new(&queue->first_source->schema, queue->first_source->columns);
+    } else {
+        queue->plugin = plugins_library(plugins, config);
+        queue->inputs = inputs_new(&queue->plugin->schema, NULL);
+    }
+    calls_open(queue);
+    runner_open(queue);
+    if (queue->sql != NULL && config->jobs.max_running > jobs->free_connections) {
+        log_info("pipeline %s: this replica runs at most %" PRId64
+                 " SQL jobs at once, which is half of max_connections",
+                 config->settings.name, jobs->free_connections);
+    }
+}
+
+/* NULL, or what is wrong. */
+static char *set_up_schema(const struct config *config)
+{
+    char *reason = NULL;
+    PGconn *session = session_open(config, &reason);
+    if (session == NULL) {
+        char *error = memory_printf("cannot connect to the database: %s", reason);
+        free(reason);
+        return error;
+    }
+    const char *const functions[] = {ledger_functions, job_functions, NULL};
+    char *error = own_schema_migrate(session, functions).message;
+    PQfinish(session);
+    return error;
+}
+
+static size_t count_queues(const struct config *config)
 {
     size_t count = 0;
     for (size_t i = 0; i < config->pipeline_count; i++) {
@@ -101,24 +141,22 @@ static size_t count_lines(const struct config *config)
 struct jobs *jobs_open(struct engine *engine, const struct config *config,
                        struct postgres *postgres, const struct plugins *plugins, char **error)
 {
-    const size_t line_count = count_lines(config);
-    *error = line_count > 0 ? job_store_set_up(config) : NULL;
-    if (line_count == 0 || *error != NULL) {
+    const size_t queue_count = count_queues(config);
+    *error = queue_count > 0 ? set_up_schema(config) : NULL;
+    if (queue_count == 0 || *error != NULL) {
         return NULL;
     }
     struct jobs *jobs = memory_new(1, sizeof *jobs);
-    jobs->door = (struct door){.stop = stop, .is_done = is_done};
     jobs->engine = engine;
-    jobs->lines = memory_new(line_count, sizeof *jobs->lines);
-    jobs->free_seats = config->max_connections / 2;
-    list_init(&jobs->waiting_runs);
+    jobs->pool = postgres->pool;
+    jobs->queues = memory_new(queue_count, sizeof *jobs->queues);
+    jobs->free_connections = config->max_connections / 2;
     choose_name(jobs);
     for (size_t i = 0; i < config->pipeline_count; i++) {
         if (config->pipelines[i].jobs.is_on) {
-            add_line(jobs, &config->pipelines[i], postgres, plugins);
+            add_queue(jobs, &config->pipelines[i], postgres, plugins);
         }
     }
-    engine_add_door(engine, &jobs->door);
     return jobs;
 }
 
@@ -127,11 +165,14 @@ void jobs_close(struct jobs *jobs)
     if (jobs == NULL) {
         return;
     }
-    engine_remove_door(&jobs->door);
-    for (size_t i = 0; i < jobs->line_count; i++) {
-        runner_close(&jobs->lines[i]);
-        job_store_close(jobs->lines[i].store);
+    for (size_t i = 0; i < jobs->queue_count; i++) {
+        struct job_queue *queue = &jobs->queues[i];
+        calls_close(queue);
+        runner_close(queue);
+        source_release(queue->inputs);
+        source_release(queue->first_source);
+        free(queue->rules);
     }
-    free(jobs->lines);
+    free(jobs->queues);
     free(jobs);
 }

@@ -1,11 +1,13 @@
 /* Pipelines with `jobs:`. Callers get a ticket for a request, and it runs when its turn comes.
  *
- *   desk.c     a caller's submit, look, watch or cancel -> the store -> its answer
- *   runner.c   claims jobs from the store, keeps their leases, gives their slots back
- *   run.c      runs one claimed job on its pipeline, and reports how it ended
- *   fate.c     what becomes of a run, whatever happens to it; no I/O
+ *   calls.c           takes a caller's submit, look, watch or cancel, and answers it
+ *   ticket_batcher.c  gathers those calls into batches, and tickets.c has their statements
+ *   runner.c          claims jobs, keeps their leases and gives their slots back
+ *   run.c             one claimed job: starts and stops its work, and reports how it ended
+ *   run_state.c       what becomes of a run, whatever happens to it; no I/O
+ *   jobs.sql          all that the database does for them
  *
- * The store is backend/pg/job_store.h. Engine thread only. */
+ * Engine thread only. */
 #pragma once
 
 #include "server/config/config.h"

@@ -3,37 +3,32 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "proto/json/write.h"
 #include "server/base/memory.h"
-#include "server/core/core.h"
 
 #define OUT_OF_TIME "TIMEOUT: the job ran past its time limit"
 
 static int64_t now_of(const struct run *run)
 {
-    return engine_now_us(run->line->jobs->engine);
+    return engine_now_us(run->queue->jobs->engine);
 }
 
-static bool takes_seat(const struct run *run)
+static int64_t deadline_of(const struct run *run)
 {
-    return run->line->config->plugin.text == NULL;
+    return run->began_us + run->queue->config->jobs.time_limit_us;
 }
 
-static bool is_command(const struct run *run)
-{
-    return run->line->config->command.text != NULL;
-}
-
-/* True if the event decided its fate, and so is what the detail must be about. */
+/* True if the event decided its ending, and so is what the detail must be about. */
 static bool take_event(struct run *run, enum run_event event)
 {
     const struct run_state before = run->state;
     run->state = run_after(before, event);
-    if (before.work == WORK_WAITING && !list_is_empty(&run->waiting_link)) {
-        list_remove(&run->waiting_link);
-        runner_offer_seats(run->line->jobs);
+    if (run->queue->sql != NULL && run->state.work == WORK_OVER && before.work != WORK_OVER) {
+        pool_stop_waiting(&run->waiter);
+        runner_free_connection(run->queue->jobs);
     }
-    runner_wake(run->line);
-    const bool decides = run->state.fate != before.fate || event == RUN_REPORT_REFUSED;
+    runner_wake(run->queue);
+    const bool decides = run->state.ending != before.ending || event == RUN_REPORT_REFUSED;
     if (decides) {
         buffer_clear(&run->detail);
     }
@@ -45,6 +40,32 @@ void run_notice(struct run *run, enum run_event event, const char *why)
     if (take_event(run, event) && why != NULL) {
         buffer_append_string(&run->detail, why);
     }
+}
+
+bool run_begin_work(struct run *run, const struct schema *schema)
+{
+    if (run->state.work == WORK_WAITING) {
+        struct lane_counters *counters = run->queue->counters;
+        run->began_us = now_of(run);
+        run_notice(run, RUN_STARTED, NULL);
+        counters->queued++;
+        counters->batches_in_flight++;
+        histogram_add(&counters->queue_wait_us, (uint64_t)(run->began_us - run->claimed_us));
+    }
+    const struct carpool_outcome problem = service_bind(run->call, schema);
+    if (problem.status != CARPOOL_OK) {
+        run_end_work(run, problem, text_of(""));
+    }
+    return problem.status == CARPOOL_OK;
+}
+
+bool run_put_result(struct buffer *out, const struct run *run, struct carpool_text rows)
+{
+    const struct pg_pipeline *sql = run->queue->sql;
+    const struct carpool_answer answer = {.many = sql != NULL && sql->source->schema.many};
+    json_put_rows(out, &answer, (struct carpool_rows){rows.data, rows.size});
+    memory_require(!out->failed);
+    return out->size <= JOB_MOST_JSON_BYTES;
 }
 
 static void put_failure(struct buffer *out, struct carpool_outcome outcome, enum run_event event)
@@ -61,167 +82,146 @@ static void put_failure(struct buffer *out, struct carpool_outcome outcome, enum
     }
 }
 
-static void take_outcome(struct run *run, const struct call *call)
+static void count_end(const struct run *run, enum carpool_status status)
 {
-    const struct carpool_outcome outcome = jobs_outcome_of(call);
-    const enum run_event event = run_event_of(outcome.status, is_command(run));
+    struct lane_counters *counters = run->queue->counters;
+    counters->queued--;
+    counters->batches_in_flight--;
+    counters->job_runs[status]++;
+    histogram_add(&counters->batch_size, 1);
+    histogram_add(&counters->database_us, (uint64_t)(now_of(run) - run->began_us));
+}
+
+void run_end_work(struct run *run, struct carpool_outcome outcome, struct carpool_text rows)
+{
+    const enum run_event event = run_event_of(outcome.status, run->batch.kind == BATCH_WRITE);
     const bool succeeded = event == RUN_SUCCEEDED || event == RUN_COMMITTED;
-    if (!succeeded && now_of(run) >= run->deadline_us) {
+    if (engine_read_clock(run->queue->jobs->engine) >= deadline_of(run) && !succeeded) {
         run_notice(run, RUN_OUT_OF_TIME, OUT_OF_TIME);
     }
+    count_end(run, outcome.status);
     if (!take_event(run, event)) {
         return;
     }
     if (!succeeded) {
         put_failure(&run->detail, outcome, event);
     } else if (event == RUN_COMMITTED) {
-        desk_wake(run->line, buffer_text(&run->id));
-    } else if (!job_put_result(&run->detail, call->items[0].rows, call->many)) {
+        calls_wake_watches(run->queue, buffer_text(&run->id));
+    } else if (!run_put_result(&run->detail, run, rows)) {
         run_notice(run, RUN_REPORT_REFUSED, "TOO_LARGE: " JOB_RESULT_TOO_LARGE);
     }
 }
 
-static void on_executed(struct origin *origin, struct call *call)
+static void send_report(struct script *script)
 {
-    struct run *run = CONTAINER_OF(origin, struct run, executed);
-    run->call = NULL;
-    take_outcome(run, call);
-    call_free(call);
-    if (takes_seat(run)) {
-        run->line->jobs->free_seats++;
-        runner_offer_seats(run->line->jobs);
+    const struct run *run = CONTAINER_OF(script, struct run, report);
+    const char *ending = run_ending_name(run->state);
+    if (ending == NULL) {
+        script_skip(script, VERDICT_DONE, outcome_of(CARPOOL_OK, "")); /* withdrawn meanwhile */
+        return;
     }
+    memory_require(!run->detail.failed);
+    script_send_begin(script);
+    params_add_text(&script->params, run->token);
+    params_add_text(&script->params, ending);
+    params_add_bytes(&script->params, buffer_text(&run->detail));
+    params_add_text(&script->params, run->queue->rules);
+    const char *sql =
+        "SELECT carpool.report_run($1::text::uuid, $2, $3, $4::text::carpool.job_rules)";
+    script_send(script, (struct statement){.sql = sql});
+    script_commit(script);
 }
 
 /* Until a report is known to be stored it is sent again, but not past shutdown. */
-static void on_reported(struct origin *origin, struct call *call)
+static void on_reported(struct script *script, enum verdict verdict, struct carpool_outcome outcome)
 {
-    struct run *run = CONTAINER_OF(origin, struct run, reported);
-    const enum carpool_status status = jobs_outcome_of(call).status;
-    call_free(call);
-    run->is_reporting = false;
-    if (status == CARPOOL_OK || run->line->jobs->is_stopping) {
+    struct run *run = CONTAINER_OF(script, struct run, report);
+    if (verdict == VERDICT_DONE || run->queue->jobs->is_stopping) {
         run_notice(run, RUN_REPORTED, NULL);
-        desk_wake(run->line, buffer_text(&run->id));
+        calls_wake_watches(run->queue, buffer_text(&run->id));
         return;
     }
     run->report_due_us = now_of(run) + POLL_US;
-    if (status == CARPOOL_INVALID) {
+    if (outcome.status == CARPOOL_INVALID) {
         run_notice(run, RUN_REPORT_REFUSED,
                    "INTERNAL: the job's result or error is not valid JSON or text");
     }
-    runner_wake(run->line);
+    runner_wake(run->queue);
 }
 
-struct run *run_new(struct line *line, struct carpool_text token, struct carpool_text id)
+struct run *run_new(struct job_queue *queue, const char *token, struct carpool_text id)
 {
     struct run *run = memory_new(1, sizeof *run);
-    (void)snprintf(run->execution.token, sizeof run->execution.token, "%.*s", TEXT_ARGS(token));
-    run->execution.rules = job_store_rules(line->store);
-    run->line = line;
-    run->executed =
-        (struct origin){.door = DOOR_JOBS, .is_internal = true, .answered = on_executed};
-    run->reported =
-        (struct origin){.door = DOOR_JOBS, .is_internal = true, .answered = on_reported};
+    (void)snprintf(run->token, sizeof run->token, "%s", token);
+    run->queue = queue;
+    run->claimed_us = now_of(run);
+    run->report = (struct script){
+        .pool = queue->jobs->pool,
+        .use = POOL_WRITE,
+        .timeout_us = SERVICE_TIMEOUT_US,
+        .send = send_report,
+        .done = on_reported,
+    };
     buffer_append(&run->id, id.data, id.size);
-    list_append(&line->runner.runs, &run->link);
-    list_init(&run->waiting_link);
-    if (takes_seat(run)) {
-        list_append(&line->jobs->waiting_runs, &run->waiting_link);
-    }
+    list_append(&queue->runner.runs, &run->link);
+    queue->jobs->free_connections -= queue->sql != NULL;
     return run;
-}
-
-/* Core converts text to a field of any type, but to a JSON field as a string. */
-void run_add_input(struct run *run, struct carpool_text field, struct carpool_value value)
-{
-    const struct schema *schema = job_store_input_schema(run->line->store);
-    const uint16_t number = schema_find(schema, field, 0);
-    if (value.type == CARPOOL_TEXT && number != NO_FIELD &&
-        field_type_in_answers(schema->fields[number].type) == CARPOOL_JSON) {
-        value.type = CARPOOL_JSON;
-    }
-    row_put_field(&run->input, field, &value);
 }
 
 void run_free(struct run *run)
 {
+    if (run->call != NULL) {
+        call_free(run->call);
+    }
     list_remove(&run->link);
-    list_remove(&run->waiting_link);
     buffer_free(&run->id);
     buffer_free(&run->input);
     buffer_free(&run->detail);
     free(run);
 }
 
-static bool may_start(const struct run *run)
+/* An item is checked and sent as part of a request, so the input is made into one. */
+static void start_work(struct run *run)
 {
-    const struct jobs *jobs = run->line->jobs;
-    return run->state.work == WORK_WAITING &&
-           (!takes_seat(run) ||
-            (jobs->free_seats > 0 && jobs->waiting_runs.next == &run->waiting_link));
-}
-
-static void start(struct run *run)
-{
-    const struct line *line = run->line;
-    const struct request request = {
-        .kind = is_command(run) ? CARPOOL_UPDATE : CARPOOL_QUERY,
-        .pipeline = text_of(line->config->settings.name),
-        .bypass_cache = true,
-    };
-    memory_require(!run->input.failed && !run->id.failed);
-    run->call = job_call_new(request, (struct carpool_row){run->input.data, run->input.size});
-    run->call->context = &run->execution;
+    struct buffer record = {0};
+    request_put_header(&record, &(struct request){.kind = CARPOOL_SUBMIT_JOB, .item_count = 1});
+    request_put_item(&record, &(struct request_item){.return_row = true});
+    wire_put_text(&record, buffer_text(&run->input));
+    memory_require(!record.failed && !run->input.failed && !run->id.failed);
+    run->call = call_new(buffer_text(&record));
+    buffer_free(&record);
     buffer_free(&run->input);
-    run->deadline_us = now_of(run) + line->config->jobs.time_limit_us;
-    line->jobs->free_seats -= takes_seat(run);
-    run_notice(run, RUN_STARTED, NULL);
-    engine_submit(line->jobs->engine, run->call, &run->executed);
-}
-
-static void report(struct run *run)
-{
-    memory_require(!run->detail.failed);
-    const struct carpool_text fields[] = {
-        text_of(run->execution.token),
-        text_of(run_ending(run->state)),
-        buffer_text(&run->detail),
-    };
-    run->is_reporting = true;
-    engine_submit(run->line->jobs->engine,
-                  job_store_call_with(run->line->store, JOB_REPORT, &(struct request){0}, fields),
-                  &run->reported);
+    (run->queue->sql != NULL ? sql_work_start : plugin_work_start)(run);
 }
 
 static bool awaits_report(const struct run *run)
 {
-    return run_ending(run->state) != NULL && !run->is_reporting;
+    return run_ending_name(run->state) != NULL && !script_is_running(&run->report);
 }
 
 int64_t run_advance(struct run *run)
 {
-    if (may_start(run)) {
-        start(run);
+    if (run->state.work == WORK_WAITING && run->call == NULL) {
+        start_work(run);
     }
-    const bool is_timed = run->state.work == WORK_EXECUTING && run->state.fate == FATE_OPEN;
-    if (is_timed && now_of(run) < run->deadline_us) {
-        return run->deadline_us;
-    }
-    if (is_timed) {
+    if (run->state.work == WORK_EXECUTING && run->state.ending == ENDING_OPEN) {
+        if (now_of(run) < deadline_of(run)) {
+            return deadline_of(run);
+        }
         run_notice(run, RUN_OUT_OF_TIME, OUT_OF_TIME);
     }
-    if (run_must_stop(run->state) && !run->call->cancelled) {
-        engine_cancel(run->line->jobs->engine, run->call);
-        job_store_interrupt(run->call);
+    if (run_must_stop(run->state) && run->queue->sql != NULL) {
+        sql_work_stop(run);
+    } else if (run_must_stop(run->state)) {
+        task_cancel(run->task, 0);
     }
     if (awaits_report(run) && now_of(run) >= run->report_due_us) {
-        report(run);
+        script_start(&run->report, now_of(run) + SERVICE_TIMEOUT_US);
     }
     return awaits_report(run) ? run->report_due_us : CORE_NEVER;
 }
 
 bool run_is_over(const struct run *run)
 {
-    return !run_holds_slot(run->state) && !run->is_reporting;
+    return !run_holds_slot(run->state) && !script_is_running(&run->report);
 }

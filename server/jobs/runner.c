@@ -1,157 +1,184 @@
-/* Tends a line. Each time it tells the store which runs this replica has and how many more it can
- * take, and hears which it should have. That one exchange claims jobs, renews leases, gives slots
- * back and brings word of cancellations; and if its answer is lost, the next one puts that right.
- * A run that is done may already have claimed the next job, which then comes the same way. */
+/* Tends a queue. Each time it tells the database which runs this replica has and how many more it
+ * can take, and hears which it should have. That one exchange claims jobs, renews leases, gives
+ * slots back and brings word of cancellations; and if its answer is lost, the next one puts that
+ * right. A run that is done may already have claimed the next job, which then comes the same way.
+ */
 #include <event2/event.h>
 
+#include "server/backend/pg/sql/rows.h"
 #include "server/base/memory.h"
-#include "server/core/core.h"
 #include "server/jobs/run.h"
+
+/* The parameters that add_runner gives. */
+#define RUNNER "$1::text::uuid, $2::text[]::uuid[]"
+#define RULES "$3::text::carpool.job_rules"
 
 enum {
     IDLE_POLL_US = 1000 * 1000,
+    /* Tending keeps leases alive, so it soon leaves a hung connection for another. */
+    TEND_TIMEOUT_US = 5 * 1000 * 1000,
 };
 
-void runner_wake(struct line *line)
+void runner_wake(struct job_queue *queue)
 {
-    jobs_set_timer(line->jobs, line->runner.timer, 0);
+    jobs_set_timer(queue->jobs, queue->runner.timer, 0);
 }
 
-void runner_tend_soon(struct line *line)
+void runner_tend_soon(struct job_queue *queue)
 {
-    line->runner.tend_due_us = 0;
-    runner_wake(line);
+    queue->runner.tend_due_us = 0;
+    runner_wake(queue);
 }
 
-void runner_notice_cancel(struct line *line, struct carpool_text id)
+void runner_notice_cancel(struct job_queue *queue, struct carpool_text id)
 {
-    LIST_EACH (link, &line->runner.runs) {
+    LIST_EACH (link, &queue->runner.runs) {
         if (text_equal(buffer_text(&run_of(link)->id), id)) {
-            runner_tend_soon(line);
+            runner_tend_soon(queue);
         }
     }
 }
 
-void runner_offer_seats(struct jobs *jobs)
+void runner_free_connection(struct jobs *jobs)
 {
-    if (jobs->free_seats == 0) {
-        return;
-    }
-    if (!list_is_empty(&jobs->waiting_runs)) {
-        runner_wake(CONTAINER_OF(jobs->waiting_runs.next, struct run, waiting_link)->line);
-    }
-    for (size_t i = 0; i < jobs->line_count; i++) {
-        if (jobs->lines[i].runner.lacked_seats) {
-            runner_tend_soon(&jobs->lines[i]);
+    jobs->free_connections++;
+    for (size_t i = 0; i < jobs->queue_count; i++) {
+        if (jobs->queues[i].runner.lacked_connections) {
+            runner_tend_soon(&jobs->queues[i]);
         }
     }
 }
 
-static void notice_all(struct line *line, enum run_event event, const char *why)
+static void notice_all(struct job_queue *queue, enum run_event event, const char *why)
 {
-    LIST_EACH (link, &line->runner.runs) {
+    LIST_EACH (link, &queue->runner.runs) {
         run_notice(run_of(link), event, why);
     }
 }
 
-static struct run *find_run(struct line *line, struct carpool_text token)
+static struct run *find_run(struct job_queue *queue, const char *token)
 {
-    LIST_EACH (link, &line->runner.runs) {
-        if (text_is(token, run_of(link)->execution.token)) {
+    LIST_EACH (link, &queue->runner.runs) {
+        if (strcmp(token, run_of(link)->token) == 0) {
             return run_of(link);
         }
     }
     return NULL;
 }
 
-static struct carpool_value value_in(struct carpool_row row, const char *name)
+static struct job_queue *queue_of(struct script *tending)
 {
-    struct carpool_value value = {.type = CARPOOL_NULL};
-    carpool_row_find(row, name, &value);
-    return value;
+    return CONTAINER_OF(tending, struct job_queue, runner.tending);
 }
 
-static void take_runs(struct line *line, struct carpool_rows rows)
+/* The result of carpool.runs_of. */
+static void read_runs(struct pg_listener *listener, [[maybe_unused]] uint32_t subject,
+                      const PGresult *result)
 {
-    struct carpool_row row;
-    if (carpool_rows_next(&rows, &row)) {
-        line->desk.queued_jobs = (uint64_t)value_in(row, "queued").integer;
-    }
-    while (carpool_rows_next(&rows, &row)) {
-        const struct carpool_text token = value_in(row, "run").text;
-        struct run *run = find_run(line, token);
+    enum {
+        QUEUED,
+        RUN,
+        ID,
+        FIELD,
+        VALUE
+    };
+    struct job_queue *queue = queue_of(script_of(listener));
+    queue->runner.lease_ends_us = queue->runner.tend_began_us + queue->config->jobs.lease_us;
+    queue->counters->queued_jobs = (uint64_t)rows_integer(result, 0, QUEUED);
+    for (int row = 1; row < PQntuples(result); row++) {
+        struct run *run = find_run(queue, PQgetvalue(result, row, RUN));
         if (run == NULL) {
-            run = run_new(line, token, value_in(row, "id").text);
+            run =
+                run_new(queue, PQgetvalue(result, row, RUN), text_of(PQgetvalue(result, row, ID)));
         }
         run->is_confirmed = true;
-        const struct carpool_value field = value_in(row, "field");
-        if (field.type != CARPOOL_NULL) {
-            run_add_input(run, field.text, value_in(row, "value"));
+        const struct carpool_value value = {
+            .type = PQgetisnull(result, row, VALUE) ? CARPOOL_NULL : CARPOOL_TEXT,
+            .text = text_of(PQgetvalue(result, row, VALUE)),
+        };
+        if (!PQgetisnull(result, row, FIELD)) {
+            inputs_put_stored(&run->input, queue->inputs, text_of(PQgetvalue(result, row, FIELD)),
+                              value);
         }
     }
-    LIST_EACH (link, &line->runner.runs) {
+    LIST_EACH (link, &queue->runner.runs) {
         if (!run_of(link)->is_confirmed) {
             run_notice(run_of(link), RUN_WITHDRAWN, NULL);
         }
     }
 }
 
-static void on_tended(struct origin *origin, struct call *call)
+static void on_tended(struct script *script, enum verdict verdict,
+                      [[maybe_unused]] struct carpool_outcome outcome)
 {
-    struct line *line = CONTAINER_OF(origin, struct line, runner.tended);
-    struct runner *runner = &line->runner;
-    const bool is_answered = jobs_outcome_of(call).status == CARPOOL_OK;
-    runner->is_tending = false;
-    if (is_answered) {
-        runner->lease_ends_us = call->arrived_us + line->config->jobs.lease_us;
-        take_runs(line, call->items[0].rows);
+    struct job_queue *queue = queue_of(script);
+    struct runner *runner = &queue->runner;
+    const bool is_answered = verdict == VERDICT_DONE;
+    if (queue->jobs->is_stopping) {
+        notice_all(queue, RUN_SHUT_DOWN, NULL);
     }
-    call_free(call);
-    if (line->jobs->is_stopping) {
-        notice_all(line, RUN_SHUT_DOWN, NULL);
-    }
-    runner->holds_slots =
-        !list_is_empty(&runner->runs) || (!is_answered && !line->jobs->is_stopping);
+    runner->may_hold_slots =
+        !list_is_empty(&runner->runs) || (!is_answered && !queue->jobs->is_stopping);
     if (runner->tend_due_us != 0) {
         runner->tend_due_us =
-            engine_now_us(line->jobs->engine) + (runner->holds_slots ? POLL_US : IDLE_POLL_US);
+            engine_now_us(queue->jobs->engine) + (runner->may_hold_slots ? POLL_US : IDLE_POLL_US);
     }
-    runner_wake(line);
+    runner_wake(queue);
 }
 
-/* Two lines may count on the same seat. One of their runs then waits for the next. */
-static uint32_t find_room(struct line *line, uint32_t run_count)
+/* Two queues may count on the same connection. One of their runs then waits for the next. */
+static uint32_t find_room(struct job_queue *queue, uint32_t run_count)
 {
-    const struct jobs *jobs = line->jobs;
-    const uint32_t most = jobs->is_stopping ? 0 : line->config->jobs.max_running;
+    const struct jobs *jobs = queue->jobs;
+    const uint32_t most = jobs->is_stopping ? 0 : queue->config->jobs.max_running;
     const uint32_t room = most > run_count ? most - run_count : 0;
-    line->runner.lacked_seats = line->config->plugin.text == NULL && room > jobs->free_seats;
-    return line->runner.lacked_seats ? jobs->free_seats : room;
+    const uint32_t connections = jobs->free_connections > 0 ? (uint32_t)jobs->free_connections : 0;
+    queue->runner.lacked_connections = queue->sql != NULL && room > connections;
+    return queue->runner.lacked_connections ? connections : room;
 }
 
-static void tend(struct line *line)
+/* Returns how many runs it holds. */
+static uint32_t add_runner(struct params *params, const struct job_queue *queue)
 {
-    struct runner *runner = &line->runner;
     struct buffer held = {0};
     uint32_t run_count = 0;
-    buffer_append_string(&held, "{");
-    LIST_EACH (link, &runner->runs) {
-        run_of(link)->is_confirmed = false;
-        buffer_printf(&held, "%s%s", run_count++ > 0 ? "," : "", run_of(link)->execution.token);
+    LIST_EACH (link, &queue->runner.runs) {
+        wire_put_text(&held, text_of(run_of(link)->token));
+        run_count++;
     }
-    buffer_append_string(&held, "}");
     memory_require(!held.failed);
-    char digits[INTEGER_DIGITS];
-    const struct carpool_text fields[] = {
-        text_of(line->jobs->name),
-        buffer_text(&held),
-        text_of_integer(find_room(line, run_count), digits),
-    };
-    struct call *call = job_store_call_with(line->store, JOB_TEND, &(struct request){0}, fields);
+    params_add_text(params, queue->jobs->name);
+    params_add_texts(params, buffer_text(&held), run_count);
+    params_add_text(params, queue->rules);
     buffer_free(&held);
-    runner->is_tending = true;
-    runner->tend_due_us = CORE_NEVER;
-    engine_submit(line->jobs->engine, call, &runner->tended);
+    return run_count;
+}
+
+/* It may safely be done twice. The inputs, which may be large, come after the COMMIT. */
+static void send_tending(struct script *script)
+{
+    struct job_queue *queue = queue_of(script);
+    queue->runner.tend_began_us = engine_now_us(queue->jobs->engine);
+    queue->runner.tend_due_us = CORE_NEVER;
+    LIST_EACH (link, &queue->runner.runs) {
+        run_of(link)->is_confirmed = false;
+    }
+    script_send_begin(script);
+    const uint32_t run_count = add_runner(&script->params, queue);
+    params_add_integer(&script->params, find_room(queue, run_count));
+    const char *tend = "SELECT carpool.tend_line(" RUNNER ", $4::int8::integer, " RULES ")";
+    script_send(script, (struct statement){.sql = tend});
+    script_send(script, (struct statement){.sql = "COMMIT", .is_unprepared = true});
+    script_send_settings(script);
+    add_runner(&script->params, queue);
+    const char *runs = "SELECT * FROM carpool.runs_of(" RUNNER ", " RULES ")";
+    script_send(script, (struct statement){.sql = runs, .read = read_runs});
+    script_end_round(script);
+}
+
+static bool is_tending(const struct job_queue *queue)
+{
+    return script_is_running(&queue->runner.tending);
 }
 
 static int64_t sooner(int64_t a_us, int64_t b_us)
@@ -159,17 +186,18 @@ static int64_t sooner(int64_t a_us, int64_t b_us)
     return a_us < b_us ? a_us : b_us;
 }
 
-/* A run stays while the store is being asked about it, or the answer would look like a new claim.
+/* A run stays while the database is being asked about it, or the answer would look like a new
+ * claim.
  */
-static int64_t advance_runs(struct line *line)
+static int64_t advance_runs(struct job_queue *queue)
 {
     int64_t due_us = CORE_NEVER;
-    LIST_EACH (link, &line->runner.runs) {
+    LIST_EACH (link, &queue->runner.runs) {
         struct run *run = run_of(link);
         due_us = sooner(due_us, run_advance(run));
-        if (run_is_over(run) && !line->runner.is_tending) {
+        if (run_is_over(run) && !is_tending(queue)) {
             run_free(run);
-            line->runner.tend_due_us = 0;
+            queue->runner.tend_due_us = 0;
         }
     }
     return due_us;
@@ -180,50 +208,54 @@ static void on_timer(evutil_socket_t descriptor, short what, void *argument)
 {
     (void)descriptor;
     (void)what;
-    struct line *line = argument;
-    struct runner *runner = &line->runner;
-    const int64_t now_us = engine_read_clock(line->jobs->engine);
+    struct job_queue *queue = argument;
+    struct runner *runner = &queue->runner;
+    const int64_t now_us = engine_read_clock(queue->jobs->engine);
     if (now_us >= runner->lease_ends_us) {
         runner->lease_ends_us = CORE_NEVER;
-        notice_all(line, RUN_LEASE_ENDED, "its replica lost touch with the database");
+        notice_all(queue, RUN_LEASE_ENDED, "its replica lost touch with the database");
     }
-    const int64_t due_us = advance_runs(line);
-    if (line->jobs->is_stopping && runner_is_done(line)) {
+    const int64_t due_us = advance_runs(queue);
+    if (queue->jobs->is_stopping && runner_is_done(queue)) {
         return;
     }
-    if (!runner->is_tending && now_us >= runner->tend_due_us) {
-        tend(line);
+    if (!is_tending(queue) && now_us >= runner->tend_due_us) {
+        runner->tend_due_us = CORE_NEVER;
+        script_start(&runner->tending, now_us + TEND_TIMEOUT_US);
     }
-    const int64_t tend_us = runner->is_tending ? now_us + IDLE_POLL_US : runner->tend_due_us;
-    jobs_set_timer(line->jobs, runner->timer,
+    const int64_t tend_us = is_tending(queue) ? now_us + IDLE_POLL_US : runner->tend_due_us;
+    jobs_set_timer(queue->jobs, runner->timer,
                    sooner(sooner(due_us, tend_us), runner->lease_ends_us));
 }
 
-void runner_open(struct line *line)
+void runner_open(struct job_queue *queue)
 {
-    struct runner *runner = &line->runner;
+    struct runner *runner = &queue->runner;
     list_init(&runner->runs);
-    runner->tended = (struct origin){.door = DOOR_JOBS, .is_internal = true, .answered = on_tended};
-    runner->timer = jobs_new_timer(line->jobs, on_timer, line);
+    runner->tending = (struct script){
+        .pool = queue->jobs->pool,
+        .use = POOL_READ, /* the share that writes cannot use up */
+        .timeout_us = TEND_TIMEOUT_US,
+        .send = send_tending,
+        .done = on_tended,
+    };
+    runner->timer = jobs_new_timer(queue->jobs, on_timer, queue);
     runner->lease_ends_us = CORE_NEVER;
-    runner_tend_soon(line);
+    runner_tend_soon(queue);
 }
 
-void runner_close(struct line *line)
+void runner_close(struct job_queue *queue)
 {
-    event_free(line->runner.timer);
-    LIST_EACH (link, &line->runner.runs) {
-        run_free(run_of(link));
-    }
+    event_free(queue->runner.timer);
 }
 
-void runner_stop(struct line *line)
+void runner_stop(struct job_queue *queue)
 {
-    notice_all(line, RUN_SHUT_DOWN, NULL);
-    runner_tend_soon(line);
+    notice_all(queue, RUN_SHUT_DOWN, NULL);
+    runner_tend_soon(queue);
 }
 
-bool runner_is_done(const struct line *line)
+bool runner_is_done(const struct job_queue *queue)
 {
-    return !line->runner.is_tending && !line->runner.holds_slots;
+    return !is_tending(queue) && !queue->runner.may_hold_slots;
 }

@@ -53,18 +53,27 @@ static void put_plain(struct buffer *out, const struct metric *metric, const cha
     buffer_append_string(out, "\n");
 }
 
+static void put_item_count(struct buffer *out, const struct metric *metric, const char *labels,
+                           const char *door, enum carpool_status status, uint64_t count)
+{
+    buffer_printf(out, "%s{%s,door=\"%s\",status=\"%s\"} %" PRIu64 "\n", metric->name, labels, door,
+                  carpool_status_name(status), count);
+}
+
 /* Most statuses never occur, so all but OK appear only once they have. */
 static void put_items(struct buffer *out, const struct metric *metric, const char *labels,
                       const void *value)
 {
-    const uint64_t(*items)[CARPOOL_STATUS_COUNT] = value;
-    for (enum door_kind door = 0; door < DOOR_COUNT; door++) {
-        for (enum carpool_status status = 0; status < CARPOOL_STATUS_COUNT; status++) {
-            if ((status == CARPOOL_OK && door != DOOR_JOBS) || items[door][status] > 0) {
-                buffer_printf(out, "%s{%s,door=\"%s\",status=\"%s\"} %" PRIu64 "\n", metric->name,
-                              labels, door_label(door), carpool_status_name(status),
-                              items[door][status]);
+    const struct lane_counters *lane = CONTAINER_OF(value, struct lane_counters, items);
+    for (enum carpool_status status = 0; status < CARPOOL_STATUS_COUNT; status++) {
+        for (enum door_kind door = 0; door < DOOR_COUNT; door++) {
+            if (status == CARPOOL_OK || lane->items[door][status] > 0) {
+                put_item_count(out, metric, labels, door_label(door), status,
+                               lane->items[door][status]);
             }
+        }
+        if (lane->job_runs[status] > 0) {
+            put_item_count(out, metric, labels, "jobs", status, lane->job_runs[status]);
         }
     }
 }

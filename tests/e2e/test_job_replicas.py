@@ -291,7 +291,7 @@ def test_a_schema_of_version_1_is_migrated_with_its_data(postgres, connect):
         CREATE SCHEMA carpool;
         CREATE TABLE carpool.version AS SELECT 1 AS version;
         {first}
-        SELECT carpool.record('{{""}}', '{{feed}}', ARRAY['{{[1,3)}}'::int8multirange]);"""
+        INSERT INTO carpool.producers VALUES ('', 'feed', '{{[1,3)}}');"""
     with postgres.database(older) as db:
         assert run_to_exit(config, db.conninfo, ["--check"])[0] == 0
         assert db.value("SELECT version FROM carpool.version") == 1

@@ -3,11 +3,10 @@
 import re
 
 import pytest
-from doors import Write, statuses
-from harness.ledger import interleaved_rows
+from doors import Write
 from harness.relay import Fault
 from harness.server import startup_error
-from harness.support import ROOT, wait_until
+from harness.support import wait_until
 
 SCHEMA = "CREATE TABLE rows (id bigint PRIMARY KEY); GRANT ALL ON rows TO PUBLIC"
 CONFIG = "pipelines: {rows: {table: rows}}"
@@ -47,20 +46,27 @@ def test_replicas_that_need_it_together_make_it_once(db, start_server, connect, 
     assert db.value("SELECT version FROM carpool.version") > 0
 
 
-def test_a_ledger_of_version_2_keeps_its_numbers(db, start_server, connect):
-    db.sql("CREATE SCHEMA carpool; CREATE TABLE carpool.version AS SELECT 2 AS version")
-    for version in (1, 2):
-        db.sql((ROOT / f"server/backend/pg/own_schema/migration_{version}.sql").read_text())
-    # The second list goes into a row that spans rows of the first.
-    used = [range(1000, 1400, 2), [*range(0, 60, 2), *range(2000, 2060, 2)], [2500]]
-    record = "SELECT carpool.record_one('', 'feed', range_agg(int8range(n, n + 1)))"
-    for numbers in used:
-        db.sql(f"{record} FROM unnest(%s) AS n", list(numbers))
-    assert interleaved_rows(db) > 0
-    writes = [Write({"id": n}, sequence=n) for n in range(2600)]
-    answers = statuses(connect(start_server(CONFIG)).update("rows", writes, producer="feed"))
-    assert answers == ["DUPLICATE" if any(n in u for u in used) else "OK" for n in range(2600)]
-    assert interleaved_rows(db) == 0
+@pytest.mark.parametrize(
+    ("revision", "is_applied"),
+    [("revision - 1", True), ("revision", True), ("revision + 1", False)],
+)
+def test_functions_that_differ_are_applied_unless_newer_ones_are_there(
+    db, start_server, connect, revision, is_applied
+):
+    connect(start_server(CONFIG)).reserve("feed", 1)
+    db.sql(f"""
+        UPDATE carpool.functions SET revision = {revision}, digest = 'another';
+        CREATE OR REPLACE FUNCTION carpool.reserve(its_owner text, its_name text, how_many bigint)
+        RETURNS bigint LANGUAGE sql AS 'SELECT 7'""")
+    assert (connect(start_server(CONFIG)).reserve("feed", 1) != 7) == is_applied
+
+
+def test_functions_that_are_current_are_left_alone(db, start_server, connect):
+    versions = "SELECT oid, xmin::text FROM pg_proc WHERE pronamespace = 'carpool'::regnamespace"
+    connect(start_server(CONFIG)).reserve("feed", 1)
+    before = db.sql(versions)
+    connect(start_server(CONFIG)).reserve("feed", 1)
+    assert db.sql(versions) == before
 
 
 def test_a_newer_schema_is_refused(db, start_server, connect):
@@ -100,6 +106,8 @@ def test_a_schema_that_was_dropped_is_made_again(db, start_server, connect):
     assert produce(door, 1).status == "OK"
     db.sql("DROP SCHEMA carpool CASCADE")
     assert [produce(door, 2).status for _ in range(2)] == ["OK", "DUPLICATE"]
+    db.sql("DROP SCHEMA carpool CASCADE")
+    assert door.reserve("feed", 1) > 0
 
 
 @pytest.mark.parametrize("fault", [Fault.CUT_BEFORE, Fault.CUT_AFTER], ids=lambda f: f.name)

@@ -1,5 +1,5 @@
 #include "proto/base/text.h"
-#include "server/jobs/fate.h"
+#include "server/jobs/run_state.h"
 #include "tests/unit/suite.h"
 
 enum {
@@ -39,7 +39,7 @@ START_TEST(a_run_ends_as_its_story_says)
     for (size_t i = 0; i < MOST_EVENTS && story->events[i] != RUN_STARTED; i++) {
         state = run_after(state, story->events[i]);
     }
-    ck_assert_pstr_eq(run_ending(state), story->ending);
+    ck_assert_pstr_eq(run_ending_name(state), story->ending);
     ck_assert_msg(run_must_stop(state) == story->must_stop, "%s", story->name);
     ck_assert_msg(run_holds_slot(state) == story->holds_slot, "%s", story->name);
 }
@@ -50,7 +50,7 @@ static const enum run_event stops[] = {RUN_LEASE_ENDED, RUN_SHUT_DOWN, RUN_WITHD
 START_TEST(a_run_that_never_started_costs_no_attempt)
 {
     const struct run_state state = run_after((struct run_state){0}, stops[_i]);
-    ck_assert_ptr_null(run_ending(state));
+    ck_assert_ptr_null(run_ending_name(state));
     ck_assert(!run_holds_slot(state));
 }
 END_TEST
@@ -74,7 +74,7 @@ END_TEST
 
 Suite *test_suite(void)
 {
-    TCase *cases = tcase_create("fate");
+    TCase *cases = tcase_create("run_state");
     tcase_add_loop_test(cases, a_run_ends_as_its_story_says, 0, COUNT_OF(stories));
     tcase_add_loop_test(cases, a_run_that_never_started_costs_no_attempt, 0, COUNT_OF(stops));
     tcase_add_loop_test(cases, a_status_is_a_result_a_failure_or_a_reason_to_run_again, 0,

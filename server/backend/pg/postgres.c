@@ -5,21 +5,13 @@
 
 #include "server/backend/pg/catalog/catalog.h"
 #include "server/backend/pg/connection/session.h"
-#include "server/backend/pg/imports.h"
-#include "server/backend/pg/sequences.h"
+#include "server/backend/pg/own_sql/run_own_sql.h"
+#include "server/backend/pg/table/runners.h"
 #include "server/backend/pg/trip/turn.h"
 #include "server/base/memory.h"
 #include "server/core/core.h"
 #include "server/engine/engine.h"
 #include "server/log/log.h"
-
-struct postgres {
-    struct backend backend;
-    /* Each second one pipeline is verified, so that even an idle server notices a changed table
-     * or a hung database. */
-    struct event *heartbeat;
-    size_t next_verified;
-};
 
 static enum pool_use use_of(enum batch_kind kind, bool aside)
 {
@@ -32,29 +24,57 @@ static enum pool_use use_of(enum batch_kind kind, bool aside)
 static bool has_room(struct handler *handler, enum batch_kind kind, bool aside)
 {
     const struct pg_pipeline *pipeline = CONTAINER_OF(handler, struct pg_pipeline, handler);
-    return pool_has_room(pipeline->backend->pool, use_of(kind, aside));
+    return pool_has_room(pipeline->postgres->pool, use_of(kind, aside));
 }
 
 static struct headroom headroom(const struct handler *handler)
 {
-    return pool_headroom(CONTAINER_OF(handler, struct pg_pipeline, handler)->backend->pool);
+    return pool_headroom(CONTAINER_OF(handler, struct pg_pipeline, handler)->postgres->pool);
+}
+
+static void run_batch(struct trip *trip)
+{
+    if (trip->batch->kind == BATCH_VERIFY) {
+        run_verify(trip);
+    } else if (trip->batch->kind == BATCH_IDENTIFY) {
+        run_identify(trip);
+    } else if (trip->source->schema.kind != SCHEMA_TABLE) {
+        run_own_sql(trip);
+    } else if (trip->batch->kind == BATCH_READ) {
+        run_read(trip);
+    } else if (trip->source->schema.stepwise_reason != NULL) {
+        run_stepwise(trip);
+    } else {
+        run_write(trip);
+    }
 }
 
 static void start(struct handler *handler, struct batch *batch)
 {
     trip_start(CONTAINER_OF(handler, struct pg_pipeline, handler), batch,
-               use_of(batch->kind, batch->aside));
+               (struct trip_plan){use_of(batch->kind, batch->aside), run_batch, batch_finish});
 }
 
-static void on_heartbeat(evutil_socket_t descriptor, short what, void *argument)
+static void send_ping(struct script *script)
 {
-    (void)descriptor;
-    (void)what;
+    script_send(script, (struct statement){.sql = "SELECT 1"});
+    script_end_round(script);
+}
+
+/* Each second one pipeline is verified, so that even an idle server notices a changed table or a
+ * hung database. */
+static void on_heartbeat([[maybe_unused]] evutil_socket_t descriptor, [[maybe_unused]] short what,
+                         void *argument)
+{
     struct postgres *postgres = argument;
-    handler_verify_soon(&postgres->backend.pipelines[postgres->next_verified].handler);
-    if (++postgres->next_verified == postgres->backend.pipeline_count) {
-        postgres->next_verified = 0;
+    const int64_t now_us = engine_read_clock(postgres->engine);
+    if (postgres->pipeline_count > 0) {
+        const size_t next = postgres->next_verified++ % postgres->pipeline_count;
+        handler_verify_soon(&postgres->pipelines[next].handler);
+    } else if (!script_is_running(&postgres->ping)) {
+        script_start(&postgres->ping, now_us + SERVICE_TIMEOUT_US);
     }
+    ledger_prune(&postgres->ledger);
 }
 
 static void announce(const struct pg_pipeline *pipeline)
@@ -70,29 +90,20 @@ static void announce(const struct pg_pipeline *pipeline)
     reach_log(schema, name);
 }
 
-static struct pg_pipeline *new_pipeline(struct postgres *postgres,
-                                        const struct pipeline_config *config, struct source *source)
-{
-    struct pg_pipeline *pipeline = &postgres->backend.pipelines[postgres->backend.pipeline_count++];
-    *pipeline = (struct pg_pipeline){
-        .handler = {.has_room = has_room, .start = start},
-        .backend = &postgres->backend,
-        .config = config,
-        .source = source,
-    };
-    return pipeline;
-}
-
 /* NULL, or what is wrong. */
 static char *add_pipeline(struct postgres *postgres, PGconn *session,
                           const struct pipeline_config *config)
 {
     struct catalog_error error;
-    struct pg_pipeline *pipeline = new_pipeline(
-        postgres, config, catalog_load(session, config, postgres->backend.config->pooler, &error));
-    pipeline->handler.headroom = headroom;
+    struct pg_pipeline *pipeline = &postgres->pipelines[postgres->pipeline_count++];
+    *pipeline = (struct pg_pipeline){
+        .handler = {.has_room = has_room, .start = start, .headroom = headroom},
+        .postgres = postgres,
+        .config = config,
+        .source = catalog_load(session, config, postgres->config->pooler, &error),
+    };
     if (pipeline->source != NULL) {
-        error.message = core_add_pipeline(engine_core(postgres->backend.engine), &config->settings,
+        error.message = core_add_pipeline(engine_core(postgres->engine), &config->settings,
                                           &pipeline->source->schema, &pipeline->handler);
         error.line = config->partition_by_line;
         if (error.message == NULL) {
@@ -100,19 +111,10 @@ static char *add_pipeline(struct postgres *postgres, PGconn *session,
             return NULL;
         }
     }
-    char *message = config_message(postgres->backend.config, error.line, "pipeline %s: %s",
+    char *message = config_message(postgres->config, error.line, "pipeline %s: %s",
                                    config->settings.name, error.message);
     free(error.message);
     return message;
-}
-
-static void add_hidden_route(struct postgres *postgres, const struct pipeline_config *config,
-                             struct source *source, void (*run)(struct trip *trip))
-{
-    struct pg_pipeline *pipeline = new_pipeline(postgres, config, source);
-    pipeline->run = run;
-    free(core_add_pipeline(engine_core(postgres->backend.engine), &config->settings,
-                           &pipeline->source->schema, &pipeline->handler));
 }
 
 struct postgres *postgres_open(struct engine *engine, const struct config *config, char **error)
@@ -125,9 +127,8 @@ struct postgres *postgres_open(struct engine *engine, const struct config *confi
         return NULL;
     }
     struct postgres *postgres = memory_new(1, sizeof *postgres);
-    postgres->backend = (struct backend){.engine = engine, .config = config};
-    postgres->backend.pipelines =
-        memory_new(config->pipeline_count + 2, sizeof *postgres->backend.pipelines);
+    *postgres = (struct postgres){.engine = engine, .config = config};
+    postgres->pipelines = memory_new(config->pipeline_count, sizeof *postgres->pipelines);
     postgres->heartbeat = event_new(engine_events(engine), -1, EV_PERSIST, on_heartbeat, postgres);
     memory_require(postgres->heartbeat != NULL);
     *error = own_schema_check(session);
@@ -136,34 +137,32 @@ struct postgres *postgres_open(struct engine *engine, const struct config *confi
             *error = add_pipeline(postgres, session, &config->pipelines[i]);
         }
     }
-    postgres->backend.pool = pool_new(engine, config, session);
+    postgres->pool = pool_new(engine, config, session);
+    postgres->ping = (struct script){.pool = postgres->pool,
+                                     .use = POOL_CHECK,
+                                     .timeout_us = SERVICE_TIMEOUT_US,
+                                     .send = send_ping};
+    ledger_open(&postgres->ledger, postgres->pool, config);
     if (*error != NULL) {
         postgres_close(postgres);
         return NULL;
     }
-    add_hidden_route(postgres, &sequences_config, sequences_source(), run_reserve);
-    add_hidden_route(postgres, &imports_config, imports_source(), run_import_step);
-    turn_assign_locks(&postgres->backend);
+    turn_assign_locks(postgres);
     event_add(postgres->heartbeat, &(struct timeval){.tv_sec = 1});
     return postgres;
 }
 
 struct pool_counters postgres_counters(const struct postgres *postgres)
 {
-    return pool_counters(postgres->backend.pool);
-}
-
-struct backend *postgres_backend(struct postgres *postgres)
-{
-    return &postgres->backend;
+    return pool_counters(postgres->pool);
 }
 
 struct pg_pipeline *postgres_pipeline(struct postgres *postgres,
                                       const struct pipeline_config *config)
 {
-    for (size_t i = 0; i < postgres->backend.pipeline_count; i++) {
-        if (postgres->backend.pipelines[i].config == config) {
-            return &postgres->backend.pipelines[i];
+    for (size_t i = 0; i < postgres->pipeline_count; i++) {
+        if (postgres->pipelines[i].config == config) {
+            return &postgres->pipelines[i];
         }
     }
     return NULL;
@@ -172,14 +171,15 @@ struct pg_pipeline *postgres_pipeline(struct postgres *postgres,
 void postgres_close(struct postgres *postgres)
 {
     event_free(postgres->heartbeat);
-    pool_free(postgres->backend.pool);
-    free(postgres->backend.ledger.problem.message);
-    params_free(&postgres->backend.params);
-    buffer_free(&postgres->backend.sql);
-    for (size_t i = 0; i < postgres->backend.pipeline_count; i++) {
-        source_release(postgres->backend.pipelines[i].source);
-        buffer_free(&postgres->backend.pipelines[i].turn_locks);
+    script_cancel(&postgres->ping);
+    ledger_close(&postgres->ledger);
+    pool_free(postgres->pool);
+    params_free(&postgres->params);
+    buffer_free(&postgres->sql);
+    for (size_t i = 0; i < postgres->pipeline_count; i++) {
+        source_release(postgres->pipelines[i].source);
+        buffer_free(&postgres->pipelines[i].turn_locks);
     }
-    free(postgres->backend.pipelines);
+    free(postgres->pipelines);
     free(postgres);
 }

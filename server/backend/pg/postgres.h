@@ -4,7 +4,6 @@
 #include "server/backend/pg/connection/pool_counters.h"
 #include "server/config/config.h"
 
-struct backend;
 struct engine;
 struct postgres;
 struct pg_pipeline;
@@ -18,8 +17,7 @@ struct pg_pipeline;
 /* Engine thread only. */
 struct pool_counters postgres_counters(const struct postgres *postgres);
 
-/* For the job store. A plug-in pipeline has no pipeline. */
-struct backend *postgres_backend(struct postgres *postgres);
+/* NULL for a plug-in's. */
 struct pg_pipeline *postgres_pipeline(struct postgres *postgres,
                                       const struct pipeline_config *config);
 

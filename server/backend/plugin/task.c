@@ -1,15 +1,21 @@
 #include "server/backend/plugin/task.h"
 
+#include <event2/event.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
 #include <yajl/yajl_parse.h>
 
 #include "server/base/memory.h"
 #include "server/core/schema/convert.h"
 #include "server/core/schema/decimal.h"
+#include "server/engine/offload.h"
 
 enum {
     LONGEST_MESSAGE_BYTES = 4096,
+    /* Heavy work yields to the engine and the doors. */
+    THREAD_NICENESS = 10,
 };
 
 struct task_item {
@@ -29,6 +35,9 @@ struct task {
     struct task_item *items;
     struct arena arena;
     struct buffer rows;
+    struct offload *thread; /* NULL if none could be had */
+    void (*done)(void *argument);
+    void *argument;
 };
 
 static const struct task *task_of(const struct carpool_batch *batch)
@@ -159,22 +168,49 @@ static struct carpool_value copy_input(struct arena *arena, const struct cell *c
     return (struct carpool_value){.type = type, .text = {text, cell->size}};
 }
 
-struct task *task_new(const struct library *library, enum task_kind kind, const struct batch *batch)
+static void call_plugin(void *argument)
+{
+    struct task *task = argument;
+    setpriority(PRIO_PROCESS, (id_t)gettid(), THREAD_NICENESS);
+    (task->kind == TASK_CHECK ? task->plugin->check : task->plugin->run)(&task->public);
+}
+
+static void on_returned(void *argument)
+{
+    const struct task *task = argument;
+    task->done(task->argument);
+}
+
+static void on_no_thread([[maybe_unused]] evutil_socket_t descriptor, [[maybe_unused]] short what,
+                         void *task)
+{
+    on_returned(task);
+}
+
+struct task *task_start(struct event_base *events, const struct library *library,
+                        enum task_kind kind, const struct item *const *items, uint32_t count,
+                        void (*done)(void *argument), void *argument)
 {
     const struct carpool_plugin *plugin = library->plugin;
     struct task *task = memory_new(1, sizeof *task);
-    task->public = (struct carpool_batch){batch->count, inputs, answer, fail, is_cancelled};
+    task->public = (struct carpool_batch){count, inputs, answer, fail, is_cancelled};
     task->plugin = plugin;
     task->kind = kind;
-    task->items = memory_new(batch->count, sizeof *task->items);
-    for (uint32_t i = 0; i < batch->count; i++) {
+    task->done = done;
+    task->argument = argument;
+    task->items = memory_new(count, sizeof *task->items);
+    for (uint32_t i = 0; i < count; i++) {
         struct carpool_value *values =
             arena_take(&task->arena, plugin->input_count * sizeof *values);
         for (size_t field = 0; field < plugin->input_count; field++) {
-            values[field] = copy_input(&task->arena, &batch->entries[i].item->cells[field],
-                                       plugin->inputs[field].type);
+            values[field] =
+                copy_input(&task->arena, &items[i]->cells[field], plugin->inputs[field].type);
         }
         task->items[i].inputs = values;
+    }
+    task->thread = offload_start(events, call_plugin, on_returned, task);
+    if (task->thread == NULL) {
+        memory_require(event_base_once(events, -1, EV_TIMEOUT, on_no_thread, task, NULL) == 0);
     }
     return task;
 }
@@ -187,32 +223,37 @@ void task_free(struct task *task)
     free(task);
 }
 
-void task_run(struct task *task)
-{
-    (task->kind == TASK_CHECK ? task->plugin->check : task->plugin->run)(&task->public);
-}
-
 void task_cancel(struct task *task, uint32_t item)
 {
     task->items[item].is_cancelled = true;
 }
 
-void task_report(const struct task *task, struct batch *batch)
+void task_wait(struct task *task)
 {
-    for (uint32_t i = 0; i < batch->count; i++) {
-        const struct task_item *item = &task->items[i];
-        struct entry *entry = &batch->entries[i];
-        entry->status = item->status;
-        entry->message = item->message;
-        if (!item->is_answered && item->is_cancelled) {
-            entry->status = CARPOOL_TIMEOUT;
-        } else if (!item->is_answered && task->kind == TASK_RUN) {
-            entry->status = CARPOOL_INTERNAL;
-            entry->message = "the plug-in left this item unanswered";
-        } else if (item->status == CARPOOL_OK && task->kind == TASK_RUN) {
-            const size_t start = batch_begin_row(batch, entry);
-            buffer_append(&batch->rows, task->rows.data + item->row_start, item->row_size);
-            (void)batch_end_row(batch, entry, start); /* `answer` has kept to the limit */
-        }
+    if (task->thread != NULL) {
+        offload_wait(task->thread);
+    } else {
+        on_returned(task);
     }
+}
+
+struct carpool_outcome task_outcome(const struct task *task, uint32_t item)
+{
+    const struct task_item *its = &task->items[item];
+    if (task->thread == NULL) {
+        return outcome_of(CARPOOL_UNAVAILABLE, "no file descriptor or thread is left");
+    }
+    if (!its->is_answered && its->is_cancelled) {
+        return outcome_of(CARPOOL_TIMEOUT, "");
+    }
+    if (!its->is_answered && task->kind == TASK_RUN) {
+        return outcome_of(CARPOOL_INTERNAL, "the plug-in left this item unanswered");
+    }
+    return outcome_of(its->status, its->message != NULL ? its->message : "");
+}
+
+struct carpool_text task_fields(const struct task *task, uint32_t item)
+{
+    const struct task_item *its = &task->items[item];
+    return (struct carpool_text){task->rows.data + its->row_start, its->row_size};
 }

@@ -59,14 +59,6 @@ struct batch {
     struct buffer rows;             /* each row after the u32 position of its entry */
 };
 
-/* Takes the job calls of a pipeline, whole and with their rights checked. Embed it. */
-struct desk {
-    /* Borrows the call until core_hand_back, which may come at once. */
-    void (*take)(struct desk *desk, struct call *call);
-    uint32_t capacity;    /* how many jobs may be queued */
-    uint64_t queued_jobs; /* over all replicas, as last heard; the desk keeps it */
-};
-
 /* What a handler could take on beyond a pipeline's usual slots. */
 struct headroom {
     bool has_spare_room;   /* that no other pipeline would miss */
@@ -79,8 +71,7 @@ struct handler {
     /* Only after `has_room`. Borrows the batch until batch_finish, which may come at once. */
     void (*start)(struct handler *handler, struct batch *batch);
     struct headroom (*headroom)(const struct handler *handler); /* NULL: it has none */
-    struct desk *desk;         /* NULL unless the pipeline runs jobs */
-    struct pipeline *pipeline; /* core's own */
+    struct pipeline *pipeline;                                  /* core's own */
 };
 
 /* The entry of a read batch whose key is `cells`, or NULL. Only with `deduplicate`. */

@@ -100,8 +100,7 @@ enum carpool_status call_claim_rows(struct call *call, size_t size_bytes)
     if (call->answer_bytes + size_bytes > CARPOOL_MAX_ANSWER_BYTES) {
         return CARPOOL_TOO_LARGE;
     }
-    /* A job's result must not be lost, and `max_running` bounds those. */
-    if (size_bytes > UNPOOLED_ROW_BYTES && !call->origin->is_internal) {
+    if (size_bytes > UNPOOLED_ROW_BYTES) {
         if (!pool_affords(call, size_bytes)) {
             return CARPOOL_OVERLOADED;
         }

@@ -11,8 +11,7 @@
 #define DOORS(X)    \
     X(GRPC, "grpc") \
     X(SHM, "shm")   \
-    X(HTTP, "http") \
-    X(JOBS, "jobs")
+    X(HTTP, "http")
 
 #define DOOR_ENUMERATOR(name, label) DOOR_##name,
 
@@ -31,8 +30,6 @@ struct scheduler;
 /* Where answered calls go. Embed it in a connection that outlives its calls. */
 struct origin {
     enum door_kind door;
-    bool is_internal; /* the server's own calls: they set `identity` themselves, need no rights,
-                         reach hidden pipelines and are taken during shutdown */
     /* Runs on the engine thread, once for each call, perhaps before the submit returns. It owns
      * the call again and may free it, but must neither submit nor cancel. */
     void (*answered)(struct origin *origin, struct call *call);

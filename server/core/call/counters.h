@@ -21,6 +21,7 @@ struct histogram {
 
 struct lane_counters {
     uint64_t items[DOOR_COUNT][CARPOOL_STATUS_COUNT]; /* answered */
+    uint64_t job_runs[CARPOOL_STATUS_COUNT];          /* ended; these come by no door */
     uint64_t queued;            /* now: admitted or waiting to be, and not yet answered */
     uint64_t queued_jobs;       /* now: waiting in the database, for all replicas */
     uint64_t batches_in_flight; /* now */

@@ -20,7 +20,6 @@ struct partition_delay {
 
 struct pipeline_settings {
     char *name;
-    bool is_hidden; /* the server's own: no caller can see or name it */
     uint32_t batch_size;
     uint32_t max_concurrency;
     bool borrows_slots; /* beyond `max_concurrency`; if the user set neither of these two */

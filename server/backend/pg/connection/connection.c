@@ -10,6 +10,7 @@
 #include <uthash.h>
 
 #include "server/base/memory.h"
+#include "server/engine/offload.h"
 
 enum {
     MOST_PREPARED = 256,
@@ -51,6 +52,10 @@ struct connection {
     int64_t planned_us;
     const char *refresh; /* to be sent before the next prepared statement, or NULL */
     uint32_t schema_epoch;
+
+    void (*work)(void *argument, PGconn *session); /* set while another thread has the session */
+    void (*after_work)(void *argument);
+    void *work_argument;
 };
 
 static void forget_prepared(struct connection *connection)
@@ -156,6 +161,16 @@ static void on_socket(evutil_socket_t socket, short what, void *argument)
     }
 }
 
+static void enter_pipeline_mode(struct connection *connection)
+{
+    connection->is_broken |= PQsetnonblocking(connection->session, 1) != 0 ||
+                             PQenterPipelineMode(connection->session) == 0;
+    event_add(connection->readable, NULL);
+    if (!connection_is_usable(connection)) {
+        event_active(connection->readable, EV_READ, 0);
+    }
+}
+
 struct connection *connection_new(struct event_base *events, PGconn *session, bool prepares)
 {
     const int socket = fcntl(PQsocket(session), F_DUPFD_CLOEXEC, 0);
@@ -170,7 +185,7 @@ struct connection *connection_new(struct event_base *events, PGconn *session, bo
     connection->readable = event_new(events, socket, EV_READ | EV_PERSIST, on_socket, connection);
     connection->writable = event_new(events, socket, EV_WRITE, on_socket, connection);
     memory_require(connection->readable != NULL && connection->writable != NULL);
-    connection_take_back(connection);
+    enter_pipeline_mode(connection);
     return connection;
 }
 
@@ -188,6 +203,11 @@ void connection_close(struct connection *connection)
 void connection_set_listener(struct connection *connection, struct pg_listener *listener)
 {
     connection->listener = listener;
+}
+
+struct pg_listener *connection_listener(const struct connection *connection)
+{
+    return connection->listener;
 }
 
 static void await(struct connection *connection, int sent, struct awaited awaited)
@@ -284,23 +304,47 @@ bool connection_in_transaction(const struct connection *connection)
     return PQtransactionStatus(connection->session) != PQTRANS_IDLE;
 }
 
-PGconn *connection_lend(struct connection *connection)
+static void run_work(void *argument)
+{
+    struct connection *connection = argument;
+    connection->work(connection->work_argument, connection->session);
+}
+
+static void take_session_back(struct connection *connection)
+{
+    connection->work = NULL;
+    enter_pipeline_mode(connection);
+}
+
+static void on_work_done(void *argument)
+{
+    struct connection *connection = argument;
+    take_session_back(connection);
+    connection->after_work(connection->work_argument);
+}
+
+bool connection_offload(struct connection *connection,
+                        void (*work)(void *argument, PGconn *session), void (*done)(void *argument),
+                        void *argument)
 {
     event_del(connection->readable);
     event_del(connection->writable);
     PQexitPipelineMode(connection->session);
     PQsetnonblocking(connection->session, 0);
-    return connection->session;
+    connection->work = work;
+    connection->after_work = done;
+    connection->work_argument = argument;
+    if (offload_start(event_get_base(connection->readable), run_work, on_work_done, connection) ==
+        NULL) {
+        take_session_back(connection);
+        return false;
+    }
+    return true;
 }
 
-void connection_take_back(struct connection *connection)
+bool connection_is_offloaded(const struct connection *connection)
 {
-    connection->is_broken |= PQsetnonblocking(connection->session, 1) != 0 ||
-                             PQenterPipelineMode(connection->session) == 0;
-    event_add(connection->readable, NULL);
-    if (!connection_is_usable(connection)) {
-        event_active(connection->readable, EV_READ, 0);
-    }
+    return connection->work != NULL;
 }
 
 void connection_interrupt(struct connection *connection)

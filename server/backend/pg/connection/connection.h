@@ -39,6 +39,7 @@ struct statement {
 void connection_close(struct connection *connection);
 
 void connection_set_listener(struct connection *connection, struct pg_listener *listener);
+struct pg_listener *connection_listener(const struct connection *connection);
 
 /* Drops what has been prepared or planned for too long. Between transactions. */
 void connection_refresh(struct connection *connection, int64_t now_us, uint32_t schema_epoch);
@@ -54,9 +55,12 @@ void connection_abandon(struct connection *connection);
 bool connection_is_usable(const struct connection *connection);
 bool connection_in_transaction(const struct connection *connection);
 
-/* Between rounds: lends the session out for blocking use on another thread, until taken back. */
-PGconn *connection_lend(struct connection *connection);
-void connection_take_back(struct connection *connection);
+/* Between rounds: runs `work`, which may block on the session, on another thread, and then `done`
+ * on this one. False, with neither run, if the process has no descriptor or thread to spare. */
+[[nodiscard]] bool connection_offload(struct connection *connection,
+                                      void (*work)(void *argument, PGconn *session),
+                                      void (*done)(void *argument), void *argument);
+bool connection_is_offloaded(const struct connection *connection);
 
-/* Makes whatever waits on the connection fail, even while it is lent. */
+/* Makes whatever waits on the connection fail, even on another thread. */
 void connection_interrupt(struct connection *connection);

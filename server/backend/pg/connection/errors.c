@@ -1,5 +1,7 @@
 #include "server/backend/pg/connection/errors.h"
 
+#include "server/log/log.h"
+
 /* The first prefix that matches counts. */
 static const struct {
     const char *prefix;
@@ -86,4 +88,27 @@ struct carpool_outcome error_outcome(const PGresult *error, enum carpool_status 
         .field = column.size > 0 ? column : error_field(error, PG_DIAG_CONSTRAINT_NAME),
         .sqlstate = error_field(error, PG_DIAG_SQLSTATE),
     };
+}
+
+struct carpool_outcome error_database_down(void)
+{
+    return outcome_of(CARPOOL_UNAVAILABLE, "the database is down; not applied");
+}
+
+struct carpool_outcome error_timed_out(void)
+{
+    return outcome_of(CARPOOL_TIMEOUT,
+                      "the database did not answer within the timeout; not applied");
+}
+
+struct carpool_outcome error_note_lost_connection(bool during_commit)
+{
+    if (during_commit) {
+        log_warn("lost a database connection during COMMIT");
+        return outcome_of(
+            CARPOOL_UNKNOWN,
+            "the database did not answer the COMMIT; the write may have been committed");
+    }
+    log_warn("lost a database connection");
+    return outcome_of(CARPOOL_UNAVAILABLE, "the connection to the database was lost; not applied");
 }

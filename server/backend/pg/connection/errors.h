@@ -19,3 +19,10 @@ struct carpool_outcome error_outcome(const PGresult *error, enum carpool_status 
 
 /* A part of the error, or empty. */
 struct carpool_text error_field(const PGresult *error, int code);
+
+/* Failures that come with no error from PostgreSQL. */
+struct carpool_outcome error_database_down(void);
+struct carpool_outcome error_timed_out(void);
+
+/* Also logs it. */
+struct carpool_outcome error_note_lost_connection(bool during_commit);

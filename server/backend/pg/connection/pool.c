@@ -33,6 +33,11 @@ struct pool {
     uint32_t open_count;
     int64_t round_trip_us; /* the shortest since the pool was last empty */
     struct pool_counters counters;
+    uint32_t schema_epoch; /* rises whenever prepared statements may be outdated */
+
+    struct list waiters[POOL_USE_COUNT];
+    struct event *serving;
+    bool waiters_go_first;
 
     /* libpq's own asynchronous connect blocks on DNS and has no timeout. */
     struct offload *connecting;
@@ -42,10 +47,59 @@ struct pool {
     struct event *pause;
 };
 
+/* Pipelines ask for connections between two passes of the event loop. So a timer of zero serves
+ * the waiters after them, and an active event before them. They take turns, and neither starves. */
+static void serve_soon(struct pool *pool, bool before_pipelines)
+{
+    for (enum pool_use use = 0; use < POOL_USE_COUNT; use++) {
+        if (list_is_empty(&pool->waiters[use])) {
+            continue;
+        }
+        if (before_pipelines) {
+            event_active(pool->serving, 0, 0);
+        } else {
+            evtimer_add(pool->serving, &(struct timeval){0});
+        }
+        return;
+    }
+}
+
+static void serve_waiters([[maybe_unused]] evutil_socket_t descriptor, [[maybe_unused]] short what,
+                          void *argument)
+{
+    struct pool *pool = argument;
+    engine_read_clock(pool->engine);
+    for (enum pool_use use = 0; use < POOL_USE_COUNT; use++) {
+        while (!list_is_empty(&pool->waiters[use]) && pool_has_room(pool, use)) {
+            struct pool_waiter *first =
+                CONTAINER_OF(pool->waiters[use].next, struct pool_waiter, link);
+            list_remove(&first->link);
+            first->on_room(first);
+        }
+    }
+}
+
+void pool_wait(struct pool *pool, struct pool_waiter *waiter, enum pool_use use)
+{
+    waiter->use = use;
+    list_append(&pool->waiters[use], &waiter->link);
+    serve_soon(pool, false);
+}
+
+bool pool_stop_waiting(struct pool_waiter *waiter)
+{
+    const bool was_waiting = waiter->link.next != NULL && !list_is_empty(&waiter->link);
+    if (was_waiting) {
+        list_remove(&waiter->link);
+    }
+    return was_waiting;
+}
+
 static void set_up(struct pool *pool, bool is_up)
 {
     pool->counters.database_up = is_up;
     engine_set_database_up(pool->engine, is_up);
+    serve_soon(pool, true);
 }
 
 static void park(struct pool *pool, struct connection *connection)
@@ -133,6 +187,7 @@ static void on_pause_over(evutil_socket_t descriptor, short what, void *pool)
     (void)descriptor;
     (void)what;
     keep_one(pool);
+    serve_soon(pool, true);
 }
 
 static void discard(struct pool *pool, struct connection *connection)
@@ -167,7 +222,11 @@ struct pool *pool_new(struct engine *engine, const struct config *config, PGconn
     pool->engine = engine;
     pool->config = config;
     pool->pause = evtimer_new(engine_events(engine), on_pause_over, pool);
-    memory_require(pool->pause != NULL);
+    pool->serving = evtimer_new(engine_events(engine), serve_waiters, pool);
+    memory_require(pool->pause != NULL && pool->serving != NULL);
+    for (enum pool_use use = 0; use < POOL_USE_COUNT; use++) {
+        list_init(&pool->waiters[use]);
+    }
     pool->slots = memory_new(config->max_connections, sizeof *pool->slots);
     for (uint32_t i = 0; i < config->max_connections; i++) {
         pool->slots[i].pool = pool;
@@ -187,6 +246,7 @@ void pool_free(struct pool *pool)
         connection_close(pool->slots[i].connection);
     }
     event_free(pool->pause);
+    event_free(pool->serving);
     free(pool->slots);
     free(pool);
 }
@@ -194,7 +254,10 @@ void pool_free(struct pool *pool)
 static bool is_within_share(const struct pool *pool, enum pool_use use)
 {
     const uint32_t total = pool->config->max_connections - pool->in_use[POOL_JOB];
-    if (use == POOL_JOB || use == POOL_CHECK || total == 1) {
+    if (use == POOL_JOB) {
+        return pool->in_use[POOL_JOB] < pool->config->max_connections / 2;
+    }
+    if (use == POOL_CHECK || total == 1) {
         return true;
     }
     const uint32_t share = total > SHARE ? total / SHARE : 1;
@@ -232,7 +295,9 @@ struct connection *pool_take(struct pool *pool, enum pool_use use)
         return NULL;
     }
     pool->in_use[use]++;
-    return pool->slots[--pool->idle_count].connection;
+    struct connection *connection = pool->slots[--pool->idle_count].connection;
+    connection_refresh(connection, engine_now_us(pool->engine), pool->schema_epoch);
+    return connection;
 }
 
 void pool_give_back(struct pool *pool, struct connection *connection, enum pool_use use,
@@ -244,6 +309,8 @@ void pool_give_back(struct pool *pool, struct connection *connection, enum pool_
     } else {
         discard(pool, connection);
     }
+    pool->waiters_go_first = !pool->waiters_go_first;
+    serve_soon(pool, pool->waiters_go_first);
 }
 
 struct pool_counters pool_counters(const struct pool *pool)
@@ -253,4 +320,19 @@ struct pool_counters pool_counters(const struct pool *pool)
     counters.connections_busy = pool->open_count - pool->idle_count;
     counters.connections_max = pool->config->max_connections;
     return counters;
+}
+
+void pool_outdate_statements(struct pool *pool)
+{
+    pool->schema_epoch++;
+}
+
+struct engine *pool_engine(const struct pool *pool)
+{
+    return pool->engine;
+}
+
+bool pool_is_behind_pooler(const struct pool *pool)
+{
+    return pool->config->pooler;
 }

@@ -1,9 +1,19 @@
 #include "server/backend/pg/own_schema/own_schema.h"
 
+#include <assert.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <xxhash.h>
 
 #include "server/backend/pg/connection/errors.h"
 #include "server/base/memory.h"
+
+extern const char migration_1[], migration_2[], migration_3[];
+
+/* The tables. Each takes the schema from the version that is its position to the next. */
+static const char *const migrations[] = {migration_1, migration_2, migration_3};
+static const int migration_count = COUNT_OF(migrations);
 
 struct migrator {
     PGconn *session;
@@ -57,6 +67,24 @@ static void create(struct migrator *migrator)
                   "INSERT INTO carpool.version VALUES (0)");
 }
 
+static void apply_functions(struct migrator *migrator, const char *file)
+{
+    char name[16];
+    char revision[10];
+    [[maybe_unused]] const int found =
+        sscanf(file, "-- %15[a-z], revision %9[0-9]", name, revision);
+    assert(found == 2);
+    char *record = memory_printf(
+        "INSERT INTO carpool.functions AS last VALUES ('%s', %s, '%016" PRIx64 "') "
+        "ON CONFLICT (name) DO UPDATE SET revision = excluded.revision, digest = excluded.digest "
+        "WHERE last.revision <= excluded.revision AND last.digest <> excluded.digest RETURNING 1",
+        name, revision, XXH64(file, strlen(file), 0));
+    if (run(migrator, record) == 1) {
+        run(migrator, file);
+    }
+    free(record);
+}
+
 static char *missing_right_message(PGconn *session)
 {
     char *role = PQescapeIdentifier(session, PQuser(session), strlen(PQuser(session)));
@@ -87,7 +115,7 @@ static struct own_schema_problem problem_of(const struct migrator *migrator)
     };
 }
 
-struct own_schema_problem own_schema_migrate(PGconn *session)
+struct own_schema_problem own_schema_migrate(PGconn *session, const char *const *functions)
 {
     struct migrator migrator = {.session = session};
     run(&migrator, "BEGIN ISOLATION LEVEL READ COMMITTED;"
@@ -100,6 +128,9 @@ struct own_schema_problem own_schema_migrate(PGconn *session)
     for (; version < migration_count; version++) {
         run(&migrator, migrations[version]);
         run(&migrator, "UPDATE carpool.version SET version = version + 1");
+    }
+    for (; *functions != NULL && version == migration_count; functions++) {
+        apply_functions(&migrator, *functions);
     }
     run(&migrator, "COMMIT");
     struct own_schema_problem problem = problem_of(&migrator);

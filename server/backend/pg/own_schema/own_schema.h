@@ -6,17 +6,19 @@
 
 #include "proto/carpool_types.h"
 
-/* Each takes the schema from the version that is its position to the next. Only append. */
-extern const char *const migrations[];
-extern const int migration_count;
-
 struct own_schema_problem {
     enum carpool_status status; /* OK if there is none */
     char *message;              /* the caller frees it */
 };
 
-/* Creates the schema or brings it up to date. Any number of replicas may do so at once. */
-[[nodiscard]] struct own_schema_problem own_schema_migrate(PGconn *session);
+/* Creates the schema or brings it up to date. Any number of replicas may do so at once.
+ *
+ * `functions` are files of CREATE OR REPLACE FUNCTION, up to a NULL. Each begins with the line
+ * "-- NAME, revision N", and is applied if it differs from the last of that name, unless that had a
+ * higher revision. So raise N with each change. Older replicas then go on with the newer functions,
+ * and so a released function must keep its arguments, its result and its meaning. */
+[[nodiscard]] struct own_schema_problem own_schema_migrate(PGconn *session,
+                                                           const char *const *functions);
 
 /* Changes nothing. NULL, or the complaint that the schema is newer than we are; the caller frees
  * it.

@@ -1,5 +1,7 @@
 /* A batch of a `query` or a `command`: the user's one statement, once for each wave, or if the
  * batch is stepwise once for each request. */
+#include "server/backend/pg/own_sql/run_own_sql.h"
+
 #include "server/backend/pg/sql/rows.h"
 #include "server/backend/pg/trip/stepwise.h"
 #include "server/backend/pg/trip/turn.h"

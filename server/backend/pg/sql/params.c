@@ -40,11 +40,16 @@ static void end_param(struct params *params, size_t start)
     params->sizes[params->count++] = (int)(params->bytes.size - start);
 }
 
-void params_add_text(struct params *params, const char *text)
+void params_add_bytes(struct params *params, struct carpool_text text)
 {
     const size_t start = params->bytes.size;
-    buffer_append_string(&params->bytes, text);
+    buffer_append(&params->bytes, text.data, text.size);
     end_param(params, start);
+}
+
+void params_add_text(struct params *params, const char *text)
+{
+    params_add_bytes(params, text_of(text));
 }
 
 static void put_int32(struct buffer *out, int32_t number)
@@ -123,15 +128,13 @@ static void add_column(struct params *params, const struct field *field, struct 
     end_param(params, start);
 }
 
-static void add_integer(struct params *params, int64_t integer)
+void params_add_integer(struct params *params, int64_t integer)
 {
-    const size_t start = params->bytes.size;
     const uint64_t big_endian = htobe64((uint64_t)integer);
-    buffer_append(&params->bytes, &big_endian, sizeof big_endian);
-    end_param(params, start);
+    params_add_bytes(params, (struct carpool_text){(const char *)&big_endian, sizeof big_endian});
 }
 
-static void add_value(struct params *params, const struct field *field, const struct cell *cell)
+void params_add_cell(struct params *params, const struct field *field, const struct cell *cell)
 {
     const Oid type = element_type(field->type);
     const size_t start = params->bytes.size;
@@ -140,13 +143,12 @@ static void add_value(struct params *params, const struct field *field, const st
         params->sizes[params->count - 1] = NULL_SIZE;
         params->formats[params->count - 1] = FORMAT_TEXT; /* a type need not have a binary form */
     } else if (type == OID_INT8) {
-        add_integer(params, cell->integer);
+        params_add_integer(params, cell->integer);
     } else if (type == OID_BOOL) {
         wire_put_byte(&params->bytes, (uint8_t)cell->integer);
         end_param(params, start);
     } else if (type == OID_BYTEA) {
-        buffer_append(&params->bytes, cell->bytes, cell->size);
-        end_param(params, start);
+        params_add_bytes(params, cell_text(cell));
     } else {
         buffer_append(&params->bytes, cell->bytes, cell->size);
         wire_put_byte(&params->bytes, '\0');
@@ -159,12 +161,13 @@ static void add_single(struct params *params, const struct source *source, struc
                        struct entry_group group)
 {
     const struct item *item = group.entries[0]->item;
-    add_integer(params, group.entries[0] - group.batch->entries + 1);
+    params_add_integer(params, group.entries[0] - group.batch->entries + 1);
     for (uint16_t i = 0; i < shape.count; i++) {
-        add_value(params, &source->fields[shape_field(shape, i)], &item->cells[shape.first + i]);
+        params_add_cell(params, &source->fields[shape_field(shape, i)],
+                        &item->cells[shape.first + i]);
     }
     if (shape.has_expected) {
-        add_value(params, &source->fields[source->schema.version], item->expected);
+        params_add_cell(params, &source->fields[source->schema.version], item->expected);
     }
 }
 

@@ -25,6 +25,9 @@ void params_clear(struct params *params);
 void params_free(struct params *params);
 
 void params_add_text(struct params *params, const char *text);
+void params_add_bytes(struct params *params, struct carpool_text text);
+void params_add_integer(struct params *params, int64_t integer);
+void params_add_cell(struct params *params, const struct field *field, const struct cell *cell);
 
 /* The group's numbers, counting from 1. */
 void params_add_numbers(struct params *params, struct entry_group group);

@@ -131,3 +131,26 @@ void rows_put_fields(const PGresult *result, int row, const struct source *sourc
         put_field(result, row, column_of_output(i, number_column), source, source->outputs[i], out);
     }
 }
+
+void rows_put_own(const PGresult *result, int row, int first, struct buffer *out)
+{
+    for (int column = first; column < PQnfields(result); column++) {
+        const struct carpool_text name = text_of(PQfname(result, column));
+        const Oid type = PQftype(result, column);
+        struct carpool_value value = {.type = type == OID_JSON ? CARPOOL_JSON : CARPOOL_TEXT,
+                                      .text = text_at(result, row, column)};
+        if (PQgetisnull(result, row, column)) {
+            value.type = CARPOOL_NULL;
+        } else if (type == OID_INT8) {
+            value = (struct carpool_value){CARPOOL_INTEGER,
+                                           .integer = rows_integer(result, row, column)};
+        } else if (type == OID_BOOL) {
+            value = (struct carpool_value){CARPOOL_BOOLEAN, .integer = value.text.data[0] == 't'};
+        } else if (type == OID_BYTEA) {
+            put_bytea(out, name, value.text.data);
+            continue;
+        }
+        row_put_field(out, name, &value);
+    }
+    memory_require(!out->failed);
+}

@@ -22,3 +22,7 @@ struct entry *rows_keyed_entry(const PGresult *result, int row, const struct sou
 
 void rows_put_fields(const PGresult *result, int row, const struct source *source,
                      int number_column, struct buffer *out);
+
+/* The same for a statement on the schema `carpool`, whose columns from `first` on are the fields.
+ */
+void rows_put_own(const PGresult *result, int row, int first, struct buffer *out);

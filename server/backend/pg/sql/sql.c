@@ -100,15 +100,18 @@ void sql_put_outputs(struct buffer *sql, const struct source *source)
     }
 }
 
+const char *sql_param_type(const struct column *column)
+{
+    return column->type.is_string ? column->type.base : column->type.declared;
+}
+
 void sql_put_params_as_table(struct buffer *sql, const struct source *source)
 {
     uint16_t count = 0;
     buffer_append_string(sql, "SELECT b.n");
     for (; count < source->schema.field_count && source->fields[count].input; count++) {
         const struct column *column = &source->columns[count];
-        buffer_printf(sql, ", b.c%u::%s AS %s", count,
-                      column->type.is_string ? column->type.base : column->type.declared,
-                      column->quoted);
+        buffer_printf(sql, ", b.c%u::%s AS %s", count, sql_param_type(column), column->quoted);
     }
     buffer_append_string(sql, " FROM ");
     sql_put_batch(sql, source, (struct shape){.count = count});

@@ -62,6 +62,9 @@ void sql_put_batch(struct buffer *sql, const struct source *source, struct shape
 /* Each output of `t`, after a comma. */
 void sql_put_outputs(struct buffer *sql, const struct source *source);
 
+/* The type that own SQL sees a param as. */
+const char *sql_param_type(const struct column *column);
+
 /* What own SQL sees as `batch`. Its shape is every param. */
 void sql_put_params_as_table(struct buffer *sql, const struct source *source);
 

@@ -1,6 +1,6 @@
 /* The trips that change nothing and take one round. */
 #include "server/backend/pg/sql/rows.h"
-#include "server/backend/pg/trip/trip.h"
+#include "server/backend/pg/table/runners.h"
 #include "server/core/batch/key_sort.h"
 
 enum {
@@ -93,6 +93,5 @@ void run_verify(struct trip *trip)
     } else {
         connection_send(trip->connection, &(struct statement){.sql = "SELECT 1"});
     }
-    ledger_send_prune(trip);
     trip_end_round(trip, trip_succeed);
 }

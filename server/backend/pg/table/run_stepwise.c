@@ -12,6 +12,7 @@
  * After a long run of writes that all changed their row, the first round is left out on the guess
  * that these will too. */
 #include "server/backend/pg/sql/rows.h"
+#include "server/backend/pg/table/runners.h"
 #include "server/backend/pg/table/table_write.h"
 #include "server/backend/pg/trip/stepwise.h"
 #include "server/backend/pg/trip/turn.h"
@@ -39,7 +40,7 @@ struct planned_write {
 
 static struct planned_write *step_of(const struct trip *trip, const struct entry *entry)
 {
-    return (struct planned_write *)trip->steps + (entry - trip->batch->entries);
+    return (struct planned_write *)trip->runner_state + (entry - trip->batch->entries);
 }
 
 /* An UPDATE or a DELETE is sent even if it will match nothing, for the statement's triggers. */
@@ -253,7 +254,8 @@ static bool may_guess(const struct trip *trip)
 
 void run_stepwise(struct trip *trip)
 {
-    trip->steps = arena_take(&trip->arena, trip->batch->count * sizeof(struct planned_write));
+    trip->runner_state =
+        arena_take(&trip->arena, trip->batch->count * sizeof(struct planned_write));
     for (uint32_t i = 0; i < trip->count; i++) {
         *step_of(trip, trip->entries[i]) = (struct planned_write){.found = CARPOOL_OK};
     }

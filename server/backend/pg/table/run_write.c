@@ -21,6 +21,7 @@
  *                is right if each of their writes finds its row
  */
 #include "server/backend/pg/sql/rows.h"
+#include "server/backend/pg/table/runners.h"
 #include "server/backend/pg/table/table_write.h"
 #include "server/backend/pg/trip/turn.h"
 
@@ -35,18 +36,32 @@ enum [[gnu::packed]] write_step{
     STEP_INSERT_NEW, STEP_FOLLOW, STEP_MISSED,        STEP_DONE,
 };
 
+struct merged_run {
+    enum write_step *steps;  /* where each of the batch's entries stands */
+    struct entry **gathered; /* room for the entries of one statement */
+    uint32_t round_count;
+    bool has_written;
+    uint32_t inserted_count;
+    uint32_t unconfirmed_count; /* of the rows guessed to be new */
+};
+
+static struct merged_run *run_of(const struct trip *trip)
+{
+    return trip->runner_state;
+}
+
 /* Sending a statement moves its entries on as if it returned none of them; a row corrects that. */
 static void settle(struct trip *trip, struct entry *entry, enum write_step step,
                    enum carpool_status status)
 {
-    ((enum write_step *)trip->steps)[entry - trip->batch->entries] = step;
+    run_of(trip)->steps[entry - trip->batch->entries] = step;
     entry->status = status;
     entry->message = NULL;
 }
 
 static enum write_step step_of(const struct trip *trip, const struct entry *entry)
 {
-    return ((const enum write_step *)trip->steps)[entry - trip->batch->entries];
+    return run_of(trip)->steps[entry - trip->batch->entries];
 }
 
 static void read_changed(struct pg_listener *listener, uint32_t subject, const PGresult *result)
@@ -84,7 +99,7 @@ static void read_probed(struct pg_listener *listener, uint32_t subject, const PG
 
 static void read_guessed(struct pg_listener *listener, uint32_t subject, const PGresult *result)
 {
-    trip_of(listener)->unconfirmed_count -= write_row_count(result);
+    run_of(trip_of(listener))->unconfirmed_count -= write_row_count(result);
     write_read_row(listener, subject, result);
 }
 
@@ -136,8 +151,8 @@ static void send_insert(struct trip *trip, struct entry_group group, bool is_gue
     for (uint32_t i = 0; i < group.count; i++) {
         settle(trip, group.entries[i], STEP_DONE, CARPOOL_OK);
     }
-    trip->inserted_count += group.count;
-    trip->unconfirmed_count += is_guess ? group.count : 0;
+    run_of(trip)->inserted_count += group.count;
+    run_of(trip)->unconfirmed_count += is_guess ? group.count : 0;
     const uint32_t stride = item->return_row ? 1 : group.count;
     struct shape shape = shape_of_item(item);
     shape.is_single = item->return_row;
@@ -149,7 +164,7 @@ static void send_insert(struct trip *trip, struct entry_group group, bool is_gue
 
 static void send_step(struct trip *trip, enum write_step step, struct entry_group group)
 {
-    trip->has_written |= step != STEP_PROBE;
+    run_of(trip)->has_written |= step != STEP_PROBE;
     switch (step) {
     case STEP_CHANGE:
         send_change(trip, group, STEP_PROBE);
@@ -176,7 +191,7 @@ static void send_step(struct trip *trip, enum write_step step, struct entry_grou
 /* Sends a statement for each run of like items that is at `step`. False if there is none. */
 static bool send_runs(struct trip *trip, enum write_step step)
 {
-    struct entry **gathered = trip->gathered;
+    struct entry **gathered = run_of(trip)->gathered;
     struct entry_group group = {.batch = trip->batch, .entries = gathered};
     for (uint32_t i = 0; i < trip->count; i++) {
         struct entry *entry = trip->entries[i];
@@ -251,7 +266,7 @@ static void note_new_keys(const struct trip *trip)
         could_insert += op_inserts(trip->entries[i]->item->op);
     }
     uint64_t *run = &trip->pipeline->new_key_run;
-    *run = trip->inserted_count == could_insert ? *run + could_insert : 0;
+    *run = run_of(trip)->inserted_count == could_insert ? *run + could_insert : 0;
 }
 
 static void next_round(struct trip *trip);
@@ -260,11 +275,11 @@ static void next_round(struct trip *trip);
  */
 static bool send_round(struct trip *trip)
 {
-    const bool was_locked = trip->has_written;
-    if (!send_steps(trip) && trip->round_count > 0) {
+    const bool was_locked = run_of(trip)->has_written;
+    if (!send_steps(trip) && run_of(trip)->round_count > 0) {
         return false;
     }
-    if (trip->round_count++ == 0 || trip->has_written != was_locked) {
+    if (run_of(trip)->round_count++ == 0 || run_of(trip)->has_written != was_locked) {
         trip_send_fingerprint(trip);
     }
     trip_end_round(trip, next_round);
@@ -274,7 +289,7 @@ static bool send_round(struct trip *trip)
 static void next_round(struct trip *trip)
 {
     settle_stale_followers(trip);
-    if (trip->unconfirmed_count > 0 || any_is_at(trip, STEP_MISSED)) {
+    if (run_of(trip)->unconfirmed_count > 0 || any_is_at(trip, STEP_MISSED)) {
         trip->pipeline->new_key_run = 0;
         trip_start_over(trip, NULL);
     } else if (!send_round(trip)) {
@@ -307,9 +322,13 @@ static enum write_step first_step(const struct trip *trip, const struct entry *e
 
 void run_write(struct trip *trip)
 {
-    trip->steps = arena_take(&trip->arena, trip->batch->count * sizeof(enum write_step));
-    memset(trip->steps, STEP_DONE, trip->batch->count * sizeof(enum write_step));
-    trip->gathered = arena_take(&trip->arena, trip->count * sizeof(struct entry *));
+    struct merged_run *run = arena_take(&trip->arena, sizeof *run);
+    *run = (struct merged_run){
+        .steps = arena_take(&trip->arena, trip->batch->count * sizeof(enum write_step)),
+        .gathered = arena_take(&trip->arena, trip->count * sizeof(struct entry *)),
+    };
+    memset(run->steps, STEP_DONE, trip->batch->count * sizeof(enum write_step));
+    trip->runner_state = run;
     write_sort(trip->entries, trip->count);
     for (uint32_t i = 0; i < trip->count; i++) {
         struct entry *entry = trip->entries[i];

@@ -103,7 +103,7 @@ struct shape write_probe_shape(const struct source *source, const struct item *i
 static void send_built(struct trip *trip, struct entry_group group, struct shape shape,
                        struct statement statement)
 {
-    statement.sql = buffer_string(&trip->pipeline->backend->sql);
+    statement.sql = buffer_string(&trip->pipeline->postgres->sql);
     statement.subject = group.count == 1 ? trip_subject_of(trip, group.entries[0]) : 0;
     trip_send_batch(trip, statement, shape, group);
 }

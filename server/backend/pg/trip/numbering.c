@@ -1,30 +1,37 @@
 #include "server/backend/pg/trip/numbering.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "server/backend/pg/sql/rows.h"
-#include "server/backend/pg/trip/trip.h"
 #include "server/base/memory.h"
-#include "server/log/log.h"
 
 #define SQLSTATE_NUMBER_USED "40CP1"
 
 enum {
-    WARY_US = 1000 * 1000,
+    LOOK_FIRST_US = 1000 * 1000,
     MANY_PRODUCERS = 32,
-    MIGRATION_PAUSE_US = 1000 * 1000,
-    LONGEST_PRUNE_INTERVAL_US = 60 * 1000 * 1000,
+};
+
+/* Only a trip with numbered entries has one. */
+struct numbering {
+    struct entry **entries; /* those that have a producer, by producer and number */
+    uint32_t count;
+    bool found_resend; /* after the trip had failed */
 };
 
 static struct ledger *ledger_of(const struct trip *trip)
 {
-    return &trip->pipeline->backend->ledger;
+    return &trip->pipeline->postgres->ledger;
 }
 
 static bool has_producer(const struct entry *entry)
 {
     return entry->item->call->request.producer.size > 0;
+}
+
+static bool has_numbered(const struct trip *trip)
+{
+    return trip->numbering != NULL && trip->numbering->count > 0;
 }
 
 static int compare_producers(const struct call *a, const struct call *b)
@@ -43,26 +50,30 @@ static int compare_numbers(const void *first, const void *second)
 }
 
 /* In one order for all batches, so that they lock producers' rows without deadlock. */
-static void list_numbered(struct trip *trip)
+static struct numbering *list_numbered(struct trip *trip)
 {
+    struct numbering *numbering = NULL;
     for (uint32_t i = 0; i < trip->count; i++) {
-        if (has_producer(trip->entries[i])) {
-            if (trip->numbered == NULL) {
-                trip->numbered = arena_take(&trip->arena, trip->count * sizeof(struct entry *));
-            }
-            trip->numbered[trip->numbered_count++] = trip->entries[i];
+        if (!has_producer(trip->entries[i])) {
+            continue;
         }
+        if (numbering == NULL) {
+            numbering = arena_take(&trip->arena, sizeof *numbering);
+            *numbering = (struct numbering){
+                .entries = arena_take(&trip->arena, trip->count * sizeof(struct entry *))};
+        }
+        numbering->entries[numbering->count++] = trip->entries[i];
     }
-    if (trip->numbered_count > 1) {
-        qsort(trip->numbered, trip->numbered_count, sizeof(struct entry *), compare_numbers);
+    if (numbering != NULL) {
+        qsort(numbering->entries, numbering->count, sizeof(struct entry *), compare_numbers);
     }
+    return numbering;
 }
 
-static bool has_twins(const struct trip *trip)
+static bool repeats_a_number(const struct numbering *numbering)
 {
-    for (uint32_t i = 1; i < trip->numbered_count; i++) {
-        if (trip->numbered[i]->item->has_sequence &&
-            compare_numbers(&trip->numbered[i - 1], &trip->numbered[i]) == 0) {
+    for (uint32_t i = 1; i < numbering->count; i++) {
+        if (compare_numbers(&numbering->entries[i - 1], &numbering->entries[i]) == 0) {
             return true;
         }
     }
@@ -83,9 +94,9 @@ static uint32_t keep_unsettled(struct entry **entries, uint32_t count)
 static void run_the_rest(struct trip *trip)
 {
     trip->count = keep_unsettled(trip->entries, trip->count);
-    trip->numbered_count = keep_unsettled(trip->numbered, trip->numbered_count);
+    trip->numbering->count = keep_unsettled(trip->numbering->entries, trip->numbering->count);
     if (trip->count > 0) {
-        trip->after_screening(trip);
+        trip->plan.first_step(trip);
     } else {
         trip_end_round(trip, trip_succeed);
     }
@@ -102,8 +113,8 @@ static void read_used(struct pg_listener *listener, uint32_t subject, const PGre
         entry->message = took_effect ? NULL
                                      : "this sequence number is below what is remembered of its "
                                        "producer; it did not run now, but may have before";
-        ledger_of(trip)->wary_until_us = trip->batch->sent_us + WARY_US;
-        trip->is_settled = trip->is_recovering;
+        ledger_of(trip)->look_first_until_us = trip->batch->sent_us + LOOK_FIRST_US;
+        trip->numbering->found_resend = trip->phase == TRIP_RECOVERING;
     }
 }
 
@@ -120,71 +131,44 @@ static void send_look_up(struct trip *trip, struct entry_group group)
     connection_send(trip->connection, &look_up);
 }
 
-static struct entry_group numbered_group(const struct trip *trip)
+static void send_look_up_of_all(struct trip *trip)
 {
-    return (struct entry_group){trip->batch, trip->numbered, trip->numbered_count};
+    send_look_up(
+        trip, (struct entry_group){trip->batch, trip->numbering->entries, trip->numbering->count});
 }
 
-static void screen(struct trip *trip)
+static void screen(struct pg_listener *listener)
 {
+    struct trip *trip = trip_of(listener);
     const struct ledger *ledger = ledger_of(trip);
     const struct batch *batch = trip->batch;
     if (!ledger->is_ready) {
         const char *message = arena_printf(&trip->arena, "%s", ledger->problem.message).data;
-        for (uint32_t i = 0; i < trip->numbered_count; i++) {
-            trip->numbered[i]->status = ledger->problem.status;
-            trip->numbered[i]->message = message;
+        for (uint32_t i = 0; i < trip->numbering->count; i++) {
+            trip->numbering->entries[i]->status = ledger->problem.status;
+            trip->numbering->entries[i]->message = message;
         }
         run_the_rest(trip);
-    } else if (trip->numbered[0]->item->has_sequence &&
-               (batch->attempts > 1 || batch->aside || batch->sent_us < ledger->wary_until_us)) {
+    } else if (batch->attempts > 1 || batch->aside ||
+               batch->sent_us < ledger->look_first_until_us) {
         trip_send_settings(trip);
-        send_look_up(trip, numbered_group(trip));
+        send_look_up_of_all(trip);
         trip_end_round(trip, run_the_rest);
     } else {
-        trip->after_screening(trip);
+        trip->plan.first_step(trip);
     }
 }
 
-static void migrate(struct trip *trip, PGconn *session)
+void numbering_screen(struct trip *trip)
 {
-    trip->migration = own_schema_migrate(session);
-}
-
-static void on_migrated(struct trip *trip)
-{
-    struct ledger *ledger = ledger_of(trip);
-    if (trip->migration.status != CARPOOL_OK && !connection_is_usable(trip->connection)) {
-        free(trip->migration.message);
-        trip_lose(trip);
-        return;
-    }
-    free(ledger->problem.message);
-    ledger->problem = trip->migration;
-    ledger->is_ready = ledger->problem.status == CARPOOL_OK;
-    ledger->tried_us = trip->batch->sent_us;
-    if (!ledger->is_ready) {
-        log_error("%s", ledger->problem.message);
-    }
-    screen(trip);
-}
-
-void ledger_screen(struct trip *trip, void (*step)(struct trip *trip))
-{
-    const struct ledger *ledger = ledger_of(trip);
-    trip->after_screening = step;
-    list_numbered(trip);
-    const bool failed_lately = ledger->problem.status != CARPOOL_OK &&
-                               trip->batch->sent_us - ledger->tried_us < MIGRATION_PAUSE_US;
-    if (trip->numbered_count == 0) {
-        step(trip);
-    } else if (has_twins(trip)) {
-        /* Only one of them may run, and the other's answer depends on it. Have them split up. */
+    trip->numbering = list_numbered(trip);
+    if (trip->numbering == NULL) {
+        trip->plan.first_step(trip);
+    } else if (repeats_a_number(trip->numbering)) {
+        /* Only one of the two may run, and the other's answer depends on it. Have them split up. */
         trip_finish(trip, VERDICT_FAULT, true);
-    } else if (ledger->is_ready || failed_lately) {
-        screen(trip);
     } else {
-        trip_offload(trip, migrate, on_migrated);
+        ledger_set_up(ledger_of(trip), trip->connection, screen);
     }
 }
 
@@ -263,18 +247,18 @@ static void send_applied(struct trip *trip, struct entry **applied, uint32_t cou
 
 /* A write that was refused, say as ALREADY_EXISTS, may have been refused because of its own first
  * send. It changed nothing, so a look is enough to put its answer right. */
-void ledger_send_record(struct trip *trip)
+void numbering_send_record(struct trip *trip)
 {
-    if (trip->numbered_count == 0 || !trip->numbered[0]->item->has_sequence) {
+    if (!has_numbered(trip)) {
         return;
     }
-    const size_t list_bytes = trip->numbered_count * sizeof(struct entry *);
+    const size_t list_bytes = trip->numbering->count * sizeof(struct entry *);
     struct entry **applied = arena_take(&trip->arena, list_bytes);
     struct entry **refused = arena_take(&trip->arena, list_bytes);
     uint32_t applied_count = 0;
     uint32_t refused_count = 0;
-    for (uint32_t i = 0; i < trip->numbered_count; i++) {
-        struct entry *entry = trip->numbered[i];
+    for (uint32_t i = 0; i < trip->numbering->count; i++) {
+        struct entry *entry = trip->numbering->entries[i];
         if (carpool_status_succeeded(entry->status)) {
             applied[applied_count++] = entry;
         } else {
@@ -289,39 +273,25 @@ void ledger_send_record(struct trip *trip)
     }
 }
 
-bool ledger_send_second_look(struct trip *trip)
+bool numbering_send_second_look(struct trip *trip)
 {
-    if (trip->numbered_count == 0 || !trip->numbered[0]->item->has_sequence) {
+    if (!has_numbered(trip)) {
         return false;
     }
-    send_look_up(trip, numbered_group(trip));
+    send_look_up_of_all(trip);
     return true;
 }
 
-void ledger_notice_error(struct trip *trip, const PGresult *error)
+bool numbering_found_resend(const struct trip *trip)
 {
-    if (text_is(error_field(error, PG_DIAG_SQLSTATE), SQLSTATE_NUMBER_USED)) {
-        ledger_of(trip)->wary_until_us = trip->batch->sent_us + WARY_US;
-    } else if (trip->numbered_count > 0 && error_meaning(error).may_be_schema_change) {
-        ledger_of(trip)->is_ready = false;
-    }
+    return trip->numbering != NULL && trip->numbering->found_resend;
 }
 
-void ledger_send_prune(struct trip *trip)
+void numbering_notice_error(struct trip *trip, const PGresult *error)
 {
-    struct ledger *ledger = ledger_of(trip);
-    const int64_t idle_us = trip->pipeline->backend->config->remember_producers_us;
-    const int64_t interval_us =
-        idle_us / 2 < LONGEST_PRUNE_INTERVAL_US ? idle_us / 2 : LONGEST_PRUNE_INTERVAL_US;
-    if (!ledger->is_ready || trip->batch->sent_us - ledger->pruned_us < interval_us) {
-        return;
+    if (text_is(error_field(error, PG_DIAG_SQLSTATE), SQLSTATE_NUMBER_USED)) {
+        ledger_of(trip)->look_first_until_us = trip->batch->sent_us + LOOK_FIRST_US;
+    } else if (has_numbered(trip) && error_meaning(error).may_be_schema_change) {
+        ledger_of(trip)->is_ready = false;
     }
-    ledger->pruned_us = trip->batch->sent_us;
-    const struct statement prune = {
-        .sql = "SELECT carpool.forget_idle_producers($1::text::int8)",
-        .params = trip_new_params(trip),
-        .is_unprepared = true,
-    };
-    params_add_text(prune.params, arena_printf(&trip->arena, "%" PRId64, idle_us).data);
-    connection_send(trip->connection, &prune);
 }

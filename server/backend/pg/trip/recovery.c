@@ -5,6 +5,7 @@
 
 #include "server/backend/pg/catalog/catalog.h"
 #include "server/backend/pg/sql/rows.h"
+#include "server/backend/pg/trip/numbering.h"
 #include "server/backend/pg/trip/turn.h"
 #include "server/log/log.h"
 
@@ -12,6 +13,22 @@
 enum {
     FIRST_TRIAL = 1,
 };
+
+/* Lives in the trip's arena. */
+struct recovery {
+    PGresult *cause; /* the error that it is about; NULL if the source was found outdated */
+    uint32_t cause_subject;
+    struct source *reloaded;
+    char *reload_error;
+};
+
+void recovery_free(struct recovery *recovery)
+{
+    if (recovery != NULL) {
+        PQclear(recovery->cause);
+        free(recovery->reload_error);
+    }
+}
 
 static void finish_unavailable(struct trip *trip, enum verdict verdict, const char *message)
 {
@@ -24,43 +41,42 @@ static void retry_under_new_source(struct trip *trip)
     finish_unavailable(trip, VERDICT_RETRYABLE, "the table keeps changing; not applied");
 }
 
-static void load_source(struct trip *trip, PGconn *session)
+static void load_source(void *argument, PGconn *session)
 {
+    struct trip *trip = argument;
     struct catalog_error error;
-    trip->reloaded = catalog_load(session, trip->pipeline->config,
-                                  trip->pipeline->backend->config->pooler, &error);
-    trip->reload_error = error.message;
+    trip->recovery->reloaded = catalog_load(session, trip->pipeline->config,
+                                            trip->pipeline->postgres->config->pooler, &error);
+    trip->recovery->reload_error = error.message;
 }
 
-static void on_source_loaded(struct trip *trip)
+static void on_source_loaded(void *argument)
 {
+    struct trip *trip = argument;
     struct pg_pipeline *pipeline = trip->pipeline;
-    if (trip->reloaded == NULL) {
+    if (trip->recovery->reloaded == NULL) {
         log_error("pipeline %s no longer fits the database: %s", pipeline->config->settings.name,
-                  trip->reload_error);
-        char *reason = trip->reload_error;
-        finish_unavailable(trip, VERDICT_REFUSED, reason);
-        free(reason);
+                  trip->recovery->reload_error);
+        finish_unavailable(trip, VERDICT_REFUSED, trip->recovery->reload_error);
         return;
     }
     log_info("pipeline %s: read its definition from the database again",
              pipeline->config->settings.name);
-    reach_log(&trip->reloaded->schema, pipeline->config->settings.name);
-    handler_set_schema(&pipeline->handler, &trip->reloaded->schema);
+    reach_log(&trip->recovery->reloaded->schema, pipeline->config->settings.name);
+    handler_set_schema(&pipeline->handler, &trip->recovery->reloaded->schema);
     source_release(pipeline->source);
-    pipeline->source = trip->reloaded;
-    pipeline->backend->schema_epoch++;
-    turn_assign_locks(pipeline->backend);
+    pipeline->source = trip->recovery->reloaded;
+    pool_outdate_statements(pipeline->postgres->pool);
+    turn_assign_locks(pipeline->postgres);
     retry_under_new_source(trip);
 }
 
-/* A hidden pipeline has a source that was not read from the catalog. */
 static void reload(struct trip *trip)
 {
-    if (trip->source != trip->pipeline->source || trip->pipeline->config->settings.is_hidden) {
+    if (trip->source != trip->pipeline->source) {
         retry_under_new_source(trip);
-    } else {
-        trip_offload(trip, load_source, on_source_loaded);
+    } else if (!connection_offload(trip->connection, load_source, on_source_loaded, trip)) {
+        finish_unavailable(trip, VERDICT_REFUSED, "no file descriptor or thread is left");
     }
 }
 
@@ -79,14 +95,15 @@ static struct carpool_text field_of_column(const struct source *source, const PG
 /* Nobody is at fault if the turn did not come, and nor is an upsert whose row has just appeared. */
 static bool only_lost_out(const struct trip *trip)
 {
-    const struct error_meaning meaning = error_meaning(trip->cause);
-    return (trip->cause_subject == TRIP_SUBJECT_TURN && meaning.verdict == VERDICT_LOCKED) ||
+    const struct error_meaning meaning = error_meaning(trip->recovery->cause);
+    return (trip->recovery->cause_subject == TRIP_SUBJECT_TURN &&
+            meaning.verdict == VERDICT_LOCKED) ||
            (trip->may_lose_race && meaning.status == CARPOOL_ALREADY_EXISTS);
 }
 
 static void conclude(struct trip *trip)
 {
-    if (trip->is_settled) {
+    if (numbering_found_resend(trip)) {
         trip_finish(trip, VERDICT_DONE, !connection_in_transaction(trip->connection));
         return;
     }
@@ -98,11 +115,11 @@ static void conclude(struct trip *trip)
         finish_unavailable(trip, VERDICT_RETRYABLE, "other writes kept coming first; not applied");
         return;
     }
-    const struct error_meaning meaning = error_meaning(trip->cause);
-    trip->batch->culprit = trip_entry_of(trip, trip->cause_subject);
+    const struct error_meaning meaning = error_meaning(trip->recovery->cause);
+    trip->batch->culprit = trip_entry_of(trip, trip->recovery->cause_subject);
     struct carpool_outcome *failure = &trip->batch->failure;
-    *failure = error_outcome(trip->cause, meaning.status);
-    const struct carpool_text field = field_of_column(trip->source, trip->cause);
+    *failure = error_outcome(trip->recovery->cause, meaning.status);
+    const struct carpool_text field = field_of_column(trip->source, trip->recovery->cause);
     if (field.size > 0) {
         failure->field = field;
     } else if (trip->error != NULL && trip->error_subject >= FIRST_TRIAL &&
@@ -173,7 +190,7 @@ static bool is_about_a_value(const PGresult *error)
 static bool send_inquiry(struct trip *trip)
 {
     const struct batch *batch = trip->batch;
-    const enum verdict verdict = error_meaning(trip->cause).verdict;
+    const enum verdict verdict = error_meaning(trip->recovery->cause).verdict;
     const bool is_table = trip->source->schema.kind == SCHEMA_TABLE;
     if (only_lost_out(trip)) {
         return false;
@@ -185,8 +202,8 @@ static bool send_inquiry(struct trip *trip)
     if (verdict != VERDICT_FAULT || batch->count != 1) {
         return false;
     }
-    const bool looks = ledger_send_second_look(trip);
-    const bool tries = is_about_a_value(trip->cause);
+    const bool looks = numbering_send_second_look(trip);
+    const bool tries = is_about_a_value(trip->recovery->cause);
     const bool verifies = trip->source->fingerprint != NULL;
     if (verifies) {
         trip_send_fingerprint(trip);
@@ -199,24 +216,23 @@ static bool send_inquiry(struct trip *trip)
 
 void recovery_begin(struct trip *trip)
 {
-    trip->is_recovering = true;
-    trip->commit_sent = false;
-    trip->cause = trip->error;
-    trip->cause_subject = trip->error_subject;
+    trip->recovery = arena_take(&trip->arena, sizeof *trip->recovery);
+    *trip->recovery = (struct recovery){.cause = trip->error, .cause_subject = trip->error_subject};
     trip->error = NULL;
     trip->pipeline->change_run = 0;
-    if (trip->cause != NULL) {
-        ledger_notice_error(trip, trip->cause);
+    if (trip->recovery->cause != NULL) {
+        numbering_notice_error(trip, trip->recovery->cause);
     }
     /* Reload once for such an error. If it comes again, the schema was not the reason. */
-    if (trip->cause != NULL && error_meaning(trip->cause).may_be_schema_change) {
+    if (trip->recovery->cause != NULL &&
+        error_meaning(trip->recovery->cause).may_be_schema_change) {
         trip->is_outdated |= trip->batch->attempts <= 1 || trip->source != trip->pipeline->source;
     }
     const bool in_transaction = connection_in_transaction(trip->connection);
     if (in_transaction) {
         trip_send_rollback(trip);
     }
-    if (in_transaction && trip->cause_subject == TRIP_SUBJECT_TURN) {
+    if (in_transaction && trip->recovery->cause_subject == TRIP_SUBJECT_TURN) {
         turn_send_give_up(trip);
     }
     const bool inquires = !trip->is_outdated && send_inquiry(trip);

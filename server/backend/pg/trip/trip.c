@@ -1,5 +1,6 @@
 #include "server/backend/pg/trip/trip.h"
 
+#include <assert.h>
 #include <event2/event.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -7,10 +8,10 @@
 
 #include "server/backend/pg/connection/session_settings.h"
 #include "server/backend/pg/sql/rows.h"
+#include "server/backend/pg/trip/numbering.h"
 #include "server/base/clock.h"
 #include "server/base/memory.h"
 #include "server/engine/engine.h"
-#include "server/engine/offload.h"
 #include "server/log/log.h"
 
 enum {
@@ -25,16 +26,27 @@ enum {
     "set_config('enable_bitmapscan', $2, true), " \
     "CASE WHEN $3 = 'on' THEN set_config('transaction_read_only', 'on', true) END"
 
+static void enter_phase(struct trip *trip, enum trip_phase phase)
+{
+    static const unsigned reached_from[] = {
+        [TRIP_COMMITTING] = 1U << TRIP_RUNNING,
+        [TRIP_COMMITTED] = 1U << TRIP_COMMITTING,
+        [TRIP_RECOVERING] = 1U << TRIP_RUNNING | 1U << TRIP_COMMITTING,
+    };
+    assert((reached_from[phase] & 1U << trip->phase) != 0);
+    trip->phase = phase;
+}
+
 void trip_finish(struct trip *trip, enum verdict verdict, bool connection_is_sound)
 {
-    struct backend *backend = trip->pipeline->backend;
-    pool_give_back(backend->pool, trip->connection, trip->use, connection_is_sound);
-    engine_read_clock(backend->engine);
-    batch_finish(trip->batch, verdict);
+    struct postgres *postgres = trip->pipeline->postgres;
+    pool_give_back(postgres->pool, trip->connection, trip->plan.use, connection_is_sound);
+    engine_read_clock(postgres->engine);
+    trip->plan.finish(trip->batch, verdict);
     event_free(trip->deadline);
     source_release(trip->source);
     PQclear(trip->error);
-    PQclear(trip->cause);
+    recovery_free(trip->recovery);
     arena_free(&trip->arena);
     free(trip);
 }
@@ -58,35 +70,30 @@ static void on_error(struct pg_listener *listener, uint32_t subject, PGresult *e
 static void on_round_end(struct pg_listener *listener)
 {
     struct trip *trip = trip_of(listener);
-    if (trip->commit_sent && trip->error != NULL &&
-        (trip->is_committed || error_meaning(trip->error).spoils_connection)) {
+    if (trip->phase == TRIP_RECOVERING || (trip->error == NULL && !trip->is_outdated)) {
+        trip->next(trip);
+    } else if (trip->phase == TRIP_COMMITTED ||
+               (trip->phase == TRIP_COMMITTING && trip->error != NULL &&
+                error_meaning(trip->error).spoils_connection)) {
         /* This error does not show that the transaction rolled back. */
         trip_lose(trip);
-    } else if (!trip->is_recovering && (trip->error != NULL || trip->is_outdated)) {
-        recovery_begin(trip);
     } else {
-        trip->next(trip);
+        enter_phase(trip, TRIP_RECOVERING);
+        recovery_begin(trip);
     }
 }
 
 void trip_lose(struct trip *trip)
 {
-    struct batch *batch = trip->batch;
-    if (trip->is_committed) {
+    const bool is_committing = trip->phase == TRIP_COMMITTING;
+    if (trip->phase == TRIP_COMMITTED) {
         trip_finish(trip, VERDICT_DONE, false);
-    } else if (trip->commit_sent) {
-        log_warn("lost a database connection during COMMIT");
-        batch->failure = outcome_of(CARPOOL_UNKNOWN, "the database did not answer the COMMIT; "
-                                                     "the write may have been committed");
-        trip_finish(trip, VERDICT_UNKNOWN, false);
-    } else if (trip->abandoned.status != CARPOOL_OK) {
-        batch->failure = trip->abandoned;
+    } else if (!is_committing && trip->abandoned.status != CARPOOL_OK) {
+        trip->batch->failure = trip->abandoned;
         trip_finish(trip, VERDICT_FAULT, false);
     } else {
-        log_warn("lost a database connection");
-        batch->failure =
-            outcome_of(CARPOOL_UNAVAILABLE, "the connection to the database was lost; not applied");
-        trip_finish(trip, VERDICT_RETRYABLE, false);
+        trip->batch->failure = error_note_lost_connection(is_committing);
+        trip_finish(trip, is_committing ? VERDICT_UNKNOWN : VERDICT_RETRYABLE, false);
     }
 }
 
@@ -107,11 +114,11 @@ static void set_deadline(struct trip *trip, int64_t after_us)
     memory_require(trip->deadline != NULL && evtimer_add(trip->deadline, &after) == 0);
 }
 
-/* A trip that nobody waits for ends before the pipeline's timeout. Jobs and the like run on. */
+/* A trip that nobody waits for ends before the pipeline's timeout. */
 static int64_t patience_us(const struct trip *trip)
 {
     const struct batch *batch = trip->batch;
-    if (trip->pipeline->run != NULL || batch->timeout_us <= SHORTEST_PATIENCE_US) {
+    if (batch->timeout_us <= SHORTEST_PATIENCE_US) {
         return batch->timeout_us;
     }
     return batch->wanted_us > SHORTEST_PATIENCE_US ? batch->wanted_us : SHORTEST_PATIENCE_US;
@@ -123,51 +130,30 @@ static void on_deadline(evutil_socket_t descriptor, short what, void *argument)
     (void)descriptor;
     (void)what;
     struct trip *trip = argument;
+    const bool is_offloaded = connection_is_offloaded(trip->connection);
     /* A COMMIT is worth hearing the end of, and work on the catalog serves later callers too. */
-    if (trip->spare_us > 0 && (trip->commit_sent || trip->lent_session != NULL)) {
+    if (trip->spare_us > 0 && (trip->phase == TRIP_COMMITTING || is_offloaded)) {
         set_deadline(trip, trip->spare_us);
         trip->spare_us = 0;
         return;
     }
     log_warn("pipeline %s: the database did not answer within the timeout",
              trip->pipeline->config->settings.name);
-    if (trip->lent_session != NULL) {
+    if (is_offloaded) {
         connection_interrupt(trip->connection);
         return;
     }
-    trip->abandoned =
-        outcome_of(CARPOOL_TIMEOUT, "the database did not answer within the timeout; not applied");
+    trip->abandoned = error_timed_out();
     trip_lose(trip);
 }
 
-static void take_first_step(struct trip *trip)
+void trip_start(struct pg_pipeline *pipeline, struct batch *batch, struct trip_plan plan)
 {
-    connection_refresh(trip->connection, trip->batch->sent_us,
-                       trip->pipeline->backend->schema_epoch);
-    if (trip->batch->kind == BATCH_VERIFY) {
-        run_verify(trip);
-    } else if (trip->batch->kind == BATCH_IDENTIFY) {
-        run_identify(trip);
-    } else if (trip->pipeline->run != NULL) {
-        trip->pipeline->run(trip);
-    } else if (trip->source->schema.kind != SCHEMA_TABLE) {
-        run_own_sql(trip);
-    } else if (trip->batch->kind == BATCH_READ) {
-        run_read(trip);
-    } else if (trip->source->schema.stepwise_reason != NULL) {
-        run_stepwise(trip);
-    } else {
-        run_write(trip);
-    }
-}
-
-void trip_start(struct pg_pipeline *pipeline, struct batch *batch, enum pool_use use)
-{
-    struct backend *backend = pipeline->backend;
-    struct connection *connection = pool_take(backend->pool, use);
+    struct postgres *postgres = pipeline->postgres;
+    struct connection *connection = pool_take(postgres->pool, plan.use);
     if (connection == NULL) {
-        batch->failure = outcome_of(CARPOOL_UNAVAILABLE, "the database is down; not applied");
-        batch_finish(batch, VERDICT_REFUSED);
+        batch->failure = error_database_down();
+        plan.finish(batch, VERDICT_REFUSED);
         return;
     }
     struct trip *trip = memory_new(1, sizeof *trip);
@@ -177,8 +163,8 @@ void trip_start(struct pg_pipeline *pipeline, struct batch *batch, enum pool_use
         .source = source_retain(pipeline->source),
         .batch = batch,
         .connection = connection,
-        .use = use,
-        .deadline = evtimer_new(engine_events(backend->engine), on_deadline, trip),
+        .plan = plan,
+        .deadline = evtimer_new(engine_events(postgres->engine), on_deadline, trip),
         .count = batch->count,
     };
     trip->entries = arena_take(&trip->arena, batch->count * sizeof(struct entry *));
@@ -187,31 +173,31 @@ void trip_start(struct pg_pipeline *pipeline, struct batch *batch, enum pool_use
     }
     set_deadline(trip, patience_us(trip));
     trip->spare_us = batch->timeout_us - patience_us(trip);
-    batch->sent_us = engine_now_us(backend->engine);
+    batch->sent_us = engine_now_us(postgres->engine);
     connection_set_listener(connection, &trip->listener);
     if (batch->kind == BATCH_WRITE) {
-        ledger_screen(trip, take_first_step);
+        numbering_screen(trip);
     } else {
-        take_first_step(trip);
+        plan.first_step(trip);
     }
 }
 
 struct buffer *trip_new_sql(struct trip *trip)
 {
-    buffer_clear(&trip->pipeline->backend->sql);
-    return &trip->pipeline->backend->sql;
+    buffer_clear(&trip->pipeline->postgres->sql);
+    return &trip->pipeline->postgres->sql;
 }
 
 struct params *trip_new_params(struct trip *trip)
 {
-    params_clear(&trip->pipeline->backend->params);
-    return &trip->pipeline->backend->params;
+    params_clear(&trip->pipeline->postgres->params);
+    return &trip->pipeline->postgres->params;
 }
 
 void trip_send_batch(struct trip *trip, struct statement statement, struct shape shape,
                      struct entry_group group)
 {
-    memory_require(!trip->pipeline->backend->sql.failed);
+    memory_require(!trip->pipeline->postgres->sql.failed);
     statement.params = trip_new_params(trip);
     params_add_batch(statement.params, trip->source, shape, group);
     connection_send(trip->connection, &statement);
@@ -221,7 +207,7 @@ void trip_send_settings(struct trip *trip)
 {
     const enum schema_kind kind = trip->source->schema.kind;
     const bool is_write = trip->batch->kind == BATCH_WRITE;
-    const bool pooler = trip->pipeline->backend->config->pooler;
+    const bool pooler = trip->pipeline->postgres->config->pooler;
     if (kind == SCHEMA_TABLE && !is_write && !pooler) {
         return;
     }
@@ -309,35 +295,6 @@ void trip_end_round(struct trip *trip, void (*next)(struct trip *trip))
     connection_end_round(trip->connection);
 }
 
-static void run_work(void *argument)
-{
-    struct trip *trip = argument;
-    trip->work(trip, trip->lent_session);
-}
-
-static void on_work_done(void *argument)
-{
-    struct trip *trip = argument;
-    trip->lent_session = NULL;
-    connection_take_back(trip->connection);
-    trip->next(trip);
-}
-
-void trip_offload(struct trip *trip, void (*work)(struct trip *trip, PGconn *session),
-                  void (*next)(struct trip *trip))
-{
-    trip->work = work;
-    trip->next = next;
-    trip->lent_session = connection_lend(trip->connection);
-    if (offload_start(engine_events(trip->pipeline->backend->engine), run_work, on_work_done,
-                      trip) == NULL) {
-        connection_take_back(trip->connection);
-        trip->batch->failure =
-            outcome_of(CARPOOL_UNAVAILABLE, "no file descriptor or thread is left");
-        trip_finish(trip, VERDICT_REFUSED, true);
-    }
-}
-
 bool trip_check_columns(struct trip *trip, const PGresult *result, int number_column)
 {
     trip->is_outdated |= !rows_match_source(result, trip->source, number_column);
@@ -359,17 +316,17 @@ static void read_commit(struct pg_listener *listener, uint32_t subject, const PG
 {
     (void)subject;
     struct trip *trip = trip_of(listener);
-    trip->is_committed = strcmp(PQcmdStatus((PGresult *)result), "COMMIT") == 0;
-    if (!trip->is_committed) {
-        trip->commit_sent = false;
+    const bool is_committed = strcmp(PQcmdStatus((PGresult *)result), "COMMIT") == 0;
+    enter_phase(trip, is_committed ? TRIP_COMMITTED : TRIP_RECOVERING);
+    if (!is_committed) {
         trip_abandon(trip, CARPOOL_INTERNAL, "the database rolled the transaction back");
     }
 }
 
 void trip_commit(struct trip *trip)
 {
-    ledger_send_record(trip);
-    trip->commit_sent = true;
+    numbering_send_record(trip);
+    enter_phase(trip, TRIP_COMMITTING);
     connection_send(
         trip->connection,
         &(struct statement){.sql = "COMMIT", .is_unprepared = true, .read = read_commit});

@@ -8,32 +8,53 @@
 
 #include "server/backend/pg/connection/errors.h"
 #include "server/backend/pg/connection/pool.h"
-#include "server/backend/pg/trip/numbering.h"
+#include "server/backend/pg/ledger/ledger.h"
 
-/* One pipeline's way to the database. */
+/* A pipeline that PostgreSQL serves. */
 struct pg_pipeline {
     struct handler handler;
-    struct backend *backend;
+    struct postgres *postgres;
     const struct pipeline_config *config;
     struct source *source;
-    void (*run)(struct trip *trip); /* the first step of its reads or writes; NULL: as its kind */
-    int64_t verified_us;            /* when its source last proved current */
+    int64_t verified_us;      /* when its source last proved current */
     uint64_t new_key_run;     /* how many writes in a row, of those that could, have inserted */
     uint64_t change_run;      /* how many stepwise writes in a row have changed their row */
     struct buffer turn_locks; /* turn.c's own */
 };
 
 /* What all pipelines share. */
-struct backend {
+struct postgres {
     struct engine *engine;
     const struct config *config;
     struct pg_pipeline *pipelines;
     size_t pipeline_count;
     struct pool *pool;
     struct ledger ledger;
-    uint32_t schema_epoch; /* rises whenever prepared statements may be outdated */
-    struct params params;  /* of the statement being sent */
-    struct buffer sql;     /* likewise */
+    struct params params; /* of the statement being sent */
+    struct buffer sql;    /* likewise */
+
+    /* postgres.c's own. */
+    struct event *heartbeat;
+    size_t next_verified;
+    struct script ping;
+};
+
+struct trip;
+
+/* What a trip is for. */
+struct trip_plan {
+    enum pool_use use;
+    void (*first_step)(struct trip *trip);
+    /* Takes the batch back. For one of core's that is batch_finish. */
+    void (*finish)(struct batch *batch, enum verdict verdict);
+};
+
+/* trip.c alone moves a trip on. */
+enum trip_phase {
+    TRIP_RUNNING,
+    TRIP_COMMITTING, /* COMMIT has been sent, and not answered */
+    TRIP_COMMITTED,
+    TRIP_RECOVERING, /* a round has failed, and nothing will be committed */
 };
 
 struct trip {
@@ -41,8 +62,9 @@ struct trip {
     struct pg_pipeline *pipeline;
     struct source *source;
     struct batch *batch;
+    struct trip_plan plan;
+    enum trip_phase phase;
     struct connection *connection;
-    enum pool_use use;
     struct event *deadline;
     int64_t spare_us; /* from `deadline` to the pipeline's timeout */
     void (*next)(struct trip *trip);
@@ -50,48 +72,21 @@ struct trip {
     struct entry **entries; /* those of the batch's that are to run; a step may sort them */
     uint32_t count;
 
-    void *steps;        /* what the run has found out about each of the batch's entries */
-    bool may_lose_race; /* a unique violation may only mean that its one row has just appeared */
-
-    /* run_write.c's own. */
-    uint32_t round_count;
-    bool has_written;
-    struct entry **gathered; /* room for the entries of one statement */
-    uint32_t inserted_count;
-    uint32_t unconfirmed_count; /* of the rows guessed to be new */
-
-    /* ledger.c's own. */
-    struct entry **numbered; /* the entries that have a producer, by producer and number */
-    uint32_t numbered_count;
-    void (*after_screening)(struct trip *trip);
-    struct own_schema_problem migration;
-    bool is_settled; /* it failed, but its one entry has an answer all the same */
-
-    bool commit_sent;
-    bool is_committed;
-    bool is_outdated; /* the database no longer matches `source` */
-    bool is_recovering;
-    PGconn *lent_session; /* while `work` runs on another thread */
-    void (*work)(struct trip *trip, PGconn *session);
-    struct carpool_outcome abandoned; /* why we cut the connection ourselves, unless OK */
-
+    /* What has gone wrong. */
     PGresult *error; /* the first of the last round */
     uint32_t error_subject;
-    PGresult *cause; /* the error that recovery is about */
-    uint32_t cause_subject;
-    struct source *reloaded;
-    char *reload_error;
+    bool may_lose_race; /* a unique violation may only mean that its one row has just appeared */
+    bool is_outdated;   /* the database no longer matches `source` */
+    struct carpool_outcome abandoned; /* why we cut the connection ourselves, unless OK */
+
+    /* Each is known only to the file that makes it, and NULL until then. */
+    void *runner_state;
+    struct numbering *numbering;
+    struct recovery *recovery;
 };
 
-void trip_start(struct pg_pipeline *pipeline, struct batch *batch, enum pool_use use);
-
-/* The first steps. */
-void run_read(struct trip *trip);
-void run_identify(struct trip *trip);
-void run_verify(struct trip *trip);
-void run_write(struct trip *trip);
-void run_stepwise(struct trip *trip);
-void run_own_sql(struct trip *trip);
+/* Only when the pool has room for the plan's use. The batch may be finished at once. */
+void trip_start(struct pg_pipeline *pipeline, struct batch *batch, struct trip_plan plan);
 
 /* For steps. */
 
@@ -128,9 +123,6 @@ struct params *trip_new_params(struct trip *trip);
 void trip_send_batch(struct trip *trip, struct statement statement, struct shape shape,
                      struct entry_group group);
 
-/* Sends the user's own statement, and nothing around it. */
-void own_sql_send(struct trip *trip);
-
 /* Settings for the transaction that follows; a plain table read needs them only behind a pooler. */
 void trip_send_settings(struct trip *trip);
 
@@ -148,10 +140,6 @@ void trip_send_deferred_checks(struct trip *trip, uint32_t subject);
 void trip_send_fingerprint(struct trip *trip);
 
 void trip_end_round(struct trip *trip, void (*next)(struct trip *trip));
-
-/* Between rounds: runs `work`, which may block on the session, on another thread. Then `next`. */
-void trip_offload(struct trip *trip, void (*work)(struct trip *trip, PGconn *session),
-                  void (*next)(struct trip *trip));
 
 /* Adds a row to an entry's answer. */
 void trip_take_row(struct trip *trip, struct entry *entry, const PGresult *result, int row,
@@ -171,4 +159,7 @@ void trip_commit(struct trip *trip);
 void trip_succeed(struct trip *trip);
 void trip_finish(struct trip *trip, enum verdict verdict, bool connection_is_sound);
 void trip_lose(struct trip *trip);
+
+/* recovery.c. Takes over the error of the round that has failed, and ends the trip. */
 void recovery_begin(struct trip *trip);
+void recovery_free(struct recovery *recovery);

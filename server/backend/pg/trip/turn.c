@@ -68,17 +68,18 @@ static void assign_locks(struct pg_pipeline *pipeline, struct pg_pipeline *const
     }
 }
 
-void turn_assign_locks(struct backend *backend)
+void turn_assign_locks(struct postgres *postgres)
 {
-    struct pg_pipeline **serial = memory_new(backend->pipeline_count, sizeof(struct pg_pipeline *));
+    struct pg_pipeline **serial =
+        memory_new(postgres->pipeline_count, sizeof(struct pg_pipeline *));
     size_t serial_count = 0;
-    for (size_t i = 0; i < backend->pipeline_count; i++) {
-        if (backend->pipelines[i].source->schema.is_serial) {
-            serial[serial_count++] = &backend->pipelines[i];
+    for (size_t i = 0; i < postgres->pipeline_count; i++) {
+        if (postgres->pipelines[i].source->schema.is_serial) {
+            serial[serial_count++] = &postgres->pipelines[i];
         }
     }
-    for (size_t i = 0; i < backend->pipeline_count; i++) {
-        assign_locks(&backend->pipelines[i], serial, serial_count);
+    for (size_t i = 0; i < postgres->pipeline_count; i++) {
+        assign_locks(&postgres->pipelines[i], serial, serial_count);
     }
     free(serial);
 }

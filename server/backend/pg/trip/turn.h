@@ -9,7 +9,7 @@
 #include "server/backend/pg/trip/trip.h"
 
 /* Works out every pipeline's locks. After any pipeline has got a new source. */
-void turn_assign_locks(struct backend *backend);
+void turn_assign_locks(struct postgres *postgres);
 
 /* After BEGIN: waits until no batch is running that this one could meet. */
 void turn_send_take(struct trip *trip);

@@ -1,7 +1,7 @@
 /* What becomes of one attempt at a job on this replica. No I/O and no clock.
  *
- * Two things move apart from each other: the work, and what the store has been told. A plug-in that
- * overruns its time is reported failed at once, yet holds its slot until it returns. */
+ * Two things move apart from each other: the work, and what the database has been told. A plug-in
+ * that overruns its time is reported failed at once, yet holds its slot until it returns. */
 #pragma once
 
 #include "proto/carpool_types.h"
@@ -12,20 +12,20 @@ enum run_work {
     WORK_OVER,
 };
 
-enum run_fate {
-    FATE_OPEN,
+enum run_ending {
+    ENDING_OPEN,
     /* These three are still to be reported. */
-    FATE_DONE,
-    FATE_FAILED,
-    FATE_LOST, /* by nobody's fault; the job runs again if it has attempts left */
-    /* There is nothing more to say. A job that has not ended goes back in line, at no cost. */
-    FATE_SETTLED,
+    ENDING_DONE,
+    ENDING_FAILED,
+    ENDING_LOST, /* by nobody's fault; the job runs again if it has attempts left */
+    /* There is nothing more to say. A job that has not ended goes back in the queue, at no cost. */
+    ENDING_SETTLED,
 };
 
 /* Starts zeroed. */
 struct run_state {
     enum run_work work;
-    enum run_fate fate;
+    enum run_ending ending;
 };
 
 enum run_event {
@@ -37,9 +37,9 @@ enum run_event {
     RUN_OUT_OF_TIME,
     RUN_LEASE_ENDED,
     RUN_SHUT_DOWN,
-    RUN_WITHDRAWN, /* the store says that the job has ended, or is another run's */
+    RUN_WITHDRAWN, /* the database says that the job has ended, or is another run's */
     RUN_REPORTED,
-    RUN_REPORT_REFUSED, /* the store will never take this result or message */
+    RUN_REPORT_REFUSED, /* the database will never take this result or message */
 };
 
 /* The event for work that ended with `status`. `commits`: it stores its own result. */
@@ -48,14 +48,14 @@ enum run_event run_event_of(enum carpool_status status, bool commits);
 struct run_state run_after(struct run_state state, enum run_event event);
 
 /* What to report: "done", "failed", "lost" or NULL. */
-const char *run_ending(struct run_state state);
+const char *run_ending_name(struct run_state state);
 
 static inline bool run_must_stop(struct run_state state)
 {
-    return state.work == WORK_EXECUTING && state.fate != FATE_OPEN;
+    return state.work == WORK_EXECUTING && state.ending != ENDING_OPEN;
 }
 
 static inline bool run_holds_slot(struct run_state state)
 {
-    return state.work != WORK_OVER || state.fate != FATE_SETTLED;
+    return state.work != WORK_OVER || state.ending != ENDING_SETTLED;
 }
