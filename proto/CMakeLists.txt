@@ -1,9 +1,10 @@
 # The flat records, and the tables and helpers that both sides share. Needs only libc.
-add_library(proto_record STATIC base/buffer.c base/file.c record/kinds.c base/measure.c record/record.c record/row.c record/types.c)
+add_library(proto_record STATIC base/arena.c base/buffer.c base/file.c base/measure.c
+                                record/kinds.c record/record.c record/row.c record/types.c)
 
 # The JSON form, shared by the HTTP door and the CLI.
 pkg_check_modules(JSON_FORM REQUIRED IMPORTED_TARGET yajl nettle)
-add_library(proto_json STATIC json/read.c json/write.c)
+add_library(proto_json STATIC json/base64.c json/read.c json/write.c)
 target_link_libraries(proto_json PUBLIC proto_record PRIVATE PkgConfig::JSON_FORM unistring)
 
 # The protobuf form of the records.

@@ -1,6 +1,6 @@
 /* JSON into request items. It needs no schema: an integer that fits 64 bits becomes INTEGER, any
  * other number DECIMAL with its digits, and a nested object or array JSON, byte for byte. But see
- * json_null.h. Unknown and repeated field names are left for the server to find. A leading BOM is
+ * null.h. Unknown and repeated field names are left for the server to find. A leading BOM is
  * skipped. */
 #pragma once
 

@@ -1,10 +1,10 @@
 #include "proto/json/write.h"
 
 #include <ctype.h>
-#include <nettle/base64.h>
 #include <unistr.h>
 
 #include "proto/base/text.h"
+#include "proto/json/base64.h"
 #include "proto/json/null.h"
 #include "proto/record/wire.h"
 
@@ -130,16 +130,6 @@ static void put_decimal(struct buffer *out, struct carpool_text number)
     buffer_append(out, tail.data, tail.size);
 }
 
-static void put_base64(struct buffer *out, struct carpool_text bytes)
-{
-    wire_put_byte(out, '"');
-    char *place = buffer_extend(out, BASE64_ENCODE_RAW_LENGTH(bytes.size));
-    if (place != NULL && bytes.size > 0) {
-        base64_encode_raw(place, bytes.size, (const uint8_t *)bytes.data);
-    }
-    wire_put_byte(out, '"');
-}
-
 static bool has_line_break(struct carpool_text text)
 {
     return text.size > 0 && (memchr(text.data, '\n', text.size) != NULL ||
@@ -198,7 +188,9 @@ void json_put_value(struct buffer *out, const struct carpool_value *value)
         json_put_string(out, value->text);
         break;
     case CARPOOL_BYTES:
-        put_base64(out, value->text);
+        wire_put_byte(out, '"');
+        base64_put(out, value->text);
+        wire_put_byte(out, '"');
         break;
     case CARPOOL_JSON:
         put_document(out, value->text);

@@ -7,7 +7,7 @@
 void json_put_string(struct buffer *out, struct carpool_text text);
 
 /* Numbers keep their digits. NaN and the infinities are strings, and BYTES are base64. For
- * JSON's own null, see json_null.h. */
+ * JSON's own null, see null.h. */
 void json_put_value(struct buffer *out, const struct carpool_value *value);
 
 /* An object. */

@@ -4,17 +4,14 @@
 
 #include <protobuf-c/protobuf-c.h>
 
-#include "proto/carpool_types.h"
-
-struct protobuf_block;
+#include "proto/base/arena.h"
 
 /* Starts zeroed. Belongs to one thread. */
 struct protobuf_arena {
-    struct protobuf_block *blocks; /* the newest first */
-    char *next;
-    size_t left_bytes;
-    size_t allowance_bytes; /* how much more may be added */
-    bool exhausted;         /* the last unpack failed for want of memory, and not for its bytes */
+    struct arena memory;
+    char *kept; /* what `memory` uses first: enough for an ordinary message */
+    size_t cap_bytes;
+    bool exhausted; /* the last unpack failed for want of memory, and not for its bytes */
 };
 
 /* The message, valid until protobuf_arena_clear, or NULL. */
@@ -22,7 +19,7 @@ struct protobuf_arena {
                                           const ProtobufCMessageDescriptor *descriptor,
                                           struct carpool_text bytes, size_t cap_bytes);
 
-/* Keeps enough memory for an ordinary message, and gives back the rest. */
+/* Gives back all memory but `kept`. */
 void protobuf_arena_clear(struct protobuf_arena *arena);
 
 void protobuf_arena_free(struct protobuf_arena *arena);

@@ -18,7 +18,7 @@ enum protobuf_notice {
 };
 
 /* Kind; unary method; its list in a StreamRequest, and that list's number; the shape of its
- * request, which names a function in protobuf_read_request.c and a form in protobuf_write.c; its
+ * request, which names a function in read_request.c and a form in write.c; its
  * reply. In the order in which a StreamRequest's lists are taken. */
 #define PROTOBUF_KINDS(X)                                                          \
     X(SET_MAX_DELAY, "SetMaxDelay", max_delays, 1, max_delay, ANSWER)              \

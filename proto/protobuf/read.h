@@ -1,4 +1,4 @@
-/* The messages of carpool.proto into flat records; protobuf_write.h goes the other way.
+/* The messages of carpool.proto into flat records; write.h goes the other way.
  *
  * Each function appends to its buffers. It returns OK, or INVALID for a broken message, or
  * TOO_LARGE, with a message that is a constant. A "run" is records that each follow their size,

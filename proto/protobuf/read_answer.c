@@ -1,4 +1,4 @@
-/* The client's half of protobuf_read.h. */
+/* The client's half of read.h. */
 #include <stdio.h>
 
 #include "proto/protobuf/unpacked.h"

@@ -1,4 +1,4 @@
-/* The server's half of protobuf_read.h. */
+/* The server's half of read.h. */
 #include "proto/protobuf/unpacked.h"
 
 /* What the request messages have in common, and then any further members of a struct request. */

@@ -1,4 +1,4 @@
-/* Flat records into the messages of carpool.proto; protobuf_read.h goes the other way.
+/* Flat records into the messages of carpool.proto; read.h goes the other way.
  *
  * Each function appends to `out`. Protobuf messages laid end to end read as one with their lists
  * joined, so calling a `stream` function again adds to the same message. */

@@ -1,6 +1,5 @@
 #include "server/base/memory.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -54,12 +53,18 @@ char *memory_string(const char *string)
     return copy;
 }
 
+char *memory_vprintf(const char *format, va_list arguments)
+{
+    char *text = NULL;
+    memory_require(vasprintf(&text, format, arguments) >= 0);
+    return text;
+}
+
 char *memory_printf(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    char *text = NULL;
-    memory_require(vasprintf(&text, format, arguments) >= 0);
+    char *text = memory_vprintf(format, arguments);
     va_end(arguments);
     return text;
 }

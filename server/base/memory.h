@@ -1,6 +1,8 @@
 /* The server's allocations. What it holds is bounded, so running out of memory ends the process. */
 #pragma once
 
+#include <stdarg.h>
+
 #include "proto/carpool_types.h"
 
 enum {
@@ -15,6 +17,7 @@ enum {
 [[gnu::returns_nonnull]] char *memory_string(const char *string);
 
 [[gnu::returns_nonnull, gnu::format(printf, 1, 2)]] char *memory_printf(const char *format, ...);
+[[gnu::format(printf, 1, 0)]] char *memory_vprintf(const char *format, va_list arguments);
 
 /* Zeroed pages that are resident only once written, and go straight back to the system. */
 [[gnu::returns_nonnull]] void *memory_map(size_t size);

@@ -1,8 +1,6 @@
 #include "server/config/config.h"
 
 #include <errno.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "proto/base/file.h"
@@ -26,7 +24,7 @@ void config_init(struct config *config)
     keys_set_defaults(config, SECTION_LISTEN, &config->listen);
     char *socket_path = socket_path_default();
     memory_require(socket_path != NULL);
-    config->listen.shm = (char *)arena_printf(&config->arena, "%s", socket_path).data;
+    config->listen.shm = arena_string(&config->arena, text_of(socket_path));
     free(socket_path);
 }
 
@@ -58,7 +56,7 @@ char *config_add_file(struct config *config, const char *path)
     if (yaml == NULL) {
         return memory_printf("cannot read %s: %s", word_shown(path), strerror(errno));
     }
-    config->path = word_keep(config, text_of(path));
+    config->path = arena_string(&config->arena, text_of(path));
     char *mistake = config_add_yaml(config, (struct carpool_text){yaml, size});
     free(yaml);
     return mistake;
@@ -68,8 +66,8 @@ static struct node text_node(struct config *config, const char *name, const char
 {
     return (struct node){
         .kind = NODE_TEXT,
-        .name = word_keep(config, text_of(name)),
-        .text = word_keep(config, text_of(text)),
+        .name = arena_string(&config->arena, text_of(name)),
+        .text = arena_string(&config->arena, text_of(text)),
     };
 }
 
@@ -87,7 +85,7 @@ char *config_add_flag(struct config *config, const char *flag, const char *value
 /* What follows the last dot outside quotes, with a `_` for each run that no URL would take. */
 static char *name_after(struct config *config, const char *table)
 {
-    char *name = word_keep(config, text_of(table));
+    char *name = arena_string(&config->arena, text_of(table));
     size_t size = 0;
     bool quoted = false;
     for (const char *next = table; *next != '\0'; next++) {
@@ -156,8 +154,7 @@ char *config_message(const struct config *config, int line, const char *format, 
 {
     va_list arguments;
     va_start(arguments, format);
-    char *message = NULL;
-    memory_require(vasprintf(&message, format, arguments) >= 0);
+    char *message = memory_vprintf(format, arguments);
     va_end(arguments);
     if (config->path == NULL || line == 0) {
         return message;

@@ -70,7 +70,7 @@ static char *expand(struct config *config, const char *next, struct node *node)
             next += size;
         }
     }
-    node->text = word_keep(config, text_of(buffer_string(&expanded)));
+    node->text = arena_string(&config->arena, text_of(buffer_string(&expanded)));
     memory_require(!expanded.failed);
     buffer_free(&expanded);
     return mistake;
@@ -165,8 +165,8 @@ static char *convert_pair(struct document *document, const yaml_node_pair_t *pai
     if (mistake != NULL) {
         return mistake;
     }
-    *node =
-        (struct node){.name = word_keep(document->config, scalar_of(key)), .line = line_of(key)};
+    *node = (struct node){.name = arena_string(&document->config->arena, scalar_of(key)),
+                          .line = line_of(key)};
     return convert(document, yaml_document_get_node(&document->yaml, pair->value), node, depth);
 }
 

@@ -7,14 +7,6 @@
 
 #include "server/base/memory.h"
 
-char *word_keep(struct config *config, struct carpool_text text)
-{
-    char *copy = arena_take(&config->arena, text.size + 1);
-    memcpy(copy, text.data, text.size);
-    copy[text.size] = '\0';
-    return copy;
-}
-
 bool word_starts_with(const char *word, const char *prefix)
 {
     return strncmp(word, prefix, strlen(prefix)) == 0;

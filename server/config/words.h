@@ -1,16 +1,13 @@
 /* Small things that the config's readers do with strings. */
 #pragma once
 
-#include "server/config/config.h"
+#include "proto/carpool_types.h"
 
 #define DIGITS "0123456789"
 #define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_" DIGITS
 
 /* What a pipeline's name is made of, so that it goes into a URL as it is. */
 #define NAME_CHARACTERS WORD_CHARACTERS "-."
-
-/* A copy that lives as long as `config`. */
-char *word_keep(struct config *config, struct carpool_text text);
 
 bool word_starts_with(const char *word, const char *prefix);
 

@@ -8,7 +8,7 @@ add_library(server_core STATIC
   batch/admission.c batch/answer.c batch/batch.c batch/batcher.c batch/followers.c batch/key_sort.c batch/order.c
   batch/partitioning.c batch/pipeline.c batch/queue.c batch/results.c batch/scheduler.c batch/tuning.c batch/unit.c
   batch/verdict.c
-  cache/cache.c cache/evict.c cache/shared.c cache/store.c cache/store_index.c
+  cache/cache.c cache/evict.c cache/shared.c cache/store.c
   core.c delay.c describe.c routing.c service.c)
 target_link_libraries(server_core PUBLIC server_base
-                                  PRIVATE PkgConfig::CORE_LIBRARIES ${UNISTRING})
+                                  PRIVATE proto_json PkgConfig::CORE_LIBRARIES ${UNISTRING})

@@ -1,7 +1,5 @@
 #include "server/backend/feed/problems.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "server/base/memory.h"
@@ -9,10 +7,9 @@
 void problems_add(struct inspection *inspection, enum problem_kind kind, const char *format, ...)
 {
     struct feed_problems *problems = inspection->problems;
-    char *text = NULL;
     va_list arguments;
     va_start(arguments, format);
-    memory_require(vasprintf(&text, format, arguments) >= 0);
+    char *text = memory_vprintf(format, arguments);
     va_end(arguments);
     inspection->has_found = true;
     if (kind == OBSTACLE && problems->obstacle == NULL) {

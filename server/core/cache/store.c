@@ -26,11 +26,80 @@ struct store_segment {
     size_t filled_bytes; /* counting this head */
 };
 
-/* Which of a segment's entries live on. */
-enum mercy {
-    SPARE_ALL,
-    SPARE_READ,
+/* The head of an entry. Its key and then its value follow. */
+struct stored {
+    uint64_t hash;
+    int64_t expires_us;
+    uint32_t key_size;
+    uint32_t value_size : 29;
+    uint32_t reads : 2;
+    uint32_t is_gone : 1;
+    char bytes[];
 };
+
+/* Which of a segment's entries are kept when it is freed. */
+enum retention {
+    KEEP_ALL,
+    KEEP_READ,
+};
+
+static uint32_t index_hash(const struct store *store, uint64_t hash)
+{
+    return (uint32_t)(hash * store->multiplier >> 32);
+}
+
+static struct hash_slot *home_of(const struct store *store, uint64_t hash)
+{
+    return hash_table_home(&store->index, index_hash(store, hash));
+}
+
+static bool has_hash(const void *entry, const void *hash)
+{
+    return ((const struct stored *)entry)->hash == *(const uint64_t *)hash;
+}
+
+/* NULL if no entry has this hash. */
+static struct hash_slot *find_slot(const struct store *store, uint64_t hash)
+{
+    if (store->index.entry_count == 0) {
+        return NULL;
+    }
+    struct hash_slot *slot =
+        hash_table_seek(&store->index, index_hash(store, hash), has_hash, &hash);
+    return slot->entry != NULL ? slot : NULL;
+}
+
+static size_t index_bytes(const struct store *store)
+{
+    return store->index.slot_count * sizeof(struct hash_slot);
+}
+
+/* The size of the larger index that the next entry needs; mostly 0. */
+static size_t new_index_bytes(const struct store *store)
+{
+    if (store->index.entry_count < store->index.slot_count / 4 * 3) {
+        return 0;
+    }
+    return index_bytes(store) > 0 ? 2 * index_bytes(store) : MEMORY_PAGE_BYTES;
+}
+
+static void free_index(struct hash_table index)
+{
+    if (index.slots != NULL) {
+        memory_unmap(index.slots, index.slot_count * sizeof *index.slots);
+    }
+}
+
+static void add_to_index(struct store *store, struct stored *entry)
+{
+    const struct hash_table old = store->index;
+    const size_t size = new_index_bytes(store);
+    if (size > 0) {
+        hash_table_move(&store->index, memory_map_table(size), size / sizeof *old.slots);
+        free_index(old);
+    }
+    hash_table_add(&store->index, entry, index_hash(store, entry->hash));
+}
 
 static size_t whole_pages(size_t size)
 {
@@ -85,28 +154,30 @@ static struct store_segment *take_oldest(struct store_queue *queue)
     return segment;
 }
 
-static void drop(struct store *store, struct slot *slot)
+static void drop(struct store *store, struct hash_slot *slot)
 {
-    slot->entry->is_gone = true;
-    store->entry_bytes -= size_of(slot->entry);
+    struct stored *entry = slot->entry;
+    entry->is_gone = true;
+    store->entry_bytes -= size_of(entry);
     store->dropped++;
-    store_index_remove(&store->index, slot);
+    hash_table_remove(&store->index, slot);
 }
 
-static void judge(struct store *store, struct stored *entry, enum mercy mercy, int64_t now_us)
+static void keep_or_drop(struct store *store, struct stored *entry, enum retention retention,
+                         int64_t now_us)
 {
-    struct slot *slot = store_index_seek(&store->index, entry->hash);
-    const bool is_spared = mercy == SPARE_ALL || entry->reads > 0;
-    if (!is_spared || now_us >= entry->expires_us) {
-        store_index_home(&store->index, entry->hash)->ghost = (uint32_t)entry->hash;
+    struct hash_slot *slot = find_slot(store, entry->hash);
+    const bool is_kept = retention == KEEP_ALL || entry->reads > 0;
+    if (!is_kept || now_us >= entry->expires_us) {
+        home_of(store, entry->hash)->note = (uint32_t)entry->hash;
         drop(store, slot);
         return;
     }
+    entry->reads -= retention == KEEP_READ;
     slot->entry = memcpy(extend(store, &store->main, size_of(entry)), entry, size_of(entry));
-    slot->entry->reads -= mercy == SPARE_READ;
 }
 
-static void recycle_oldest(struct store *store, struct store_queue *queue, enum mercy mercy,
+static void recycle_oldest(struct store *store, struct store_queue *queue, enum retention retention,
                            int64_t now_us)
 {
     struct store_segment *segment = take_oldest(queue);
@@ -114,7 +185,7 @@ static void recycle_oldest(struct store *store, struct store_queue *queue, enum 
         struct stored *entry = (struct stored *)((char *)segment + at);
         at += size_of(entry);
         if (!entry->is_gone) {
-            judge(store, entry, mercy, now_us);
+            keep_or_drop(store, entry, retention, now_us);
         }
     }
     memory_unmap(segment, segment->size_bytes);
@@ -137,20 +208,20 @@ static bool is_mostly_holes(const struct store *store)
     return store->entry_bytes < queue_bytes(store) / 4;
 }
 
-/* Or a few keys that keep changing would in time take all the memory that is allowed. */
+/* Without this, a few keys that keep changing would in time take all the memory allowed. */
 static void close_some_holes(struct store *store, int64_t now_us)
 {
     if (is_mostly_holes(store) &&
         queue_bytes(store) >= FEWEST_SEGMENTS_TO_TIDY * usual_segment_bytes(store)) {
         const bool main_is_larger = store->main.resident_bytes > store->probation.resident_bytes;
-        recycle_oldest(store, main_is_larger ? &store->main : &store->probation, SPARE_ALL, now_us);
+        recycle_oldest(store, main_is_larger ? &store->main : &store->probation, KEEP_ALL, now_us);
     }
 }
 
 static bool has_room(const struct store *store, size_t entry_bytes)
 {
-    const size_t needed = whole_pages(sizeof(struct store_segment) + entry_bytes) +
-                          store_index_growth_bytes(&store->index);
+    const size_t needed =
+        whole_pages(sizeof(struct store_segment) + entry_bytes) + new_index_bytes(store);
     return store_resident_bytes(store) + needed <= store->max_size_bytes;
 }
 
@@ -163,7 +234,7 @@ static bool make_room(struct store *store, size_t entry_bytes, int64_t now_us)
         if (round == most_rounds || list_is_empty(&queue->segments)) {
             return false;
         }
-        recycle_oldest(store, queue, is_mostly_holes(store) ? SPARE_ALL : SPARE_READ, now_us);
+        recycle_oldest(store, queue, is_mostly_holes(store) ? KEEP_ALL : KEEP_READ, now_us);
     }
     return true;
 }
@@ -173,7 +244,7 @@ void store_init(struct store *store, size_t max_size_bytes, uint64_t seed)
     const uint64_t golden_ratio = 0x9e3779b97f4a7c15U;
     *store = (struct store){
         .max_size_bytes = max_size_bytes,
-        .index.multiplier = (seed * 2 + 1) * golden_ratio,
+        .multiplier = (seed * 2 + 1) * golden_ratio,
     };
     list_init(&store->probation.segments);
     list_init(&store->main.segments);
@@ -191,22 +262,21 @@ void store_clear(struct store *store)
 {
     store->dropped += store->index.entry_count;
     store->entry_bytes = 0;
-    store_index_clear(&store->index);
+    free_index(store->index);
+    store->index = (struct hash_table){0};
     clear_queue(&store->probation);
     clear_queue(&store->main);
 }
 
 static struct stored *find_live(struct store *store, uint64_t hash, int64_t now_us)
 {
-    if (store->index.entry_count == 0) {
-        return NULL;
-    }
-    struct slot *slot = store_index_seek(&store->index, hash);
-    if (slot->entry != NULL && now_us >= slot->entry->expires_us) {
+    struct hash_slot *slot = find_slot(store, hash);
+    struct stored *entry = slot != NULL ? slot->entry : NULL;
+    if (entry != NULL && now_us >= entry->expires_us) {
         drop(store, slot);
         return NULL;
     }
-    return slot->entry;
+    return entry;
 }
 
 struct carpool_text store_get(struct store *store, struct store_key key, int64_t now_us)
@@ -225,17 +295,25 @@ struct carpool_text store_get(struct store *store, struct store_key key, int64_t
 void store_prefetch_slot(const struct store *store, uint64_t hash)
 {
     if (store->index.entry_count > 0) {
-        __builtin_prefetch(store_index_home(&store->index, hash));
+        __builtin_prefetch(home_of(store, hash));
     }
 }
 
+static bool is_any([[maybe_unused]] const void *entry, [[maybe_unused]] const void *key)
+{
+    return true;
+}
+
+/* Guesses by the index alone, since looking at an entry is the wait that it is meant to avoid. */
 void store_prefetch_entry(const struct store *store, uint64_t hash)
 {
-    const struct stored *entry =
-        store->index.entry_count > 0 ? store_index_guess(&store->index, hash) : NULL;
+    const char *entry =
+        store->index.entry_count > 0
+            ? hash_table_seek(&store->index, index_hash(store, hash), is_any, NULL)->entry
+            : NULL;
     if (entry != NULL) {
         __builtin_prefetch(entry);
-        __builtin_prefetch((const char *)entry + CACHE_LINE_BYTES);
+        __builtin_prefetch(entry + CACHE_LINE_BYTES);
     }
 }
 
@@ -258,25 +336,25 @@ void store_put(struct store *store, struct store_key key, struct carpool_text va
         find_live(store, key.hash, now_us) != NULL || !make_room(store, size_of(&head), now_us)) {
         return;
     }
-    const bool is_back = store->index.slot_count > 0 &&
-                         store_index_home(&store->index, key.hash)->ghost == (uint32_t)key.hash;
+    const bool is_back =
+        store->index.slot_count > 0 && home_of(store, key.hash)->note == (uint32_t)key.hash;
     struct stored *entry =
         extend(store, is_back ? &store->main : &store->probation, size_of(&head));
     *entry = head;
     memcpy(mempcpy(entry->bytes, key.bytes.data, key.bytes.size), value.data, value.size);
     store->entry_bytes += size_of(entry);
-    store_index_add(&store->index, entry);
+    add_to_index(store, entry);
 }
 
 void store_remove(struct store *store, uint64_t hash)
 {
-    struct slot *slot = store->index.entry_count > 0 ? store_index_seek(&store->index, hash) : NULL;
-    if (slot != NULL && slot->entry != NULL) {
+    struct hash_slot *slot = find_slot(store, hash);
+    if (slot != NULL) {
         drop(store, slot);
     }
 }
 
 size_t store_resident_bytes(const struct store *store)
 {
-    return queue_bytes(store) + store->index.slot_count * sizeof(struct slot);
+    return queue_bytes(store) + index_bytes(store);
 }

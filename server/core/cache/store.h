@@ -7,7 +7,7 @@
 #pragma once
 
 #include "proto/base/list.h"
-#include "server/core/cache/store_index.h"
+#include "server/base/hash_table.h"
 
 /* Of two keys with one hash the store holds only one, so the hash is enough to remove either. */
 struct store_key {
@@ -22,7 +22,10 @@ struct store_queue {
 
 struct store {
     size_t max_size_bytes;
-    struct store_index index;
+    /* A slot's `note` is what S3-FIFO calls a ghost: the hash of the last entry with its home
+     * there that was evicted. */
+    struct hash_table index;
+    uint64_t multiplier; /* odd, and secret, so that nobody can choose keys that crowd together */
     struct store_queue probation;
     struct store_queue main;
     size_t entry_bytes; /* of the entries that are not gone */

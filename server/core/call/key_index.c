@@ -21,58 +21,30 @@ uint64_t key_hash(const struct cell *cells, uint16_t count)
     return hash;
 }
 
-/* Open addressing, with the hash beside the pointer: a look-up visits no other key's item. */
-struct key_slot {
-    uint64_t hash;
-    struct item *item; /* NULL if the slot is free */
-};
-
-static size_t home_of(const struct key_index *index, uint64_t hash)
-{
-    return hash & (index->slot_count - 1);
-}
-
-static size_t after(const struct key_index *index, size_t place)
-{
-    return (place + 1) & (index->slot_count - 1);
-}
-
-static void fill_slot(struct key_index *index, struct key_slot slot)
-{
-    size_t place = home_of(index, slot.hash);
-    while (index->slots[place].item != NULL) {
-        place = after(index, place);
-    }
-    index->slots[place] = slot;
-}
-
+/* The table is kept at most half full. */
 void key_index_reserve(struct key_index *index, size_t item_count)
 {
-    const size_t wanted = item_count * 2;
-    if (index->slot_count >= wanted) {
+    if (index->table.slot_count >= item_count * 2) {
         return;
     }
-    const struct key_index old = *index;
-    index->slot_count = 4;
-    while (index->slot_count < wanted) {
-        index->slot_count *= 2;
+    size_t slot_count = 4;
+    while (slot_count < item_count * 2) {
+        slot_count *= 2;
     }
-    index->slots = memory_new(index->slot_count, sizeof *index->slots);
-    for (size_t i = 0; i < old.slot_count; i++) {
-        if (old.slots[i].item != NULL) {
-            fill_slot(index, old.slots[i]);
-        }
-    }
-    free(old.slots);
+    struct hash_slot *old = index->table.slots;
+    hash_table_move(&index->table, memory_new(slot_count, sizeof *old), slot_count);
+    free(old);
 }
 
-static bool has_key(const struct item *item, struct key key)
+static bool has_key(const void *entry, const void *wanted)
 {
-    if (item->key_count < key.count) {
+    const struct item *item = entry;
+    const struct key *key = wanted;
+    if (item->key_hash != key->hash || item->key_count < key->count) {
         return false;
     }
-    for (uint16_t i = 0; i < key.count; i++) {
-        if (!cell_equal(&item->cells[i], &key.cells[i])) {
+    for (uint16_t i = 0; i < key->count; i++) {
+        if (!cell_equal(&item->cells[i], &key->cells[i])) {
             return false;
         }
     }
@@ -81,44 +53,31 @@ static bool has_key(const struct item *item, struct key key)
 
 struct item *key_index_find(const struct key_index *index, struct key key)
 {
-    if (index->item_count == 0) {
+    if (index->table.entry_count == 0) {
         return NULL;
     }
-    for (size_t place = home_of(index, key.hash);; place = after(index, place)) {
-        const struct key_slot *slot = &index->slots[place];
-        if (slot->item == NULL || (slot->hash == key.hash && has_key(slot->item, key))) {
-            return slot->item;
-        }
-    }
+    return hash_table_seek(&index->table, (uint32_t)key.hash, has_key, &key)->entry;
 }
 
 void key_index_add(struct key_index *index, struct item *item)
 {
-    key_index_reserve(index, ++index->item_count);
-    fill_slot(index, (struct key_slot){item->key_hash, item});
+    key_index_reserve(index, index->table.entry_count + 1);
+    hash_table_add(&index->table, item, (uint32_t)item->key_hash);
 }
 
-/* Closes the gap with any later slot whose search would otherwise stop at it. */
+static bool is_same(const void *entry, const void *item)
+{
+    return entry == item;
+}
+
 void key_index_remove(struct key_index *index, struct item *item)
 {
-    const size_t mask = index->slot_count - 1;
-    size_t gap = home_of(index, item->key_hash);
-    while (index->slots[gap].item != item) {
-        gap = after(index, gap);
-    }
-    for (size_t next = after(index, gap); index->slots[next].item != NULL;
-         next = after(index, next)) {
-        if (((next - home_of(index, index->slots[next].hash)) & mask) >= ((next - gap) & mask)) {
-            index->slots[gap] = index->slots[next];
-            gap = next;
-        }
-    }
-    index->slots[gap].item = NULL;
-    index->item_count--;
+    struct hash_table *table = &index->table;
+    hash_table_remove(table, hash_table_seek(table, (uint32_t)item->key_hash, is_same, item));
 }
 
 void key_index_free(struct key_index *index)
 {
-    free(index->slots);
+    free(index->table.slots);
     *index = (struct key_index){0};
 }

@@ -1,14 +1,11 @@
 /* A hash table of items by key. Starts zeroed. */
 #pragma once
 
+#include "server/base/hash_table.h"
 #include "server/core/call/item.h"
 
-struct key_slot;
-
 struct key_index {
-    struct key_slot *slots;
-    size_t slot_count;
-    size_t item_count;
+    struct hash_table table;
 };
 
 /* A key to look for. With no cells, the hash alone is the key. */

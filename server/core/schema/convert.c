@@ -1,10 +1,10 @@
 #include "server/core/schema/convert.h"
 
 #include <ctype.h>
-#include <sodium/utils.h>
 #include <strings.h>
 #include <unistr.h>
 
+#include "proto/json/base64.h"
 #include "proto/json/null.h"
 #include "proto/record/row.h"
 #include "server/core/schema/dates.h"
@@ -178,9 +178,7 @@ static bool to_bytes(struct checker *checker, const struct field *field,
     }
     char *bytes = arena_take(checker->arena, value->text.size);
     size_t size = 0;
-    if (sodium_base642bin((unsigned char *)bytes, value->text.size, value->text.data,
-                          value->text.size, "\r\n", &size, NULL,
-                          sodium_base64_VARIANT_ORIGINAL) != 0) {
+    if (!base64_read(value->text, bytes, &size)) {
         return refuse_text(checker, field, "base64");
     }
     return set_bytes(cell, (struct carpool_text){bytes, size});

@@ -1,48 +1,23 @@
 #include "server/core/schema/json_text.h"
 
-#include <stdio.h>
-
-#include "proto/base/buffer.h"
 #include "proto/base/text.h"
-#include "server/base/memory.h"
+#include "proto/json/write.h"
 #include "server/core/schema/decimal.h"
 
-enum {
-    LONGEST_JSON_ESCAPE = 6,
-};
-
-/* Writes `character` as it stands in a JSON string, and returns how many bytes that took. */
-static size_t put_json_character(char character, char out[static LONGEST_JSON_ESCAPE + 1])
+/* Frees the buffer. */
+static struct carpool_text move_to_arena(struct arena *arena, struct buffer *buffer)
 {
-    static const char special[] = "\"\\\n\r\t";
-    const char *found = character != '\0' ? strchr(special, character) : NULL;
-    if (found != NULL) {
-        out[0] = '\\';
-        out[1] = "\"\\nrt"[found - special];
-        return 2;
-    }
-    if ((unsigned char)character < ' ') {
-        return (size_t)snprintf(out, LONGEST_JSON_ESCAPE + 1, "\\u%04x", character);
-    }
-    out[0] = character;
-    return 1;
+    memory_require(!buffer->failed);
+    const struct carpool_text copy = arena_copy(arena, buffer_text(buffer));
+    buffer_free(buffer);
+    return copy;
 }
 
 struct carpool_text json_text_quote(struct arena *arena, struct carpool_text text)
 {
-    char scratch[LONGEST_JSON_ESCAPE + 1];
-    size_t size = 2;
-    for (size_t i = 0; i < text.size; i++) {
-        size += put_json_character(text.data[i], scratch);
-    }
-    char *json = arena_take(arena, size + LONGEST_JSON_ESCAPE);
-    char *at = json;
-    *at++ = '"';
-    for (size_t i = 0; i < text.size; i++) {
-        at += put_json_character(text.data[i], at);
-    }
-    *at = '"';
-    return (struct carpool_text){json, size};
+    struct buffer out = {0};
+    json_put_string(&out, text);
+    return move_to_arena(arena, &out);
 }
 
 bool json_text_is_too_deep(struct carpool_text json)
@@ -102,8 +77,5 @@ struct carpool_text json_text_with_plain_integers(struct arena *arena, struct ca
         }
     }
     buffer_append(&out, json.data + start, json.size - start);
-    memory_require(!out.failed);
-    const struct carpool_text plain = arena_copy(arena, buffer_text(&out));
-    buffer_free(&out);
-    return plain;
+    return move_to_arena(arena, &out);
 }
