@@ -30,9 +30,35 @@ function(target_protobuf target name)
   target_include_directories(${target} SYSTEM PUBLIC ${folder})
 endfunction()
 
+# target_field_numbers(TARGET NAME [GROUP=REGEX...]): gives TARGET the header NAME.numbers.h, with
+# the number of each field and enum value in NAME.proto, for NUMBER in protobuf/wire.h. The messages
+# that match a REGEX are also listed as GROUP, which compiles only if they agree on their numbers.
+function(target_field_numbers target name)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${name}.proto)
+  file(STRINGS ${name}.proto lines)
+  foreach(line IN LISTS lines)
+    if(line MATCHES "^(message|enum) ([A-Za-z0-9]+)")
+      set(message ${CMAKE_MATCH_2})
+    elseif(line MATCHES "^[^/]* ([A-Za-z0-9_]+) = ([0-9]+)")
+      set(definition "${CMAKE_MATCH_1} ${CMAKE_MATCH_2}")
+      foreach(group "${message}=.*" ${ARGN})
+        string(REGEX MATCH "(.*)=(.*)" group ${group})
+        set(prefix ${CMAKE_MATCH_1})
+        if(message MATCHES "^(${CMAKE_MATCH_2})$")
+          string(APPEND header "#define NUMBER_${prefix}_${definition}\n")
+        endif()
+      endforeach()
+    endif()
+  endforeach()
+  file(CONFIGURE OUTPUT numbers/${name}.numbers.h CONTENT "${header}")
+  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/numbers)
+endfunction()
+
 add_library(proto_protobuf STATIC protobuf/arena.c protobuf/read_answer.c protobuf/read_request.c
                                   protobuf/write.c)
 target_protobuf(proto_protobuf carpool)
+target_field_numbers(proto_protobuf carpool "Request=.*Request" "Reply=.*Answer|Description"
+                     "Outcome=Result|Ticket")
 target_link_libraries(proto_protobuf PUBLIC proto_record PkgConfig::PROTOBUF_C)
 
 # What the gRPC door and the client's gRPC transport share. gRPC's pkg-config file is not used:

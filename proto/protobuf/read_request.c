@@ -1,5 +1,7 @@
 /* The server's half of read.h. */
+#include "carpool.numbers.h"
 #include "proto/protobuf/unpacked.h"
+#include "proto/protobuf/wire.h"
 
 /* What the request messages have in common, and then any further members of a struct request. */
 #define HEADER_OF(message, count, ...)                                      \
@@ -149,7 +151,8 @@ static bool put_import_step(struct record_sink *to, const void *message)
     return put_row(to->out, step->input, step->n_input);
 }
 
-#define FORM(kind, method, list, number, shape, reply) [CARPOOL_##kind] = {number, put_##shape},
+#define FORM(kind, method, list, shape, reply) \
+    [CARPOOL_##kind] = {NUMBER(StreamRequest, list), put_##shape},
 
 static const struct {
     unsigned list_number;

@@ -2,9 +2,13 @@
  * number. Knows nothing of carpool.proto. */
 #pragma once
 
+#include <endian.h>
 #include <protobuf-c/protobuf-c.h>
 
 #include "proto/base/buffer.h"
+
+/* Of a field or an enum's value, from a header that target_field_numbers has made of a .proto. */
+#define NUMBER(message, name) NUMBER_##message##_##name
 
 enum {
     MAX_VARINT_BYTES = 10,
@@ -35,6 +39,13 @@ static inline void put_head(struct buffer *out, unsigned number, ProtobufCWireTy
 static inline void put_number(struct buffer *out, unsigned number, uint64_t value)
 {
     put_head(out, number, PROTOBUF_C_WIRE_TYPE_VARINT, value);
+}
+
+static inline void put_fixed64(struct buffer *out, unsigned number, uint64_t value)
+{
+    char head[MAX_VARINT_BYTES];
+    buffer_append(out, head, encode_varint(head, number << 3 | PROTOBUF_C_WIRE_TYPE_64BIT));
+    buffer_append(out, &(uint64_t){htole64(value)}, sizeof value);
 }
 
 static inline void put_text(struct buffer *out, unsigned number, struct carpool_text text)

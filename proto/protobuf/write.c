@@ -1,57 +1,21 @@
 /* Writes the wire format straight from the record. Packing with protobuf-c would first build a
- * tree many times the record's size, then walk it twice. */
+ * tree many times the record's size, then walk it twice.
+ *
+ * Request, Reply and Outcome each stand for several messages that number their fields alike. */
 #include "proto/protobuf/write.h"
 
 #include <assert.h>
 
+#include "carpool.numbers.h"
 #include "carpool.pb-c.h"
 #include "proto/base/text.h"
 #include "proto/protobuf/wire.h"
 
-/* Field numbers in carpool.proto. Those of a oneof come from the generated code. */
-enum {
-    FIELD_NAME = 1,
-    ROW_FIELDS = 1, /* in a Write too */
-    WRITE_OP = 2,
-    WRITE_RETURN_ROW = 3,
-
-    REQUEST_PIPELINE = 1,
-    REQUEST_TAG = 2,
-    REQUEST_TIMEOUT_MS = 3,
-    REQUEST_TRACEPARENT = 4,
-    REQUEST_ITEMS = 5, /* or a count, or a job's input */
-    REQUEST_PRODUCER = 7,
-    REQUEST_JOB = 8,
-    REQUEST_BYPASS_CACHE = 9,
-
-    RESULT_STATUS = 1,
-    RESULT_ROWS = 2,
-    RESULT_MESSAGE = 3,
-    RESULT_FIELD = 4,
-    RESULT_SQLSTATE = 5,
-    TICKET_STATE = 6, /* its outcome is numbered as a Result's */
-
-    ANSWER_TAG = 1, /* these five in a Description and a JobAnswer too */
-    ANSWER_STATUS = 2,
-    ANSWER_MESSAGE = 3,
-    ANSWER_RESULTS = 4,
-    ANSWER_SQLSTATE = 7,
-    ANSWER_BARE = 5,
-    ANSWER_MANY = 6,
-    PIPELINE_FIELDS = 15,
-
-    STREAM_CLOSING = 3,
-    STREAM_STOPPING = 5,
-};
-
 static const uint8_t VALUE_NUMBERS[CARPOOL_TYPE_COUNT] = {
-    [CARPOOL_NULL] = CARPOOL__V1__FIELD__VALUE_IS_NULL,
-    [CARPOOL_INTEGER] = CARPOOL__V1__FIELD__VALUE_INTEGER,
-    [CARPOOL_BOOLEAN] = CARPOOL__V1__FIELD__VALUE_BOOLEAN,
-    [CARPOOL_DECIMAL] = CARPOOL__V1__FIELD__VALUE_DECIMAL,
-    [CARPOOL_TEXT] = CARPOOL__V1__FIELD__VALUE_TEXT,
-    [CARPOOL_BYTES] = CARPOOL__V1__FIELD__VALUE_BINARY,
-    [CARPOOL_JSON] = CARPOOL__V1__FIELD__VALUE_JSON,
+    [CARPOOL_NULL] = NUMBER(Field, is_null),    [CARPOOL_INTEGER] = NUMBER(Field, integer),
+    [CARPOOL_BOOLEAN] = NUMBER(Field, boolean), [CARPOOL_DECIMAL] = NUMBER(Field, decimal),
+    [CARPOOL_TEXT] = NUMBER(Field, text),       [CARPOOL_BYTES] = NUMBER(Field, binary),
+    [CARPOOL_JSON] = NUMBER(Field, json),
 };
 
 /* Rows. */
@@ -76,7 +40,7 @@ static bool put_fields(struct buffer *out, unsigned number, struct carpool_row r
             return false;
         }
         const size_t start = begin_message(out, number);
-        put_text_unless_empty(out, FIELD_NAME, field.name);
+        put_text_unless_empty(out, NUMBER(Field, name), field.name);
         put_value(out, VALUE_NUMBERS[field.value.type], &field.value);
         end_message(out, start);
     }
@@ -86,7 +50,7 @@ static bool put_fields(struct buffer *out, unsigned number, struct carpool_row r
 static bool put_row(struct buffer *out, unsigned number, struct carpool_row row)
 {
     const size_t start = begin_message(out, number);
-    const bool whole = put_fields(out, ROW_FIELDS, row);
+    const bool whole = put_fields(out, NUMBER(Row, fields), row);
     end_message(out, start);
     return whole;
 }
@@ -95,28 +59,28 @@ static bool put_row(struct buffer *out, unsigned number, struct carpool_row row)
 
 static bool put_key(struct buffer *out, const struct request_item *item)
 {
-    return put_row(out, REQUEST_ITEMS, item->row);
+    return put_row(out, NUMBER(Request, keys), item->row);
 }
 
 static bool put_expected(struct buffer *out, const struct carpool_value *version)
 {
     if (version->type == CARPOOL_INTEGER) {
-        put_value(out, CARPOOL__V1__WRITE__EXPECTED_EXPECTED_VERSION, version);
+        put_value(out, NUMBER(Write, expected_version), version);
         return true;
     }
-    put_text(out, CARPOOL__V1__WRITE__EXPECTED_EXPECTED_VERSION_TEXT, version->text);
+    put_text(out, NUMBER(Write, expected_version_text), version->text);
     return version->type == CARPOOL_TEXT || version->type == CARPOOL_DECIMAL;
 }
 
 static bool put_write(struct buffer *out, const struct request_item *item)
 {
-    const size_t start = begin_message(out, REQUEST_ITEMS);
-    const bool whole = put_fields(out, ROW_FIELDS, item->row) &&
+    const size_t start = begin_message(out, NUMBER(Request, writes));
+    const bool whole = put_fields(out, NUMBER(Write, fields), item->row) &&
                        (!item->has_expected || put_expected(out, &item->expected));
-    put_number_unless_zero(out, WRITE_OP, item->op);
-    put_number_unless_zero(out, WRITE_RETURN_ROW, item->return_row);
+    put_number_unless_zero(out, NUMBER(Write, op), item->op);
+    put_number_unless_zero(out, NUMBER(Write, return_row), item->return_row);
     if (item->has_sequence) {
-        put_number(out, CARPOOL__V1__WRITE__NUMBERED_SEQUENCE, (uint64_t)item->sequence);
+        put_number(out, NUMBER(Write, sequence), (uint64_t)item->sequence);
     }
     end_message(out, start);
     return whole;
@@ -129,13 +93,13 @@ static bool put_max_delay(struct buffer *out, const struct request_item *item)
         if (value.type != CARPOOL_TEXT) {
             return false;
         }
-        put_value(out, CARPOOL__V1__SET_MAX_DELAY_REQUEST__SCOPE_PARTITION, &value);
+        put_value(out, NUMBER(Request, partition), &value);
     }
     if (!carpool_row_find(item->row, "delay_us", &value)) {
         return false;
     }
     if (value.type == CARPOOL_INTEGER) {
-        put_value(out, CARPOOL__V1__SET_MAX_DELAY_REQUEST__DELAY_DELAY_US, &value);
+        put_value(out, NUMBER(Request, delay_us), &value);
     }
     return value.type == CARPOOL_INTEGER || value.type == CARPOOL_NULL;
 }
@@ -146,13 +110,13 @@ static bool put_count(struct buffer *out, const struct request_item *item)
     if (!carpool_row_find(item->row, "count", &count) || count.type != CARPOOL_INTEGER) {
         return false;
     }
-    put_value(out, REQUEST_ITEMS, &count);
+    put_value(out, NUMBER(Request, count), &count);
     return true;
 }
 
 static bool put_input(struct buffer *out, const struct request_item *item)
 {
-    return put_fields(out, REQUEST_ITEMS, item->row);
+    return put_fields(out, NUMBER(Request, input), item->row);
 }
 
 struct form {
@@ -171,8 +135,8 @@ static const struct form import_step_form = {1, 1, put_input};
 static const struct form describe_form = {0};
 static const struct form job_form = {0};
 
-#define KIND(kind, method, list, number, shape, reply) \
-    [CARPOOL_##kind] = {&shape##_form, number, PROTOBUF_##reply},
+#define KIND(kind, method, list, shape, reply) \
+    [CARPOOL_##kind] = {&shape##_form, NUMBER(StreamRequest, list), PROTOBUF_##reply},
 
 static const struct {
     const struct form *form;
@@ -203,13 +167,13 @@ bool protobuf_write_stream_request(struct buffer *out, struct carpool_text recor
     }
     const size_t size_before = out->size;
     const size_t start = begin_message(out, KINDS[request.kind].list_number);
-    put_text_unless_empty(out, REQUEST_PIPELINE, request.pipeline);
-    put_number_unless_zero(out, REQUEST_TAG, request.tag);
-    put_number_unless_zero(out, REQUEST_TIMEOUT_MS, request.timeout_ms);
-    put_text_unless_empty(out, REQUEST_TRACEPARENT, request.traceparent);
-    put_text_unless_empty(out, REQUEST_PRODUCER, request.producer);
-    put_text_unless_empty(out, REQUEST_JOB, request.job);
-    put_number_unless_zero(out, REQUEST_BYPASS_CACHE, request.bypass_cache);
+    put_text_unless_empty(out, NUMBER(Request, pipeline), request.pipeline);
+    put_number_unless_zero(out, NUMBER(Request, tag), request.tag);
+    put_number_unless_zero(out, NUMBER(Request, timeout_ms), request.timeout_ms);
+    put_text_unless_empty(out, NUMBER(Request, traceparent), request.traceparent);
+    put_text_unless_empty(out, NUMBER(Request, producer), request.producer);
+    put_text_unless_empty(out, NUMBER(Request, job), request.job);
+    put_number_unless_zero(out, NUMBER(Request, bypass_cache), request.bypass_cache);
     if (!put_items(out, KINDS[request.kind].form, &request)) {
         out->size = size_before;
         return false;
@@ -222,10 +186,10 @@ bool protobuf_write_stream_request(struct buffer *out, struct carpool_text recor
 
 static void put_outcome(struct buffer *out, const struct carpool_outcome *outcome)
 {
-    put_number_unless_zero(out, RESULT_STATUS, outcome->status);
-    put_text_unless_empty(out, RESULT_MESSAGE, outcome->message);
-    put_text_unless_empty(out, RESULT_FIELD, outcome->field);
-    put_text_unless_empty(out, RESULT_SQLSTATE, outcome->sqlstate);
+    put_number_unless_zero(out, NUMBER(Outcome, status), outcome->status);
+    put_text_unless_empty(out, NUMBER(Outcome, message), outcome->message);
+    put_text_unless_empty(out, NUMBER(Outcome, field), outcome->field);
+    put_text_unless_empty(out, NUMBER(Outcome, sqlstate), outcome->sqlstate);
 }
 
 static void put_result(struct buffer *out, struct carpool_result *result)
@@ -233,7 +197,7 @@ static void put_result(struct buffer *out, struct carpool_result *result)
     put_outcome(out, &result->outcome);
     struct carpool_row row;
     while (carpool_rows_next(&result->rows, &row)) {
-        const bool whole = put_row(out, RESULT_ROWS, row);
+        const bool whole = put_row(out, NUMBER(Result, rows), row);
         assert(whole);
     }
 }
@@ -243,7 +207,7 @@ static void put_state(struct buffer *out, struct carpool_text state)
     const ProtobufCEnumDescriptor *states = &carpool__v1__ticket__state__descriptor;
     for (unsigned i = 0; i < states->n_values; i++) {
         if (text_equal_in_any_case(state, text_of(states->values[i].name))) {
-            put_number(out, TICKET_STATE, (uint64_t)states->values[i].value);
+            put_number(out, NUMBER(Ticket, state), (uint64_t)states->values[i].value);
         }
     }
 }
@@ -264,9 +228,9 @@ static void put_ticket(struct buffer *out, struct carpool_result *result)
     struct carpool_value state;
     if (carpool_rows_next(&result->rows, &row) && carpool_row_find(row, "state", &state)) {
         put_state(out, state.text);
-        put_property(out, CARPOOL__V1__TICKET__IF_QUEUED_POSITION, row, "position");
-        put_property(out, CARPOOL__V1__TICKET__IF_DONE_RESULT, row, "result");
-        put_property(out, CARPOOL__V1__TICKET__IF_FAILED_ERROR, row, "error");
+        put_property(out, NUMBER(Ticket, position), row, "position");
+        put_property(out, NUMBER(Ticket, result), row, "result");
+        put_property(out, NUMBER(Ticket, error), row, "error");
     }
 }
 
@@ -286,7 +250,7 @@ static void put_pipeline(struct buffer *out, struct carpool_result *result)
         put_properties(out, &carpool__v1__pipeline__descriptor, row);
     }
     while (carpool_rows_next(&result->rows, &row)) {
-        const size_t start = begin_message(out, PIPELINE_FIELDS);
+        const size_t start = begin_message(out, NUMBER(Pipeline, fields));
         put_properties(out, &carpool__v1__pipeline_field__descriptor, row);
         end_message(out, start);
     }
@@ -295,25 +259,28 @@ static void put_pipeline(struct buffer *out, struct carpool_result *result)
 void protobuf_write_answer(struct buffer *out, enum carpool_kind kind, uint64_t tag,
                            const struct carpool_answer *answer)
 {
-    put_number_unless_zero(out, ANSWER_TAG, tag);
-    put_number_unless_zero(out, ANSWER_STATUS, answer->outcome.status);
-    put_text_unless_empty(out, ANSWER_MESSAGE, answer->outcome.message);
-    put_text_unless_empty(out, ANSWER_SQLSTATE, answer->outcome.sqlstate);
+    put_number_unless_zero(out, NUMBER(Reply, tag), tag);
+    put_number_unless_zero(out, NUMBER(Reply, status), answer->outcome.status);
+    put_text_unless_empty(out, NUMBER(Reply, message), answer->outcome.message);
+    put_text_unless_empty(out, NUMBER(Reply, sqlstate), answer->outcome.sqlstate);
     if (KINDS[kind].reply == PROTOBUF_ANSWER) {
-        put_number_unless_zero(out, ANSWER_BARE, answer->bare);
-        put_number_unless_zero(out, ANSWER_MANY, answer->many);
+        put_number_unless_zero(out, NUMBER(Answer, bare), answer->bare);
+        put_number_unless_zero(out, NUMBER(Answer, many), answer->many);
     }
 }
 
 void protobuf_write_result(struct buffer *out, enum carpool_kind kind,
                            struct carpool_result *result)
 {
-    const size_t start = begin_message(out, ANSWER_RESULTS);
+    size_t start = 0;
     if (KINDS[kind].reply == PROTOBUF_ANSWER) {
+        start = begin_message(out, NUMBER(Answer, results));
         put_result(out, result);
     } else if (KINDS[kind].reply == PROTOBUF_JOB_ANSWER) {
+        start = begin_message(out, NUMBER(JobAnswer, ticket));
         put_ticket(out, result);
     } else {
+        start = begin_message(out, NUMBER(Description, pipelines));
         put_pipeline(out, result);
     }
     end_message(out, start);
@@ -321,7 +288,12 @@ void protobuf_write_result(struct buffer *out, enum carpool_kind kind,
 
 size_t protobuf_begin_stream_answer(struct buffer *out, enum carpool_kind kind)
 {
-    return begin_message(out, KINDS[kind].reply);
+    static const uint8_t lists[] = {
+        [PROTOBUF_ANSWER] = NUMBER(StreamResponse, answers),
+        [PROTOBUF_DESCRIPTION] = NUMBER(StreamResponse, descriptions),
+        [PROTOBUF_JOB_ANSWER] = NUMBER(StreamResponse, job_answers),
+    };
+    return begin_message(out, lists[KINDS[kind].reply]);
 }
 
 void protobuf_end_stream_answer(struct buffer *out, size_t start)
@@ -331,6 +303,6 @@ void protobuf_end_stream_answer(struct buffer *out, size_t start)
 
 void protobuf_write_stream_notice(struct buffer *out, enum protobuf_notice notice)
 {
-    put_number(out, STREAM_CLOSING, notice >= PROTOBUF_AGED);
-    put_number(out, STREAM_STOPPING, notice == PROTOBUF_STOPPING);
+    put_number(out, NUMBER(StreamResponse, closing), notice >= PROTOBUF_AGED);
+    put_number(out, NUMBER(StreamResponse, stopping), notice == PROTOBUF_STOPPING);
 }

@@ -126,7 +126,7 @@ static void *run_exporter(void *argument)
     struct buffer request = {0};
     struct span_batch batch;
     for (bool go_on = true; go_on && take_batch(exporter, &batch);) {
-        otlp_put_request(&request, &exporter->settings->resource, &batch.spans, batch.count);
+        otlp_put_request(&request, &exporter->settings->resource, &batch.spans);
         free_spans(&batch.spans);
         const bool delivered = deliver(exporter, buffer_text(&request));
         buffer_clear(&request);

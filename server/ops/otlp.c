@@ -1,205 +1,137 @@
 #include "server/ops/otlp.h"
 
-#include <assert.h>
-
-#include "otlp.pb-c.h"
-#include "server/base/arena.h"
+#include "otlp.numbers.h"
+#include "proto/base/text.h"
+#include "proto/protobuf/wire.h"
 #include "server/base/clock.h"
 #include "server/base/memory.h"
 
-enum {
-    MAX_SPAN_ATTRIBUTES = 8,
-};
-
-/* protobuf-c's structs hold no const pointers, but packing only reads them. */
-#define BYTES_OF(array) ((ProtobufCBinaryData){sizeof(array), (uint8_t *)(array)})
-
-struct attribute {
-    Otlp__Attribute message;
-    Otlp__Value value;
-};
-
-/* One span's message, and all that it points to. */
-struct draft {
-    Otlp__Span message;
-    Otlp__Status status;
-    struct attribute attributes[MAX_SPAN_ATTRIBUTES];
-    Otlp__Attribute *attribute_list[MAX_SPAN_ATTRIBUTES];
-    Otlp__Link links[SPAN_MAX_LINKS];
-    Otlp__Link *link_list[SPAN_MAX_LINKS];
-    struct buffer name;
-};
+#define BYTES_OF(array) ((struct carpool_text){(const char *)(array), sizeof(array)})
 
 static const struct {
-    Otlp__Span__Kind kind;
+    unsigned kind;
     const char *name_prefix;
 } roles[] = {
-    [SPAN_CALL] = {OTLP__SPAN__KIND__SERVER, ""},
-    [SPAN_BATCH] = {OTLP__SPAN__KIND__CONSUMER, "batch "},
-    [SPAN_DATABASE] = {OTLP__SPAN__KIND__CLIENT, "postgresql "},
-    [SPAN_PLUGIN] = {OTLP__SPAN__KIND__INTERNAL, "plugin "},
+    [SPAN_CALL] = {NUMBER(Span, SERVER), ""},
+    [SPAN_BATCH] = {NUMBER(Span, CONSUMER), "batch "},
+    [SPAN_DATABASE] = {NUMBER(Span, CLIENT), "postgresql "},
+    [SPAN_PLUGIN] = {NUMBER(Span, INTERNAL), "plugin "},
 };
 
-static Otlp__Value text_value(const char *text)
+/* Its value is `text`, or `integer` if that is NULL. */
+static void put_attribute(struct buffer *out, unsigned number, const char *key, const char *text,
+                          int64_t integer)
 {
-    Otlp__Value value = OTLP__VALUE__INIT;
-    value.kind_case = OTLP__VALUE__KIND_TEXT;
-    value.text = (char *)text;
-    return value;
+    const size_t attribute = begin_message(out, number);
+    put_text(out, NUMBER(Attribute, key), text_of(key));
+    const size_t value = begin_message(out, NUMBER(Attribute, value));
+    if (text != NULL) {
+        put_text(out, NUMBER(Value, text), text_of(text));
+    } else {
+        put_number(out, NUMBER(Value, integer), (uint64_t)integer);
+    }
+    end_message(out, value);
+    end_message(out, attribute);
 }
 
-static Otlp__Value integer_value(int64_t integer)
+static void add_integer(struct buffer *out, const char *key, int64_t integer)
 {
-    Otlp__Value value = OTLP__VALUE__INIT;
-    value.kind_case = OTLP__VALUE__KIND_INTEGER;
-    value.integer = integer;
-    return value;
+    put_attribute(out, NUMBER(Span, attributes), key, NULL, integer);
 }
 
-static Otlp__Attribute *attribute_fill(struct attribute *attribute, const char *key,
-                                       Otlp__Value value)
-{
-    *attribute = (struct attribute){OTLP__ATTRIBUTE__INIT, value};
-    attribute->message.key = (char *)key;
-    attribute->message.value = &attribute->value;
-    return &attribute->message;
-}
-
-static void add(struct draft *draft, const char *key, Otlp__Value value)
-{
-    const size_t at = draft->message.n_attributes++;
-    assert(at < MAX_SPAN_ATTRIBUTES);
-    draft->attribute_list[at] = attribute_fill(&draft->attributes[at], key, value);
-}
-
-static void add_unless_empty(struct draft *draft, const char *key, const char *text)
+static void add_unless_empty(struct buffer *out, const char *key, const char *text)
 {
     if (text != NULL && text[0] != '\0') {
-        add(draft, key, text_value(text));
+        put_attribute(out, NUMBER(Span, attributes), key, text, 0);
     }
 }
 
-static void draft_attributes(struct draft *draft, const struct span *span)
+static void put_attributes(struct buffer *out, const struct span *span)
 {
-    draft->message.attributes = draft->attribute_list;
-    add_unless_empty(draft, "carpool.pipeline", span->pipeline);
-    add(draft, "carpool.items", integer_value(span->item_count));
-    add_unless_empty(draft, "error.type", span->failure);
+    add_unless_empty(out, "carpool.pipeline", span->pipeline);
+    add_integer(out, "carpool.items", span->item_count);
+    add_unless_empty(out, "error.type", span->failure);
     if (span->role == SPAN_CALL) {
-        add(draft, "carpool.door", text_value(span->door));
-        add(draft, "carpool.status", text_value(carpool_status_name(span->status)));
+        add_unless_empty(out, "carpool.door", span->door);
+        add_unless_empty(out, "carpool.status", carpool_status_name(span->status));
         if (span->link_count > 0) {
-            add(draft, "carpool.queue_wait_us", integer_value(span->queue_wait_us));
+            add_integer(out, "carpool.queue_wait_us", span->queue_wait_us);
         }
     } else if (span->role == SPAN_DATABASE) {
-        add(draft, "db.system.name", text_value("postgresql"));
-        add_unless_empty(draft, "db.response.status_code", span->sqlstate);
+        add_unless_empty(out, "db.system.name", "postgresql");
+        add_unless_empty(out, "db.response.status_code", span->sqlstate);
     }
 }
 
-static void draft_links(struct draft *draft, const struct span *span)
+static void put_links(struct buffer *out, const struct span *span)
 {
     for (uint32_t i = 0; i < span->link_count; i++) {
-        draft->links[i] = (Otlp__Link)OTLP__LINK__INIT;
-        draft->links[i].trace_id = BYTES_OF(span->links[i].trace_id);
-        draft->links[i].span_id = BYTES_OF(span->links[i].span_id);
-        draft->link_list[i] = &draft->links[i];
+        const size_t start = begin_message(out, NUMBER(Span, links));
+        put_text(out, NUMBER(Link, trace_id), BYTES_OF(span->links[i].trace_id));
+        put_text(out, NUMBER(Link, span_id), BYTES_OF(span->links[i].span_id));
+        end_message(out, start);
     }
-    draft->message.links = draft->link_list;
-    draft->message.n_links = span->link_count;
-    draft->message.dropped_links_count = span->dropped_link_count;
+    put_number_unless_zero(out, NUMBER(Span, dropped_links_count), span->dropped_link_count);
 }
 
-static void draft_name(struct draft *draft, const struct span *span)
+/* A string is framed as a message is, so it too can be written in pieces. */
+static void put_name(struct buffer *out, const struct span *span)
 {
-    buffer_clear(&draft->name);
-    buffer_append_string(&draft->name, roles[span->role].name_prefix);
-    buffer_append_string(&draft->name, span->operation);
-    buffer_append_string(&draft->name, span->pipeline[0] != '\0' ? " " : "");
-    buffer_append_string(&draft->name, span->pipeline);
-    draft->message.name = (char *)buffer_string(&draft->name);
+    const size_t start = begin_message(out, NUMBER(Span, name));
+    buffer_append_string(out, roles[span->role].name_prefix);
+    buffer_append_string(out, span->operation);
+    buffer_append_string(out, span->pipeline[0] != '\0' ? " " : "");
+    buffer_append_string(out, span->pipeline);
+    end_message(out, start);
 }
 
-static void draft_failure(struct draft *draft, const char *failure)
+static void put_span(struct buffer *out, const struct span *span, int64_t offset_us)
 {
-    draft->status = (Otlp__Status)OTLP__STATUS__INIT;
-    draft->status.code = OTLP__STATUS__CODE__ERROR;
-    draft->status.message = (char *)failure;
-    draft->message.status = &draft->status;
-}
-
-static void draft_span(struct draft *draft, const struct span *span, int64_t offset_us)
-{
-    Otlp__Span *message = &draft->message;
-    otlp__span__init(message);
-    message->trace_id = BYTES_OF(span->context.trace_id);
-    message->span_id = BYTES_OF(span->context.span_id);
+    const size_t start = begin_message(out, NUMBER(ScopeSpans, spans));
+    put_text(out, NUMBER(Span, trace_id), BYTES_OF(span->context.trace_id));
+    put_text(out, NUMBER(Span, span_id), BYTES_OF(span->context.span_id));
     if (span->has_parent) {
-        message->parent_span_id = BYTES_OF(span->parent_id);
+        put_text(out, NUMBER(Span, parent_span_id), BYTES_OF(span->parent_id));
     }
-    message->kind = roles[span->role].kind;
-    message->start_time_unix_nano = (uint64_t)(span->started_us + offset_us) * 1000;
-    message->end_time_unix_nano = (uint64_t)(span->ended_us + offset_us) * 1000;
+    put_name(out, span);
+    put_number(out, NUMBER(Span, kind), roles[span->role].kind);
+    put_fixed64(out, NUMBER(Span, start_time_unix_nano), (span->started_us + offset_us) * 1000);
+    put_fixed64(out, NUMBER(Span, end_time_unix_nano), (span->ended_us + offset_us) * 1000);
+    put_attributes(out, span);
+    put_links(out, span);
     if (span->failure != NULL) {
-        draft_failure(draft, span->failure);
+        const size_t status = begin_message(out, NUMBER(Span, status));
+        put_text(out, NUMBER(Status, message), text_of(span->failure));
+        put_number(out, NUMBER(Status, code), NUMBER(Status, ERROR));
+        end_message(out, status);
     }
-    draft_name(draft, span);
-    draft_attributes(draft, span);
-    draft_links(draft, span);
+    end_message(out, start);
 }
 
-static ProtobufCBinaryData *pack_spans(struct arena *arena, const struct list *spans, size_t count)
+static void put_scope_spans(struct buffer *out, const struct list *spans)
 {
+    const size_t start = begin_message(out, NUMBER(ResourceSpans, scope_spans));
+    const size_t scope = begin_message(out, NUMBER(ScopeSpans, scope));
+    put_text(out, NUMBER(Scope, name), text_of("carpool"));
+    put_text(out, NUMBER(Scope, version), text_of(CARPOOL_VERSION));
+    end_message(out, scope);
     const int64_t offset_us = clock_us(CLOCK_REALTIME) - clock_us(CLOCK_MONOTONIC);
-    ProtobufCBinaryData *packed = arena_take(arena, count * sizeof *packed);
-    struct draft draft = {0};
-    const struct list *link = spans->next;
-    for (size_t i = 0; i < count; i++, link = link->next) {
-        draft_span(&draft, CONTAINER_OF(link, struct span, queue_link), offset_us);
-        packed[i].data = arena_take(arena, otlp__span__get_packed_size(&draft.message));
-        packed[i].len = otlp__span__pack(&draft.message, packed[i].data);
+    LIST_EACH (link, spans) {
+        put_span(out, CONTAINER_OF(link, struct span, queue_link), offset_us);
     }
-    buffer_free(&draft.name);
-    return packed;
+    end_message(out, start);
 }
 
-static Otlp__Resource resource_message(struct arena *arena, const struct pairs *resource)
+void otlp_put_request(struct buffer *out, const struct pairs *resource, const struct list *spans)
 {
-    Otlp__Resource message = OTLP__RESOURCE__INIT;
-    message.n_attributes = resource->count;
-    message.attributes = arena_take(arena, resource->count * sizeof *message.attributes);
+    const size_t start = begin_message(out, NUMBER(ExportRequest, resource_spans));
+    const size_t attributes = begin_message(out, NUMBER(ResourceSpans, resource));
     for (size_t i = 0; i < resource->count; i++) {
         const struct pair *pair = &resource->pairs[i];
-        struct attribute *attribute = arena_take(arena, sizeof *attribute);
-        message.attributes[i] = attribute_fill(attribute, pair->key, text_value(pair->value));
+        put_attribute(out, NUMBER(Resource, attributes), pair->key, pair->value, 0);
     }
-    return message;
-}
-
-static void put_envelope(struct buffer *out, Otlp__Resource *resource, Otlp__ScopeSpans *spans)
-{
-    Otlp__ResourceSpans resource_spans = OTLP__RESOURCE_SPANS__INIT;
-    resource_spans.resource = resource;
-    resource_spans.scope_spans = spans;
-    Otlp__ExportRequest request = OTLP__EXPORT_REQUEST__INIT;
-    request.resource_spans = &resource_spans;
-    char *place = buffer_extend(out, otlp__export_request__get_packed_size(&request));
-    memory_require(place != NULL);
-    otlp__export_request__pack(&request, (uint8_t *)place);
-}
-
-void otlp_put_request(struct buffer *out, const struct pairs *resource, const struct list *spans,
-                      size_t count)
-{
-    struct arena arena = {0};
-    Otlp__Scope scope = OTLP__SCOPE__INIT;
-    scope.name = "carpool";
-    scope.version = CARPOOL_VERSION;
-    Otlp__ScopeSpans scope_spans = OTLP__SCOPE_SPANS__INIT;
-    scope_spans.scope = &scope;
-    scope_spans.n_spans = count;
-    scope_spans.spans = pack_spans(&arena, spans, count);
-    Otlp__Resource message = resource_message(&arena, resource);
-    put_envelope(out, &message, &scope_spans);
-    arena_free(&arena);
+    end_message(out, attributes);
+    put_scope_spans(out, spans);
+    end_message(out, start);
+    memory_require(!out->failed);
 }

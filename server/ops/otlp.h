@@ -5,6 +5,5 @@
 #include "server/ops/span.h"
 #include "server/ops/trace_settings.h"
 
-/* Appends one export request that holds the `count` spans of the list. */
-void otlp_put_request(struct buffer *out, const struct pairs *resource, const struct list *spans,
-                      size_t count);
+/* Appends one export request that holds the spans of the list. */
+void otlp_put_request(struct buffer *out, const struct pairs *resource, const struct list *spans);

@@ -157,7 +157,7 @@ static bool is_key(const char *key)
 }
 
 /* A later value for a key replaces the earlier one. */
-static void pairs_set(struct pairs *pairs, const char *key, const char *value)
+static void pairs_set(struct arena *arena, struct pairs *pairs, const char *key, const char *value)
 {
     size_t at = 0;
     while (at < pairs->count && strcmp(pairs->pairs[at].key, key) != 0) {
@@ -165,22 +165,12 @@ static void pairs_set(struct pairs *pairs, const char *key, const char *value)
     }
     if (at == pairs->count) {
         pairs->pairs = memory_resize(pairs->pairs, ++pairs->count * sizeof *pairs->pairs);
-        pairs->pairs[at] = (struct pair){.key = memory_string(key)};
     }
-    free(pairs->pairs[at].value);
-    pairs->pairs[at].value = memory_string(value);
+    pairs->pairs[at] =
+        (struct pair){arena_string(arena, text_of(key)), arena_string(arena, text_of(value))};
 }
 
-static void pairs_free(struct pairs *pairs)
-{
-    for (size_t i = 0; i < pairs->count; i++) {
-        free(pairs->pairs[i].key);
-        free(pairs->pairs[i].value);
-    }
-    free(pairs->pairs);
-}
-
-static bool read_pair(struct pairs *pairs, char *text)
+static bool read_pair(struct arena *arena, struct pairs *pairs, char *text)
 {
     const char *key = trim(strsep(&text, "="));
     if (text == NULL) {
@@ -190,17 +180,18 @@ static bool read_pair(struct pairs *pairs, char *text)
     char *value = curl_easy_unescape(NULL, trim(text), 0, &size);
     const bool valid = value != NULL && is_key(key) && is_plain_text(value, (size_t)size);
     if (valid) {
-        pairs_set(pairs, key, value);
+        pairs_set(arena, pairs, key, value);
     }
     curl_free(value);
     return valid;
 }
 
-static void read_pairs(struct pairs *pairs, struct variable variable, char **error)
+static void read_pairs(struct arena *arena, struct pairs *pairs, struct variable variable,
+                       char **error)
 {
     char *copy = variable.value != NULL ? memory_string(variable.value) : NULL;
     for (char *rest = copy; rest != NULL;) {
-        if (!read_pair(pairs, strsep(&rest, ","))) {
+        if (!read_pair(arena, pairs, strsep(&rest, ","))) {
             refuse(error, variable,
                    "must be KEY=VALUE pairs between commas, each value percent-encoded UTF-8 "
                    "without control characters");
@@ -209,11 +200,11 @@ static void read_pairs(struct pairs *pairs, struct variable variable, char **err
     free(copy);
 }
 
-static void read_resource(struct pairs *resource, char **error)
+static void read_resource(struct arena *arena, struct pairs *resource, char **error)
 {
-    pairs_set(resource, "service.name", "carpool");
-    pairs_set(resource, "service.version", CARPOOL_VERSION);
-    read_pairs(resource, variable("OTEL_RESOURCE_ATTRIBUTES"), error);
+    pairs_set(arena, resource, "service.name", "carpool");
+    pairs_set(arena, resource, "service.version", CARPOOL_VERSION);
+    read_pairs(arena, resource, variable("OTEL_RESOURCE_ATTRIBUTES"), error);
     const struct variable name = variable("OTEL_SERVICE_NAME");
     if (name.value == NULL) {
         return;
@@ -221,31 +212,29 @@ static void read_resource(struct pairs *resource, char **error)
     if (!is_plain_text(name.value, strlen(name.value))) {
         refuse(error, name, "must be UTF-8 without control characters");
     }
-    pairs_set(resource, "service.name", name.value);
+    pairs_set(arena, resource, "service.name", name.value);
 }
 
-static char *url_part(CURLU *url, CURLUPart part)
+static char *url_part(struct arena *arena, CURLU *url, CURLUPart part)
 {
     char *text = NULL;
     memory_require(curl_url_get(url, part, &text, 0) == CURLUE_OK);
-    char *copy = memory_string(text);
+    char *copy = arena_string(arena, text_of(text));
     curl_free(text);
     return copy;
 }
 
-static void add_traces_path(CURLU *url)
+static void add_traces_path(struct arena *arena, CURLU *url)
 {
-    char *base = url_part(url, CURLUPART_PATH);
+    char *base = url_part(arena, url, CURLUPART_PATH);
     size_t size = strlen(base);
     while (size > 0 && base[size - 1] == '/') {
         base[--size] = '\0';
     }
     const size_t suffix = strlen(TRACES_PATH);
     const bool has_it = size >= suffix && strcmp(base + size - suffix, TRACES_PATH) == 0;
-    char *path = memory_printf("%s%s", base, has_it ? "" : TRACES_PATH);
+    const char *path = arena_printf(arena, "%s%s", base, has_it ? "" : TRACES_PATH).data;
     memory_require(curl_url_set(url, CURLUPART_PATH, path, 0) == CURLUE_OK);
-    free(path);
-    free(base);
 }
 
 static bool is_http(const char *url)
@@ -254,30 +243,23 @@ static bool is_http(const char *url)
            strncasecmp(url, "https://", strlen("https://")) == 0;
 }
 
-static bool has_loopback_host(CURLU *url)
-{
-    char *host = url_part(url, CURLUPART_HOST);
-    const bool is_loopback = loopback_is_host(text_of(host));
-    free(host);
-    return is_loopback;
-}
-
 static void read_url(struct trace_settings *settings, struct variable endpoint, bool is_base,
                      char **error)
 {
     static const CURLUPart secrets[] = {CURLUPART_USER, CURLUPART_PASSWORD, CURLUPART_QUERY};
+    struct arena *arena = &settings->arena;
     CURLU *url = curl_url();
     memory_require(url != NULL);
     if (is_http(endpoint.value) && curl_url_set(url, CURLUPART_URL, endpoint.value, 0) == 0) {
         if (is_base) {
-            add_traces_path(url);
+            add_traces_path(arena, url);
         }
-        settings->url = url_part(url, CURLUPART_URL);
-        settings->is_loopback = has_loopback_host(url);
+        settings->url = url_part(arena, url, CURLUPART_URL);
+        settings->is_loopback = loopback_is_host(text_of(url_part(arena, url, CURLUPART_HOST)));
         for (size_t i = 0; i < COUNT_OF(secrets); i++) {
             curl_url_set(url, secrets[i], NULL, 0);
         }
-        settings->shown_url = url_part(url, CURLUPART_URL);
+        settings->shown_url = url_part(arena, url, CURLUPART_URL);
     } else {
         refuse(error, endpoint, "must be an http:// or https:// URL, such as " DEFAULT_ENDPOINT);
     }
@@ -319,7 +301,7 @@ static void read_environment_endpoint(struct trace_settings *settings, char **er
 
 static void read_connection(struct trace_settings *settings, char **error)
 {
-    read_pairs(&settings->headers, EXPORTER_VARIABLE("HEADERS"), error);
+    read_pairs(&settings->arena, &settings->headers, EXPORTER_VARIABLE("HEADERS"), error);
     settings->ca_file = read_file_name(EXPORTER_VARIABLE("CERTIFICATE"), error);
     settings->certificate_file = read_file_name(EXPORTER_VARIABLE("CLIENT_CERTIFICATE"), error);
     settings->key_file = read_file_name(EXPORTER_VARIABLE("CLIENT_KEY"), error);
@@ -352,7 +334,7 @@ char *trace_settings_read(struct trace_settings *settings, const char *endpoint)
     }
     if (settings->url != NULL) {
         read_connection(settings, &error);
-        read_resource(&settings->resource, &error);
+        read_resource(&settings->arena, &settings->resource, &error);
         settings->sampler = read_sampler(&error);
         read_queue(settings, &error);
     }
@@ -361,8 +343,7 @@ char *trace_settings_read(struct trace_settings *settings, const char *endpoint)
 
 void trace_settings_free(struct trace_settings *settings)
 {
-    free(settings->url);
-    free(settings->shown_url);
-    pairs_free(&settings->headers);
-    pairs_free(&settings->resource);
+    free(settings->headers.pairs);
+    free(settings->resource.pairs);
+    arena_free(&settings->arena);
 }

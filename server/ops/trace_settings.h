@@ -1,7 +1,7 @@
 /* The config's `traces:` and the standard OTEL_* variables, as one checked struct. */
 #pragma once
 
-#include "proto/carpool_types.h"
+#include "server/base/arena.h"
 
 struct pair {
     char *key;
@@ -34,6 +34,8 @@ struct trace_settings {
     uint32_t delay_ms;   /* the longest that a span waits for others to be exported with */
     uint32_t queue_size; /* in spans */
     uint32_t export_size;
+
+    struct arena arena; /* holds the URLs, and the texts of the pairs */
 };
 
 /* `endpoint` may be NULL. Returns NULL or what is wrong, which the caller frees. In either case
