@@ -1,6 +1,7 @@
 # The flat records, and the tables and helpers that both sides share. Needs only libc.
-add_library(proto_record STATIC base/arena.c base/buffer.c base/file.c base/measure.c
-                                record/kinds.c record/record.c record/row.c record/types.c)
+add_library(proto_record STATIC base/arena.c base/buffer.c base/file.c base/flags.c
+                                base/measure.c record/kinds.c record/record.c
+                                record/row.c record/types.c)
 
 # The JSON form, shared by the HTTP door and the CLI.
 pkg_check_modules(JSON_FORM REQUIRED IMPORTED_TARGET yajl nettle)

@@ -8,7 +8,7 @@
 #include "proto/json/read.h"
 #include "proto/json/write.h"
 
-/* What a KEY that starts with a bracket or a brace means for this pipeline. */
+/* What a KEY that is written as JSON means for this pipeline. */
 enum key_form {
     KEY_TEXT,
     KEY_DOCUMENT, /* its one part is json or an array */
@@ -23,12 +23,12 @@ struct keys {
     struct buffer *parts; /* for each key, what its fields borrow */
 };
 
-static bool looks_like_json(const char *key)
+static bool is_json(const struct keys *keys, const char *key)
 {
-    return key[0] == '[' || key[0] == '{';
+    return keys->arguments->json_keys || key[0] == '[' || key[0] == '{';
 }
 
-static enum key_form form_of(struct carpool_rows fields)
+static enum key_form form_of(struct carpool_rows fields, enum key_form otherwise)
 {
     struct carpool_row first = {0};
     struct carpool_row second = {0};
@@ -38,18 +38,18 @@ static enum key_form form_of(struct carpool_rows fields)
     }
     const bool is_document =
         description_has_type(first, "json") || description_has_type(first, "array");
-    return is_document ? KEY_DOCUMENT : KEY_TEXT;
+    return is_document ? KEY_DOCUMENT : otherwise;
 }
 
-/* Asks the server only if some key leaves room for doubt. */
+/* Asks the server only if some key is written as JSON. */
 static bool learn_form(struct keys *keys, struct carpool_client *client)
 {
     const struct arguments *arguments = keys->arguments;
     for (size_t i = 0; i < arguments->operand_count; i++) {
-        if (looks_like_json(arguments->operands[i])) {
+        if (is_json(keys, arguments->operands[i])) {
             struct pipeline_description description = {0};
             const bool is_known = description_fetch(&description, client, arguments->pipeline);
-            keys->form = form_of(description.fields);
+            keys->form = form_of(description.fields, arguments->json_keys ? KEY_PARTS : KEY_TEXT);
             carpool_reply_free(&description.reply);
             return is_known;
         }
@@ -59,7 +59,7 @@ static bool learn_form(struct keys *keys, struct carpool_client *client)
 
 static bool add_key(struct keys *keys, const char *key, struct buffer *parts)
 {
-    const enum key_form form = looks_like_json(key) ? keys->form : KEY_TEXT;
+    const enum key_form form = is_json(keys, key) ? keys->form : KEY_TEXT;
     if (form != KEY_PARTS) {
         items_begin(&keys->items, (struct carpool_item){0});
         items_add_field(&keys->items,

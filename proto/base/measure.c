@@ -1,9 +1,8 @@
 #include "proto/base/measure.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-#define DIGITS "0123456789"
+#include "proto/base/text.h"
 
 const struct measure MEASURE_DURATION = {
     "a duration",

@@ -8,6 +8,12 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
+#define DIGITS "0123456789"
+#define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_" DIGITS
+
+/* What a pipeline's name is made of, so that it goes into a URL as it is. */
+#define NAME_CHARACTERS WORD_CHARACTERS "-."
+
 /* The two arguments of a "%.*s". */
 #define TEXT_ARGS(text) (int)(text).size, (text).data
 

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "proto/base/text.h"
+#include "proto/base/flags.h"
 #include "server/base/memory.h"
 #include "server/config/words.h"
 
@@ -29,78 +29,58 @@ const char options_help[] =
     "  -h, --help           print this, and exit\n"
     "  --version            print the version, and exit\n";
 
-enum flag_kind {
-    FLAG_SWITCH,  /* a bool */
-    FLAG_TEXT,    /* a const char * */
-    FLAG_SETTING, /* a const char * that replaces the config key of the same name */
-    FLAG_TABLE,
+enum {
+    REPLACES_KEY = 1, /* the config's key of the same name */
 };
 
-/* No message repeats a value: a misspelt --databse=URL may hold a password. */
-static const struct flag {
-    const char *name;
-    enum flag_kind kind;
-    size_t offset;
-} flags[] = {
-    {"--help", FLAG_SWITCH, offsetof(struct options, help)},
-    {"-h", FLAG_SWITCH, offsetof(struct options, help)},
-    {"--version", FLAG_SWITCH, offsetof(struct options, version)},
-    {"--check", FLAG_SWITCH, offsetof(struct options, check)},
-    {"--dev", FLAG_SWITCH, offsetof(struct options, dev)},
-    {"--data-dir", FLAG_TEXT, offsetof(struct options, data_dir)},
-    {"--config", FLAG_TEXT, offsetof(struct options, config_path)},
-    {"--log-level", FLAG_TEXT, offsetof(struct options, log_level)},
-    {"--log-format", FLAG_TEXT, offsetof(struct options, log_format)},
-    {"--database", FLAG_SETTING, offsetof(struct options, database)},
-    {"--grpc", FLAG_SETTING, offsetof(struct options, grpc)},
-    {"--http", FLAG_SETTING, offsetof(struct options, http)},
-    {"--shm", FLAG_SETTING, offsetof(struct options, shm)},
-    {"--table", FLAG_TABLE, 0},
+static bool set_text(void *place, const char *value)
+{
+    *(const char **)place = value;
+    return !word_starts_with(value, "--");
+}
+
+static bool add_table(void *place, const char *value)
+{
+    struct options *options = place;
+    return set_text(&options->tables[options->table_count++], value);
+}
+
+#define AT(member) offsetof(struct options, member)
+
+static const struct flag flags[] = {
+    {"--help", 0, AT(help), NULL, NULL},
+    {"-h", 0, AT(help), NULL, NULL},
+    {"--version", 0, AT(version), NULL, NULL},
+    {"--check", 0, AT(check), NULL, NULL},
+    {"--dev", 0, AT(dev), NULL, NULL},
+    {"--data-dir", 0, AT(data_dir), set_text, "a value"},
+    {"--config", 0, AT(config_path), set_text, "a value"},
+    {"--log-level", 0, AT(log_level), set_text, "a value"},
+    {"--log-format", 0, AT(log_format), set_text, "a value"},
+    {"--database", REPLACES_KEY, AT(database), set_text, "a value"},
+    {"--grpc", REPLACES_KEY, AT(grpc), set_text, "a value"},
+    {"--http", REPLACES_KEY, AT(http), set_text, "a value"},
+    {"--shm", REPLACES_KEY, AT(shm), set_text, "a value"},
+    {"--table", 0, 0, add_table, "a value"},
+    {0},
 };
 
-static const struct flag *find_flag(struct carpool_text name)
+static char *take_flag(struct options *options, const char *const **words, bool *is_given)
 {
-    for (size_t i = 0; i < COUNT_OF(flags); i++) {
-        if (text_is(name, flags[i].name)) {
-            return &flags[i];
-        }
-    }
-    return NULL;
-}
-
-static char *set_value(struct options *options, const struct flag *flag, const char *value)
-{
-    if (value == NULL || word_starts_with(value, "--")) {
-        return memory_printf("%s needs a value", flag->name);
-    }
-    const char **place = flag->kind == FLAG_TABLE ? &options->tables[options->table_count++]
-                                                  : (const char **)((char *)options + flag->offset);
-    if (*place != NULL) {
-        return memory_printf("%s is given twice", flag->name);
-    }
-    *place = value;
-    return NULL;
-}
-
-/* Takes one flag, and its value, off the front of `*arguments`, which ends with NULL. */
-static char *parse_flag(struct options *options, const char *const **arguments)
-{
-    const char *argument = *(*arguments)++;
-    if (argument[0] != '-') {
+    if (!word_starts_with(**words, "-")) {
         return memory_string("an argument belongs to no flag; repeat --table for each table, and "
                              "quote a value that holds spaces");
     }
-    const struct carpool_text name = {argument, strspn(argument, NAME_CHARACTERS)};
-    const char *rest = argument + name.size;
-    const struct flag *flag = find_flag(name);
-    if (flag == NULL || (*rest != '\0' && *rest != '=')) {
-        return memory_printf("unknown flag %.*s%s", TEXT_ARGS(name), *rest != '\0' ? "..." : "");
+    char mistake[FLAG_MISTAKE_BYTES];
+    const struct flag *flag = flags_take(flags, words, options, mistake);
+    if (flag == NULL) {
+        return memory_string(mistake);
     }
-    if (flag->kind == FLAG_SWITCH) {
-        *(bool *)((char *)options + flag->offset) = true;
-        return *rest == '=' ? memory_printf("%s takes no value", flag->name) : NULL;
+    if (flag->set == set_text && is_given[flag - flags]) {
+        return memory_printf("%s is given twice", flag->name);
     }
-    return set_value(options, flag, *rest == '=' ? rest + 1 : *(*arguments)++);
+    is_given[flag - flags] = true;
+    return NULL;
 }
 
 static char *check_together(const struct options *options)
@@ -123,9 +103,10 @@ static char *check_together(const struct options *options)
 char *options_parse(struct options *options, int argc, const char *const *argv)
 {
     *options = (struct options){.tables = memory_new((size_t)argc, sizeof(char *))};
+    bool is_given[COUNT_OF(flags)] = {0};
     char *mistake = NULL;
     for (const char *const *next = argv + 1; mistake == NULL && next < argv + argc;) {
-        mistake = parse_flag(options, &next);
+        mistake = take_flag(options, &next, is_given);
     }
     return mistake != NULL ? mistake : check_together(options);
 }
@@ -138,7 +119,7 @@ void options_free(struct options *options)
 static char *apply_setting(const struct options *options, const struct flag *flag,
                            struct config *config)
 {
-    if (flag->kind != FLAG_SETTING) {
+    if (flag->uses != REPLACES_KEY) {
         return NULL;
     }
     const char *value = *(const char *const *)((const char *)options + flag->offset);

@@ -1,13 +1,7 @@
 /* Small things that the config's readers do with strings. */
 #pragma once
 
-#include "proto/carpool_types.h"
-
-#define DIGITS "0123456789"
-#define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_" DIGITS
-
-/* What a pipeline's name is made of, so that it goes into a URL as it is. */
-#define NAME_CHARACTERS WORD_CHARACTERS "-."
+#include "proto/base/text.h"
 
 bool word_starts_with(const char *word, const char *prefix);
 

@@ -12,12 +12,14 @@ from harness.support import binary, free_port, wait_until
 
 SCHEMA = f"""{PRICES_SCHEMA}
 CREATE TABLE notes (name text PRIMARY KEY, body text);
+CREATE TABLE settings (name jsonb PRIMARY KEY, place int);
 CREATE TABLE events (tenant text, id int, body text, PRIMARY KEY (tenant, id));
 """
 CONFIG = (
     PRICES_CONFIG
     + """
   notes: {table: notes}
+  settings: {table: settings, returns: place}
   frozen: {table: notes, read_only: true}
   events: {table: events, partition_by: [tenant]}
   lengths:
@@ -64,6 +66,23 @@ def test_the_default_socket_is_used_if_it_exists(server):
 def test_a_key_is_text(carpool, key):
     carpool("put", "notes", json.dumps({"name": key, "body": "x"}))
     assert parsed(carpool("get", "notes", key)[0]) == [{"name": key, "body": "x"}]
+
+
+def test_json_keys_name_every_json_value(carpool, db):
+    keys = ["7", '"7"', "1.5", "true", '"true"', "null", "[1]", '"[1]"', '{"a":1}', '"{"']
+    rows = ",".join(f"('{key}', {place})" for place, key in enumerate(keys))
+    db.sql(f"TRUNCATE settings; INSERT INTO settings VALUES {rows}")
+    assert parsed(carpool("get", "settings", "--json-keys", *keys)[0]) == list(range(len(keys)))
+    assert parsed(carpool("get", "settings", "7", "true", "[1]")[0]) == [1, 4, 6]
+
+
+def test_json_keys_suit_other_keys_too(carpool):
+    note, event = {"name": "[a", "body": "x"}, {"tenant": "acme", "id": 7, "body": "x"}
+    carpool("put", "notes", json.dumps(note))
+    carpool("put", "events", json.dumps(event))
+    assert parsed(carpool("get", "notes", "--json-keys", '"[a"')[0]) == [note]
+    assert parsed(carpool("get", "events", "--json-keys", '["acme",7]')[0]) == [event]
+    assert "broken JSON" in carpool("get", "notes", "--json-keys", "a", code=2)[1]
 
 
 def test_a_key_that_looks_like_an_option_follows_two_dashes(carpool):
@@ -196,7 +215,7 @@ def test_put_stops_when_no_line_can_succeed(carpool, pipeline, status):
 def test_describe_shows_settings_and_fields(carpool):
     [prices] = parsed(carpool("describe", "prices", "--json")[0])
     assert [field["name"] for field in prices["fields"]] == ["productId", "version", "price"]
-    assert len(parsed(carpool("describe", "--json")[0])) == 5
+    assert len(parsed(carpool("describe", "--json")[0])) == 6
     text, _ = carpool("describe")
     assert re.search(r"^prices: table \S*product_prices, for reads and writes$", text, re.M)
     assert re.search(r"^  productId +bigint +key .*min=1", text, re.M)

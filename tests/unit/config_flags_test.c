@@ -52,7 +52,7 @@ static const struct {
     const char *mistake;
 } wrong_flags[] = {
     {{NULL}, "nothing to serve"},
-    {{"--databse=postgresql://u:" SECRET "@h"}, "unknown flag --databse"},
+    {{"--databse=postgresql://u:" SECRET "@h"}, "there is no option --databse"},
     {{"--database", "host=h", "password=" SECRET}, "an argument belongs to no flag"},
     {{"--table"}, "--table needs a value"},
     {{"--config", "--check"}, "--config needs a value"},

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "client/cli/common/output.h"
+#include "proto/base/flags.h"
 #include "proto/base/measure.h"
 #include "proto/base/text.h"
 
@@ -23,11 +24,11 @@ static const struct {
     size_t max_words;
     const char *usage;
 } commands[] = {
-    [COMMAND_GET] = {"get", 2, SIZE_MAX, "PIPELINE KEY... [--bypass-cache]"},
+    [COMMAND_GET] = {"get", 2, SIZE_MAX, "PIPELINE KEY... [--json-keys] [--bypass-cache]"},
     [COMMAND_PUT] = {"put", 1, 2,
                      "PIPELINE [--op OP] [--expect VERSION] [--return] [--producer NAME] [JSON]"},
     [COMMAND_DESCRIBE] = {"describe", 0, 1, "[PIPELINE] [--json]"},
-    [COMMAND_EVICT] = {"evict", 1, SIZE_MAX, "PIPELINE [KEY...]"},
+    [COMMAND_EVICT] = {"evict", 1, SIZE_MAX, "PIPELINE [KEY...] [--json-keys]"},
     [COMMAND_DELAY] = {"delay", 2, 2, "PIPELINE DURATION [--partition VALUE]"},
     [COMMAND_JOB] = {"job", 3, 4, "submit|look|watch|cancel PIPELINE ID [JSON]"},
     [COMMAND_BENCH] = {"bench", 1, 1, "PIPELINE --read|--write [OPTION...]"},
@@ -37,6 +38,7 @@ enum {
     FOR_GET = 1 << COMMAND_GET,
     FOR_PUT = 1 << COMMAND_PUT,
     FOR_DESCRIBE = 1 << COMMAND_DESCRIBE,
+    FOR_EVICT = 1 << COMMAND_EVICT,
     FOR_DELAY = 1 << COMMAND_DELAY,
     FOR_JOB = 1 << COMMAND_JOB,
     FOR_BENCH = 1 << COMMAND_BENCH,
@@ -120,13 +122,7 @@ static bool set_seconds(void *place, const char *text)
 
 #define AT(member) offsetof(struct arguments, member)
 
-static const struct option {
-    const char *name;
-    unsigned commands;
-    size_t offset;
-    bool (*set)(void *place, const char *text); /* NULL for a flag */
-    const char *wanted;
-} options[] = {
+static const struct flag options[] = {
     {"--help", FOR_ALL, AT(help), NULL, NULL},
     {"-h", FOR_ALL, AT(help), NULL, NULL},
     {"--version", FOR_ALL, AT(version), NULL, NULL},
@@ -140,6 +136,7 @@ static const struct option {
     {"--key-file", FOR_ALL, AT(client.key_file), set_address, "the path of a PEM file"},
     {"--server-name", FOR_ALL, AT(client.server_name), set_address, "a host name"},
     {"--bypass-cache", FOR_GET, AT(bypass_cache), NULL, NULL},
+    {"--json-keys", FOR_GET | FOR_EVICT, AT(json_keys), NULL, NULL},
     {"--producer", FOR_PUT | FOR_BENCH, AT(producer), set_producer, "a name of 1 to 160 bytes"},
     {"--growing", FOR_PUT, AT(growing), NULL, NULL},
     {"--watch", FOR_JOB, AT(watch), NULL, NULL},
@@ -154,12 +151,7 @@ static const struct option {
     {"--keys", FOR_BENCH, AT(keys), set_keys, "a whole number from 1 to 2^48-1"},
     {"--in-flight", FOR_BENCH, AT(in_flight), set_in_flight, "a whole number from 1 to 1000000"},
     {"--seconds", FOR_BENCH, AT(seconds), set_seconds, "a number above 0, up to 1000000"},
-};
-
-struct parser {
-    struct arguments *arguments;
-    char **rest; /* ends with NULL */
-    bool is_given[COUNT_OF(options)];
+    {0},
 };
 
 /* Only a dash and then a letter or a dash makes an option, so -5 is a key. */
@@ -168,51 +160,32 @@ static bool is_option(const char *word)
     return word[0] == '-' && (word[1] == '-' || isalpha((unsigned char)word[1]));
 }
 
-static const struct option *find_option(struct carpool_text name)
+static bool take_option(struct arguments *arguments, const char *const **rest, bool *is_given)
 {
-    for (size_t i = 0; i < COUNT_OF(options); i++) {
-        if (text_is(name, options[i].name)) {
-            return &options[i];
-        }
-    }
-    return NULL;
-}
-
-static bool take_option(struct parser *parser, const char *word)
-{
-    const struct carpool_text name = {word, strcspn(word, "=")};
-    const struct option *option = find_option(name);
-    if (text_is(name, "--token")) {
+    if (text_is((struct carpool_text){**rest, strcspn(**rest, "=")}, "--token")) {
         return complain("other users can read a command line: use --token-file or CARPOOL_TOKEN");
     }
+    char mistake[FLAG_MISTAKE_BYTES];
+    const struct flag *option = flags_take(options, rest, arguments, mistake);
     if (option == NULL) {
-        return complain("there is no option %.*s", TEXT_ARGS(name));
+        return complain("%s", mistake);
     }
-    parser->is_given[option - options] = true;
-    void *place = (char *)parser->arguments + option->offset;
-    const char *value = word[name.size] == '=' ? word + name.size + 1 : NULL;
-    if (option->set == NULL) {
-        *(bool *)place = true;
-        return value == NULL || complain("%s takes no value", option->name);
-    }
-    if (value == NULL && *parser->rest != NULL) {
-        value = *parser->rest++;
-    }
-    return (value != NULL && option->set(place, value)) ||
-           complain("%s needs %s", option->name, option->wanted);
+    is_given[option - options] = true;
+    return true;
 }
 
-/* Gathers the other words at the front of `words`. */
-static bool take_options(struct parser *parser, char **words, size_t *word_count)
+/* Gathers the other words at the front of `words`, which end with NULL. */
+static bool take_options(struct arguments *arguments, char **words, size_t *word_count,
+                         bool *is_given)
 {
     bool may_have_options = true;
-    while (*parser->rest != NULL) {
-        char *word = *parser->rest++;
-        if (!may_have_options || !is_option(word)) {
-            words[(*word_count)++] = word;
-        } else if (strcmp(word, "--") == 0) {
+    for (const char *const *rest = (const char *const *)words; *rest != NULL;) {
+        if (!may_have_options || !is_option(*rest)) {
+            words[(*word_count)++] = (char *)*rest++;
+        } else if (strcmp(*rest, "--") == 0) {
             may_have_options = false;
-        } else if (!take_option(parser, word)) {
+            rest++;
+        } else if (!take_option(arguments, &rest, is_given)) {
             return false;
         }
     }
@@ -269,11 +242,10 @@ const char *arguments_json(const struct arguments *arguments)
     return is_given ? arguments->operands[0] : NULL;
 }
 
-static bool check_options(const struct parser *parser)
+static bool check_options(const struct arguments *arguments, const bool *is_given)
 {
-    const struct arguments *arguments = parser->arguments;
     for (size_t i = 0; i < COUNT_OF(options); i++) {
-        if (parser->is_given[i] && (options[i].commands & 1U << arguments->command) == 0) {
+        if (is_given[i] && (options[i].uses & 1U << arguments->command) == 0) {
             return complain("%s does not take %s", commands[arguments->command].name,
                             options[i].name);
         }
@@ -297,12 +269,12 @@ bool arguments_parse(struct arguments *arguments, int argc, char **argv)
 {
     *arguments = (struct arguments){.keys = 1000, .in_flight = 256, .seconds = 5};
     char **words = argc > 0 ? argv + 1 : argv;
-    struct parser parser = {.arguments = arguments, .rest = words};
+    bool is_given[COUNT_OF(options)] = {0};
     size_t word_count = 0;
-    if (!take_options(&parser, words, &word_count)) {
+    if (!take_options(arguments, words, &word_count, is_given)) {
         return false;
     }
     arguments->help |= word_count > 0 && strcmp(words[0], "help") == 0;
     return arguments->help || arguments->version ||
-           (take_command(arguments, words, word_count) && check_options(&parser));
+           (take_command(arguments, words, word_count) && check_options(arguments, is_given));
 }

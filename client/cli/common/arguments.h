@@ -30,6 +30,7 @@ struct arguments {
     bool version;
     bool json;
 
+    bool json_keys;
     bool bypass_cache;
 
     const char *producer;
