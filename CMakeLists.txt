@@ -21,8 +21,9 @@ set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
 add_compile_options(-Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes
                     -Wmissing-prototypes -Wvla)
-# With type-based aliasing and link-time optimisation, gcc 12 takes a list's head for unchanged by a
-# store through a neighbour's link, and builds batches backwards.
+# This works around a fault of gcc 12, not undefined behaviour of ours. At -O2, with or without
+# link-time optimisation, it hoists `head->previous` out of a loop that also stores to it as
+# `batch->items.previous`, and so builds batches backwards.
 add_compile_options(-fno-strict-aliasing)
 add_compile_definitions(_GNU_SOURCE CARPOOL_VERSION="${PROJECT_VERSION}")
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/proto)
