@@ -6,10 +6,11 @@
 /* A map or nothing at all turns the feature on, and so does `true`. */
 static char *read_feature(const struct value *value, bool *is_on, enum section section, void *place)
 {
-    keys_set_defaults(value->config, section, place);
+    const struct value map = value_within(value, value->node, place);
+    keys_set_defaults(&map, section);
     if (value->node->kind != NODE_TEXT) {
         *is_on = true;
-        return keys_read(&(struct value){value->config, value->node, place, 0, 0}, section);
+        return keys_read(&map, section);
     }
     return value_is_switch(value, is_on) ? NULL
                                          : value_must_be(value, "a map of settings, true or false");
@@ -89,7 +90,7 @@ static char *adopt_limits(const struct value *value)
                                      "`%s` sets the same limit as `%s` under `jobs`; remove one",
                                      limits[i][0], limits[i][1]);
         } else if (limit != NULL) {
-            const struct value adopted = {value->config, limit, &pipeline->jobs, 0, 0};
+            const struct value adopted = value_within(value, limit, &pipeline->jobs);
             mistake = keys_read_as(&adopted, limits[i][1], SECTION_JOBS);
         }
     }

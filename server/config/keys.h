@@ -1,4 +1,4 @@
-/* The one table of the config's keys: where each may stand, how it is read, and its default. */
+/* Reading a map by the table of keys, which comes with each value. */
 #pragma once
 
 #include "server/config/values.h"
@@ -20,16 +20,27 @@ enum section {
     SECTION_PIPELINE = SECTION_TABLE | SECTION_OWN_SQL | SECTION_PLUGIN,
 };
 
+/* A table of these ends with a zeroed one. */
+struct config_key {
+    const char *name;
+    enum section sections;
+    value_reader *read;
+    size_t offset; /* of its place in the section's struct */
+    int64_t min;
+    int64_t max;
+    const char *otherwise; /* its default, as a user would write it; NULL leaves its place zeroed */
+};
+
 /* The longest timeout, and so the longest delay. */
 #define MAX_DURATION_US DAY_US
 
-/* For the section's struct, zeroed. */
-void keys_set_defaults(struct config *config, enum section section, void *section_struct);
+/* For the section's struct at `map->place`, zeroed. */
+void keys_set_defaults(const struct value *map, enum section section);
 
 /* Reads a map of the section's keys into the section's struct, at `map->place`. */
 [[nodiscard]] char *keys_read(const struct value *map, enum section section);
 
-bool keys_include(const char *name, enum section section);
+bool keys_include(const struct value *map, const char *name, enum section section);
 
 /* Reads a value as if it were the section's key `name`, into the section's struct. */
 [[nodiscard]] char *keys_read_as(const struct value *value, const char *name, enum section section);

@@ -1,7 +1,7 @@
 /* carpoold's command line. */
 #pragma once
 
-#include "server/config/config.h"
+#include "server/config/load.h"
 
 /* Texts point into argv, and are NULL if not given. */
 struct options {

@@ -30,7 +30,7 @@ static void *take_entries(const struct value *map, size_t entry_size, size_t *co
 
 static struct value entry_of(const struct value *map, size_t index, void *place)
 {
-    return (struct value){map->config, &map->node->children[index], place, 0, MAX_DURATION_US};
+    return value_within(map, &map->node->children[index], place);
 }
 
 /* 0 if the key is not given. */
@@ -116,7 +116,8 @@ char *pipeline_read_delays(const struct value *value)
         take_entries(value, sizeof *settings->partition_delays, &settings->partition_delay_count);
     char *mistake = NULL;
     for (size_t i = 0; i < settings->partition_delay_count && mistake == NULL; i++) {
-        const struct value delay = entry_of(value, i, &settings->partition_delays[i].delay_us);
+        struct value delay = entry_of(value, i, &settings->partition_delays[i].delay_us);
+        delay.max = MAX_DURATION_US;
         settings->partition_delays[i].partition = delay.node->name;
         mistake = value_read_duration(&delay);
     }
@@ -306,7 +307,6 @@ static struct pipeline_config *append_pipeline(struct config *config, const stru
         .returns_line = line_of(&map, "returns"),
         .returns_bare = returns != NULL && returns->kind == NODE_TEXT,
     };
-    keys_set_defaults(config, SECTION_PIPELINE, pipeline);
     pipeline->settings.borrows_slots =
         !pipeline->has_max_concurrency && node_find(node, "batch_size") == NULL;
     return pipeline;
@@ -335,6 +335,7 @@ char *pipelines_read(const struct value *value)
     for (size_t i = 0; i < value->node->child_count && mistake == NULL; i++) {
         const struct value pipeline =
             entry_of(value, i, append_pipeline(value->config, &value->node->children[i]));
+        keys_set_defaults(&pipeline, SECTION_PIPELINE);
         mistake = read_pipeline(&pipeline);
     }
     return mistake;

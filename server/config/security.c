@@ -79,8 +79,9 @@ char *security_read_access(const struct value *value)
     config->identity_count = count;
     char *mistake = NULL;
     for (size_t i = 0; i < count && mistake == NULL; i++) {
-        mistake = read_identity(
-            &(struct value){config, &value->node->children[i], &config->identities[i], 0, 0});
+        const struct value entry =
+            value_within(value, &value->node->children[i], &config->identities[i]);
+        mistake = read_identity(&entry);
     }
     return mistake;
 }

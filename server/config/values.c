@@ -48,8 +48,8 @@ char *value_read_setting(const struct value *value)
 {
     struct setting *setting = value->place;
     setting->line = value->node->line;
-    return value_read_text(
-        &(struct value){.config = value->config, .node = value->node, .place = &setting->text});
+    const struct value text = value_within(value, value->node, &setting->text);
+    return value_read_text(&text);
 }
 
 char *value_read_names(const struct value *value)

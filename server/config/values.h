@@ -7,11 +7,20 @@
 
 struct value {
     struct config *config;
+    const struct config_key *keys; /* the table, for readers of maps */
     const struct node *node;
     void *place;
     int64_t min; /* for counts, durations and sizes */
     int64_t max;
 };
+
+/* Another value of the same config. */
+static inline struct value value_within(const struct value *outer, const struct node *node,
+                                        void *place)
+{
+    return (struct value){
+        .config = outer->config, .keys = outer->keys, .node = node, .place = place};
+}
 
 typedef char *value_reader(const struct value *value);
 

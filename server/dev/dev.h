@@ -1,7 +1,7 @@
 /* carpoold --dev: a private PostgreSQL that holds the examples' tables. */
 #pragma once
 
-#include "server/config/config.h"
+#include "server/config/load.h"
 
 struct dev;
 

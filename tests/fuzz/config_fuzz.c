@@ -1,7 +1,7 @@
 /* The input is a config file, and is also taken for a token file. No path in it is opened. */
 #include <stdlib.h>
 
-#include "server/config/config.h"
+#include "server/config/load.h"
 #include "server/tokens/token_file.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,7 +1,7 @@
 /* A config for each test to add to, as if from a file named c.yaml. */
 #pragma once
 
-#include "server/config/config.h"
+#include "server/config/load.h"
 #include "tests/unit/suite.h"
 
 /* Each leaves the next line to the case: line 4 of a table pipeline, line 5 of the others. */
