@@ -1,6 +1,6 @@
 #include "shm/spin.h"
 
-#include <time.h>
+#include "proto/base/clock.h"
 
 /* A miss wastes the whole budget and a hit saves about half of it, hence the prices. */
 enum {
@@ -10,13 +10,6 @@ enum {
     SHORTEST_REST = 4,
     LONGEST_REST = 1024,
 };
-
-static int64_t now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
-}
 
 /* Leaves the core's resources to its other hardware thread for a moment. */
 static void relax(void)
@@ -60,9 +53,9 @@ bool spin_wait(struct spin *spin, bool (*has_news)(void *context), void *context
         spin->rest_left--;
         return false;
     }
-    const int64_t end_ns = now_ns() + SPIN_BUDGET_NS;
+    const int64_t end_ns = clock_now_ns() + SPIN_BUDGET_NS;
     /* The clock comes first: news found after losing the core for a while is no success. */
-    while (now_ns() < end_ns) {
+    while (clock_now_ns() < end_ns) {
         if (has_news(context)) {
             note_hit(spin);
             return true;

@@ -34,20 +34,19 @@ enum carpool_status carpool_call(struct carpool_client *client,
     return reply->answer.outcome.status;
 }
 
-static struct carpool_request one_item(enum carpool_kind kind, const char *pipeline,
-                                       const struct carpool_item *item)
-{
-    return (struct carpool_request){
-        .kind = kind, .pipeline = pipeline, .items = item, .item_count = 1};
-}
+/* A request of one item, which lasts until the end of the enclosing block. */
+#define ONE_ITEM(request_kind, pipeline_name, item_fields, count)                         \
+    (&(struct carpool_request){                                                           \
+        .kind = (request_kind),                                                           \
+        .pipeline = (pipeline_name),                                                      \
+        .items = &(struct carpool_item){.fields = (item_fields), .field_count = (count)}, \
+        .item_count = 1})
 
 enum carpool_status carpool_get(struct carpool_client *client, const char *pipeline,
                                 struct carpool_value key, struct carpool_reply *reply)
 {
     const struct carpool_field field = carpool_key(key);
-    const struct carpool_item item = {.fields = &field, .field_count = 1};
-    const struct carpool_request request = one_item(CARPOOL_QUERY, pipeline, &item);
-    carpool_call(client, &request, reply);
+    carpool_call(client, ONE_ITEM(CARPOOL_QUERY, pipeline, &field, 1), reply);
     return reply->outcome.status;
 }
 
@@ -55,9 +54,7 @@ enum carpool_status carpool_put(struct carpool_client *client, const char *pipel
                                 const struct carpool_field *fields, size_t field_count,
                                 struct carpool_reply *reply)
 {
-    const struct carpool_item item = {.fields = fields, .field_count = field_count};
-    const struct carpool_request request = one_item(CARPOOL_UPDATE, pipeline, &item);
-    carpool_call(client, &request, reply);
+    carpool_call(client, ONE_ITEM(CARPOOL_UPDATE, pipeline, fields, field_count), reply);
     return reply->outcome.status;
 }
 
@@ -65,9 +62,7 @@ enum carpool_status carpool_shared_get(struct carpool_shared *shared, const char
                                        struct carpool_value key, struct carpool_reply *reply)
 {
     const struct carpool_field field = carpool_key(key);
-    const struct carpool_item item = {.fields = &field, .field_count = 1};
-    const struct carpool_request request = one_item(CARPOOL_QUERY, pipeline, &item);
-    carpool_shared_call(shared, &request, reply);
+    carpool_shared_call(shared, ONE_ITEM(CARPOOL_QUERY, pipeline, &field, 1), reply);
     return reply->outcome.status;
 }
 
@@ -75,8 +70,6 @@ enum carpool_status carpool_shared_put(struct carpool_shared *shared, const char
                                        const struct carpool_field *fields, size_t field_count,
                                        struct carpool_reply *reply)
 {
-    const struct carpool_item item = {.fields = fields, .field_count = field_count};
-    const struct carpool_request request = one_item(CARPOOL_UPDATE, pipeline, &item);
-    carpool_shared_call(shared, &request, reply);
+    carpool_shared_call(shared, ONE_ITEM(CARPOOL_UPDATE, pipeline, fields, field_count), reply);
     return reply->outcome.status;
 }

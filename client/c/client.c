@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "client/c/calls/dispatcher.h"
-#include "client/c/connection/clock.h"
+#include "proto/base/clock.h"
 #include "shm/spin.h"
 
 /* Shared memory shows answers without a system call, but not a hang-up. Looking this often is

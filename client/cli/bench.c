@@ -41,9 +41,7 @@ static bool measure(struct carpool_client *client, const struct arguments *argum
         .next = workload_next,
         .context = workload,
     };
-    if (!load_run(client, &plan, &report)) {
-        return complain("out of memory");
-    }
+    require_memory(load_run(client, &plan, &report));
     if (arguments->json) {
         load_print_json(&report, stdout);
     } else {

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "client/c/connection/clock.h"
 #include "client/cli/commands.h"
 #include "client/cli/common/description.h"
 #include "client/cli/common/items.h"
+#include "proto/base/clock.h"
 #include "proto/base/text.h"
 #include "proto/json/read.h"
 #include "proto/json/write.h"
@@ -42,9 +42,7 @@ static enum carpool_status ask(struct job_command *job, struct carpool_request r
 static bool read_input(struct buffer *json)
 {
     while (!feof(stdin) && json->size <= CARPOOL_MAX_REQUEST_BYTES) {
-        if (!buffer_grow(json, READ_BYTES)) {
-            return complain("out of memory");
-        }
+        require_memory(buffer_grow(json, READ_BYTES));
         json->size += fread(json->data + json->size, 1, READ_BYTES, stdin);
         if (ferror(stdin)) {
             return complain("cannot read the input: %s", strerror(errno));
@@ -60,12 +58,10 @@ static bool submit_json(struct job_command *job, struct carpool_text json)
     struct buffer flat = {0};
     struct items items = {0};
     struct carpool_request request = {.kind = CARPOOL_SUBMIT_JOB};
-    bool is_ready = json_read_items(&reading, json, &flat) || complain("%s", reading.message);
+    const bool is_ready = json_read_items(&reading, json, &flat) || complain("%s", reading.message);
     if (is_ready) {
         items_add_flat(&items, (struct carpool_item){0}, buffer_text(&flat));
-        is_ready = items_finish(&items, &request) || complain("out of memory");
-    }
-    if (is_ready) {
+        require_memory(items_finish(&items, &request));
         ask(job, request);
     }
     items_free(&items);

@@ -99,9 +99,7 @@ static bool send_keys(struct keys *keys, struct carpool_client *client)
         .pipeline = keys->arguments->pipeline,
         .bypass_cache = keys->arguments->bypass_cache,
     };
-    if (!items_finish(&keys->items, &request)) {
-        return complain("out of memory");
-    }
+    require_memory(items_finish(&keys->items, &request));
     struct carpool_reply reply = {0};
     bool succeeded = output_call(client, &request, &reply);
     struct carpool_results results = reply.answer.results;
@@ -137,12 +135,8 @@ static enum exit_code run_with_keys(struct carpool_client *client,
     struct keys keys = {
         .arguments = arguments,
         .kind = kind,
-        .parts = calloc(arguments->operand_count + 1, sizeof *keys.parts),
+        .parts = allocate(arguments->operand_count, sizeof *keys.parts),
     };
-    if (keys.parts == NULL) {
-        complain("out of memory");
-        return EXIT_FAILED;
-    }
     const enum exit_code code = run(&keys, client);
     for (size_t i = 0; i < arguments->operand_count; i++) {
         buffer_free(&keys.parts[i]);

@@ -32,7 +32,7 @@ static bool await_input(struct put *put)
         return false;
     }
     report_print(put->sender.report);
-    return put->sender.report->is_hopeless || input_await(&put->input, put->sender.client);
+    return put->sender.report->must_stop || input_await(&put->input, put->sender.client);
 }
 
 /* True if it got to the end. */
@@ -44,7 +44,7 @@ static bool write_pieces(struct put *put)
         if (result == INPUT_END) {
             return flush(put);
         }
-        if (result == INPUT_FAILED || put->sender.report->is_hopeless) {
+        if (result == INPUT_FAILED || put->sender.report->must_stop) {
             return false;
         }
         goes_on = result == INPUT_READY ? write_piece(put, &piece) : await_input(put);
@@ -101,10 +101,6 @@ enum exit_code put_run(struct carpool_client *client, const struct arguments *ar
 {
     const char *json = arguments_json(arguments);
     struct put_report *report = report_new(json != NULL || arguments->return_row, json == NULL);
-    if (report == NULL) {
-        complain("out of memory");
-        return EXIT_FAILED;
-    }
     struct put put = {
         .input = input_of(arguments),
         .sender = {.client = client, .arguments = arguments, .report = report},

@@ -1,18 +1,10 @@
-/* The system's clocks, as microseconds. */
+/* The monotonic clock, in the units that the server uses. */
 #pragma once
 
-#include <stdint.h>
 #include <sys/time.h>
-#include <time.h>
 
-static inline int64_t clock_us(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return now.tv_sec * 1000000 + now.tv_nsec / 1000;
-}
+#include "proto/base/clock.h"
 
-/* The monotonic one. */
 static inline int64_t clock_now_us(void)
 {
     return clock_us(CLOCK_MONOTONIC);

@@ -107,13 +107,14 @@ char *value_read_count(const struct value *value)
     return NULL;
 }
 
-static char *amount_text(int64_t amount, const struct measure *measure)
+static const char *amount_text(struct arena *arena, int64_t amount, const struct measure *measure)
 {
     const struct measure_unit *unit = measure->units;
     while (amount % unit->amount != 0) {
         unit++;
     }
-    return memory_printf("%" PRId64 "%s", amount / unit->amount, amount > 0 ? unit->name : "");
+    return arena_printf(arena, "%" PRId64 "%s", amount / unit->amount, amount > 0 ? unit->name : "")
+        .data;
 }
 
 static char *read_amount(const struct value *value, const struct measure *measure)
@@ -123,14 +124,11 @@ static char *read_amount(const struct value *value, const struct measure *measur
         *(int64_t *)value->place = llround(amount);
         return NULL;
     }
-    char *min = amount_text(value->min, measure);
-    char *max = amount_text(value->max, measure);
-    char *mistake = config_message(
+    struct arena *arena = &value->config->arena;
+    return config_message(
         value->config, value->node->line, "`%s` must be %s from %s to %s, with its unit %s",
-        word_shown(value->node->name), measure->noun, min, max, measure->hint);
-    free(min);
-    free(max);
-    return mistake;
+        word_shown(value->node->name), measure->noun, amount_text(arena, value->min, measure),
+        amount_text(arena, value->max, measure), measure->hint);
 }
 
 char *value_read_duration(const struct value *value)
@@ -152,40 +150,37 @@ char *value_read_decimal(const struct value *value)
     return store_text(value, value->node->text);
 }
 
+/* Stores the enum whose value is the word's place in `words`. */
+static char *read_choice(const struct value *value, const char *const *words, const char *what)
+{
+    for (unsigned i = 0; words[i] != NULL; i++) {
+        if (strcasecmp(text_in(value), words[i]) == 0) {
+            *(unsigned *)value->place = i;
+            return NULL;
+        }
+    }
+    return value_must_be(value, what);
+}
+
 char *value_read_when_full(const struct value *value)
 {
-    const bool fails = strcasecmp(text_in(value), "fail") == 0;
-    if (!fails && strcasecmp(text_in(value), "wait") != 0) {
-        return value_must_be(value, "wait or fail");
-    }
-    *(enum when_full *)value->place = fails ? WHEN_FULL_FAIL : WHEN_FULL_WAIT;
-    return NULL;
+    static const char *const words[] = {[WHEN_FULL_WAIT] = "wait", [WHEN_FULL_FAIL] = "fail", NULL};
+    return read_choice(value, words, "wait or fail");
 }
 
 char *value_read_invalidation(const struct value *value)
 {
-    const bool by_ttl = strcasecmp(text_in(value), "ttl") == 0;
-    if (!by_ttl && strcasecmp(text_in(value), "wal") != 0) {
-        return value_must_be(value, "wal or ttl");
-    }
-    *(enum invalidation *)value->place = by_ttl ? INVALIDATE_TTL : INVALIDATE_WAL;
-    return NULL;
+    static const char *const words[] = {[INVALIDATE_WAL] = "wal", [INVALIDATE_TTL] = "ttl", NULL};
+    return read_choice(value, words, "wal or ttl");
 }
 
 char *value_read_batch_mode(const struct value *value)
 {
-    static const char *const names[] = {
-        [BATCH_MODE_AUTO] = "auto",
-        [BATCH_MODE_MERGED] = "merged",
-        [BATCH_MODE_STEPWISE] = "stepwise",
-    };
-    for (size_t mode = 0; mode < COUNT_OF(names); mode++) {
-        if (strcasecmp(text_in(value), names[mode]) == 0) {
-            *(enum batch_mode *)value->place = (enum batch_mode)mode;
-            return NULL;
-        }
-    }
-    return value_must_be(value, "auto, merged or stepwise");
+    static const char *const words[] = {[BATCH_MODE_AUTO] = "auto",
+                                        [BATCH_MODE_MERGED] = "merged",
+                                        [BATCH_MODE_STEPWISE] = "stepwise",
+                                        NULL};
+    return read_choice(value, words, "auto, merged or stepwise");
 }
 
 char *value_read_mode(const struct value *value)

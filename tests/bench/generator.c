@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "client/c/connection/clock.h"
+#include "proto/base/clock.h"
 #include "tests/bench/paced.h"
 #include "tests/bench/values.h"
 #include "tests/bench/workloads.h"

@@ -10,8 +10,8 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 
-#include "client/c/connection/clock.h"
 #include "client/cli/bench/load.h"
+#include "proto/base/clock.h"
 #include "proto/base/text.h"
 
 #define LOOK_GAP_NS (500 * NS_PER_MS)

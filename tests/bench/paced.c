@@ -4,7 +4,7 @@
 #include <math.h>
 #include <poll.h>
 
-#include "client/c/connection/clock.h"
+#include "proto/base/clock.h"
 
 static struct load_report *tally; /* a callback's one context is taken by its call's due time */
 

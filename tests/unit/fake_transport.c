@@ -7,7 +7,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "client/c/connection/clock.h"
+#include "proto/base/clock.h"
 #include "proto/base/text.h"
 
 enum {

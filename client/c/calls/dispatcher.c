@@ -1,7 +1,7 @@
 #include "client/c/calls/dispatcher.h"
 
 #include "client/c/calls/in_doubt.h"
-#include "client/c/connection/clock.h"
+#include "proto/base/clock.h"
 #include "proto/base/text.h"
 #include "proto/record/record.h"
 

@@ -4,8 +4,8 @@
 
 #include "client/c/calls/encode.h"
 #include "client/c/calls/in_doubt.h"
-#include "client/c/connection/clock.h"
 #include "client/c/connection/options.h"
+#include "proto/base/clock.h"
 #include "proto/base/text.h"
 #include "proto/record/record.h"
 

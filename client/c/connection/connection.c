@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "client/c/connection/clock.h"
+#include "proto/base/clock.h"
 
 #define CONNECT_TIMEOUT_NS (5 * NS_PER_SECOND)
 #define FIRST_BACKOFF_NS (10 * NS_PER_MS)

@@ -6,7 +6,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "client/c/connection/clock.h"
+#include "proto/base/clock.h"
 #include "proto/base/text.h"
 
 static bool add(struct poller *poller, int descriptor, enum poller_event event)

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "client/c/connection/clock.h"
+#include "proto/base/clock.h"
 #include "proto/base/text.h"
 
 /* One of the calls kept in flight. */

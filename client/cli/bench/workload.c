@@ -2,11 +2,11 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "client/cli/bench/generator.h"
 #include "client/cli/bench/load.h"
 #include "client/cli/common/output.h"
+#include "proto/base/clock.h"
 #include "proto/base/text.h"
 
 struct workload {
@@ -54,48 +54,25 @@ static bool add_fields(struct workload *workload, struct carpool_rows fields, bo
     return true;
 }
 
-static uint64_t calendar_us(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
-}
-
 static bool sends_values(const struct arguments *arguments)
 {
     return arguments->write && arguments->op != CARPOOL_DELETE;
 }
 
-static struct workload *allocate(struct carpool_rows fields)
-{
-    size_t count = 1;
-    for (struct carpool_row field; carpool_rows_next(&fields, &field);) {
-        count++;
-    }
-    struct workload *workload = calloc(1, sizeof *workload);
-    if (workload == NULL) {
-        return NULL;
-    }
-    workload->fields = calloc(count, sizeof *workload->fields);
-    workload->generators = calloc(count, sizeof *workload->generators);
-    if (workload->fields == NULL || workload->generators == NULL) {
-        workload_free(workload);
-        return NULL;
-    }
-    return workload;
-}
-
 static struct workload *workload_of(const struct pipeline_description *description,
                                     const struct arguments *arguments)
 {
-    struct workload *workload = allocate(description->fields);
-    if (workload == NULL) {
-        complain("out of memory");
-        return NULL;
+    struct carpool_rows fields = description->fields;
+    size_t count = 0;
+    for (struct carpool_row field; carpool_rows_next(&fields, &field);) {
+        count++;
     }
+    struct workload *workload = allocate(1, sizeof *workload);
+    workload->fields = allocate(count, sizeof *workload->fields);
+    workload->generators = allocate(count, sizeof *workload->generators);
     workload->keys = arguments->keys;
     workload->version_limit = UINT64_MAX;
-    workload->random = calendar_us();
+    workload->random = (uint64_t)clock_us(CLOCK_REALTIME);
     workload->item = (struct carpool_item){.fields = workload->fields, .op = arguments->op};
     workload->request = (struct carpool_request){
         .kind = arguments->write ? CARPOOL_UPDATE : CARPOOL_QUERY,
@@ -115,7 +92,7 @@ static struct workload *workload_of(const struct pipeline_description *descripti
 static void raise_version(struct workload *workload)
 {
     if (workload->version >= workload->version_limit) {
-        workload->version_limit = calendar_us();
+        workload->version_limit = (uint64_t)clock_us(CLOCK_REALTIME);
     }
     if (workload->version < workload->version_limit) {
         workload->version++;
@@ -181,7 +158,7 @@ static bool start_version(struct workload *workload, const struct pipeline_descr
                           struct carpool_row field, struct carpool_client *client)
 {
     const struct value_generator generator = generator_for(field);
-    workload->version = calendar_us();
+    workload->version = (uint64_t)clock_us(CLOCK_REALTIME);
     if (generator.max / 2 > (int64_t)workload->version) {
         workload->version_limit = workload->version;
         return true;

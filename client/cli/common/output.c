@@ -16,6 +16,21 @@ bool complain(const char *format, ...)
     return false;
 }
 
+void require_memory(bool allocated)
+{
+    if (!allocated) {
+        complain("out of memory");
+        exit(EXIT_FAILED);
+    }
+}
+
+void *allocate(size_t count, size_t size)
+{
+    void *memory = calloc(count > 0 ? count : 1, size);
+    require_memory(memory != NULL);
+    return memory;
+}
+
 /* Messages can quote the input, which must not drive the terminal or forge a line. */
 static void put_printable(struct buffer *out, struct carpool_text text)
 {
@@ -68,10 +83,7 @@ bool output_complain_of(const char *subject, const struct carpool_outcome *outco
 
 void output_write(struct buffer *text, FILE *out)
 {
-    if (text->failed) {
-        complain("out of memory");
-        exit(EXIT_FAILED);
-    }
+    require_memory(!text->failed);
     if (text->size > 0) {
         (void)fwrite(text->data, 1, text->size, out);
     }

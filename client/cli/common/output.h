@@ -15,6 +15,12 @@ enum exit_code {
 /* One line on standard error. Always false, for the caller to return. */
 [[gnu::format(printf, 1, 2)]] bool complain(const char *format, ...);
 
+/* Ends the program unless `allocated`. */
+void require_memory(bool allocated);
+
+/* Zeroed. Ends the program if memory runs out. */
+[[gnu::returns_nonnull]] void *allocate(size_t count, size_t size);
+
 /* Appends "STATUS: message (field) (SQLSTATE code)", with no field that the message starts with. */
 void output_put_outcome(struct buffer *out, const struct carpool_outcome *outcome);
 

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "client/c/connection/clock.h"
 #include "client/cli/common/output.h"
+#include "proto/base/clock.h"
 #include "proto/base/text.h"
 #include "proto/json/write.h"
 #include "proto/record/record.h"
@@ -20,15 +20,13 @@ enum {
 
 struct put_report *report_new(bool prints_results, bool shows_progress)
 {
-    struct put_report *report = calloc(1, sizeof *report);
-    if (report != NULL) {
-        report->prints_results = prints_results;
-        report->shows_progress = shows_progress;
-        report->is_terminal = isatty(STDERR_FILENO);
-        report->started_ns = clock_now_ns();
-        report->progress_due_ns =
-            report->started_ns + (report->is_terminal ? TERMINAL_PROGRESS_GAP_NS : NS_PER_SECOND);
-    }
+    struct put_report *report = allocate(1, sizeof *report);
+    report->prints_results = prints_results;
+    report->shows_progress = shows_progress;
+    report->is_terminal = isatty(STDERR_FILENO);
+    report->started_ns = clock_now_ns();
+    report->progress_due_ns =
+        report->started_ns + (report->is_terminal ? TERMINAL_PROGRESS_GAP_NS : NS_PER_SECOND);
     return report;
 }
 
@@ -96,8 +94,8 @@ static void take_whole_failure(struct report_entry *entry, const struct carpool_
     }
     entry->failed_whole = true;
     output_put_outcome(&entry->failures, &answer->outcome);
-    entry->report->is_hopeless |= status == CARPOOL_NOT_FOUND || status == CARPOOL_INVALID ||
-                                  status == CARPOOL_DENIED || status == CARPOOL_UNAVAILABLE;
+    entry->report->must_stop |= status == CARPOOL_NOT_FOUND || status == CARPOOL_INVALID ||
+                                status == CARPOOL_DENIED || status == CARPOOL_UNAVAILABLE;
 }
 
 static void hold(struct report_entry *entry)

@@ -28,7 +28,7 @@ struct put_report {
 
     uint64_t by_status[CARPOOL_STATUS_COUNT];
     uint64_t failed_count;
-    bool is_hopeless; /* a call failed in a way that all later ones would */
+    bool must_stop; /* a call failed in a way that all later ones would */
 
     struct report_entry entries[REPORT_WINDOW];
     uint64_t opened_count;
@@ -46,7 +46,6 @@ struct put_report {
     int64_t progress_due_ns;
 };
 
-/* NULL if memory ran out. */
 struct put_report *report_new(bool prints_results, bool shows_progress);
 
 bool report_has_room(const struct put_report *report);

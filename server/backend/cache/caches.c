@@ -4,6 +4,7 @@
 #include <sodium/randombytes.h>
 #include <stdlib.h>
 
+#include "proto/base/text.h"
 #include "server/backend/feed/family.h"
 #include "server/backend/feed/feed.h"
 #include "server/backend/pg/connection/server_choice.h"
@@ -43,7 +44,7 @@ struct cached {
     struct cache_settings settings;
     struct names tables; /* those that the config names, qualified */
     struct cached_query query;
-    struct arena arena; /* holds the query's texts */
+    struct arena arena; /* holds the tables' names and the query's texts */
     struct buffer origin_names;
     struct buffer origin_oids;
     struct cache *cache;
@@ -59,24 +60,16 @@ struct caches {
     struct feed *feed;
 };
 
-static void add_name(struct names *names, const char *name)
+static void add_name(struct cached *cached, struct names *names, const char *name)
 {
     names->names = memory_resize(names->names, (names->count + 1) * sizeof *names->names);
-    names->names[names->count++] = memory_string(name);
-}
-
-static void free_names(struct names *names)
-{
-    for (size_t i = 0; i < names->count; i++) {
-        free(names->names[i]);
-    }
-    free(names->names);
+    names->names[names->count++] = arena_string(&cached->arena, text_of(name));
 }
 
 static void add_family(struct cached *cached, const PGresult *family)
 {
     for (int row = 0; row < PQntuples(family); row++) {
-        add_name(&cached->settings.tables, PQgetvalue(family, row, 0));
+        add_name(cached, &cached->settings.tables, PQgetvalue(family, row, 0));
     }
 }
 
@@ -92,7 +85,7 @@ static char *add_table(const struct caches *caches, struct cached *cached, struc
             cached->config->settings.name, table,
             link->problem != NULL ? link->problem : "it does not exist");
     }
-    add_name(&cached->tables, PQgetvalue(family, 0, 0));
+    add_name(cached, &cached->tables, PQgetvalue(family, 0, 0));
     buffer_printf(&cached->origin_names, "%s ", PQgetvalue(family, 0, 0));
     buffer_printf(&cached->origin_oids, "%s ", PQgetvalue(family, 0, 1));
     add_family(cached, family);
@@ -117,8 +110,8 @@ static char *add_query(const struct caches *caches, struct cached *cached, struc
     struct dependencies dependencies = {0};
     if (path != NULL) {
         const struct source *source = postgres_pipeline(caches->postgres, cached->config)->source;
-        cached->query.statement = arena_printf(&cached->arena, "%s", source->statement).data;
-        cached->query.search_path = arena_printf(&cached->arena, "%s", PQgetvalue(path, 0, 0)).data;
+        cached->query.statement = arena_string(&cached->arena, text_of(source->statement));
+        cached->query.search_path = arena_string(&cached->arena, text_of(PQgetvalue(path, 0, 0)));
     }
     if (dependencies_find(&dependencies, link, &cached->query)) {
         for (size_t i = 0; i < dependencies.tables.count; i++) {
@@ -288,8 +281,8 @@ void caches_close(struct caches *caches)
         if (cached->redis != NULL) {
             redis_close(cached->redis);
         }
-        free_names(&cached->settings.tables);
-        free_names(&cached->tables);
+        free(cached->settings.tables.names);
+        free(cached->tables.names);
         arena_free(&cached->arena);
         buffer_free(&cached->origin_names);
         buffer_free(&cached->origin_oids);

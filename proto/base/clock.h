@@ -1,4 +1,4 @@
-/* The monotonic clock, in nanoseconds. */
+/* The system's clocks. */
 #pragma once
 
 #include <stdint.h>
@@ -8,6 +8,14 @@
 #define NS_PER_SECOND INT64_C(1000000000)
 #define NEVER_NS INT64_MAX
 
+static inline int64_t clock_us(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+/* The monotonic clock. */
 static inline int64_t clock_now_ns(void)
 {
     struct timespec now;
