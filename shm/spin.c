@@ -2,7 +2,8 @@
 
 #include "proto/base/clock.h"
 
-/* A miss wastes the whole budget and a hit saves about half of it, hence the prices. */
+/* A spin that fails wastes its whole budget, and one that finds news saves about half as much, so a
+ * failure costs more credit than a success earns. */
 enum {
     HIT_CREDIT = 1,
     MISS_COST = 2,

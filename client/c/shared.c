@@ -1,6 +1,7 @@
-/* The handle that threads share. It has no thread of its own: one of the waiting callers drives
- * the client for all of them, and passes that job on once its own answer has come. A lone caller
- * thus pays for no hand-over, and a crowd's calls leave in one flush. */
+/* The handle that threads share, in the leader/followers pattern. It has no thread of its own: one
+ * of the waiting callers, the leader, polls the client for all of them, and once its own answer has
+ * come it wakes another to lead. A lone caller thus pays for no hand-over, and the calls of many
+ * threads leave in one flush. */
 #include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -12,23 +13,23 @@
 
 struct carpool_shared {
     pthread_mutex_t mutex;
-    struct list arrived; /* riders not yet submitted; under the mutex */
-    bool has_driver;     /* under the mutex */
+    struct list arrived; /* waiters not yet submitted; under the mutex */
+    bool has_leader;     /* under the mutex */
 
-    /* The driver's alone. */
+    /* The leader's alone. */
     struct carpool_client *client;
-    struct list riding; /* submitted, and not yet answered */
-    struct rider *driver;
+    struct list submitted; /* and not yet answered */
+    struct waiter *leader;
 };
 
 /* One blocked call, on its thread's stack. */
-struct rider {
+struct waiter {
     struct list link;
     struct carpool_shared *shared;
     const struct carpool_request *request;
     struct carpool_reply *reply;
     bool is_answered;
-    sem_t woken; /* posted once: when it is answered, or is to drive */
+    sem_t woken; /* posted once: when it is answered, or is to lead */
 };
 
 struct carpool_shared *carpool_shared_open(const struct carpool_options *options)
@@ -46,7 +47,7 @@ struct carpool_shared *carpool_shared_open(const struct carpool_options *options
     client_waive_order(client);
     *shared = (struct carpool_shared){.mutex = PTHREAD_MUTEX_INITIALIZER, .client = client};
     list_init(&shared->arrived);
-    list_init(&shared->riding);
+    list_init(&shared->submitted);
     return shared;
 }
 
@@ -59,24 +60,24 @@ void carpool_shared_close(struct carpool_shared *shared)
     }
 }
 
-/* The rider's thread may return at once, so nothing touches the rider after this. */
-static void release(struct rider *rider)
+/* The waiter's thread may return at once, so nothing touches the waiter after this. */
+static void release(struct waiter *waiter)
 {
-    list_remove(&rider->link);
-    rider->is_answered = true;
-    if (rider != rider->shared->driver) {
-        sem_post(&rider->woken);
+    list_remove(&waiter->link);
+    waiter->is_answered = true;
+    if (waiter != waiter->shared->leader) {
+        sem_post(&waiter->woken);
     }
 }
 
-static void answer_rider(void *context, const struct carpool_answer *answer)
+static void answer_waiter(void *context, const struct carpool_answer *answer)
 {
-    struct rider *rider = context;
-    reply_keep(rider->reply, rider->request, answer);
-    release(rider);
+    struct waiter *waiter = context;
+    reply_keep(waiter->reply, waiter->request, answer);
+    release(waiter);
 }
 
-static void board_arrivals(struct carpool_shared *shared)
+static void submit_arrivals(struct carpool_shared *shared)
 {
     struct list arrived;
     list_init(&arrived);
@@ -85,58 +86,58 @@ static void board_arrivals(struct carpool_shared *shared)
     pthread_mutex_unlock(&shared->mutex);
 
     LIST_EACH (link, &arrived) {
-        struct rider *rider = CONTAINER_OF(link, struct rider, link);
+        struct waiter *waiter = CONTAINER_OF(link, struct waiter, link);
         const enum carpool_status status =
-            carpool_submit(shared->client, rider->request, answer_rider, rider);
+            carpool_submit(shared->client, waiter->request, answer_waiter, waiter);
         if (status != CARPOOL_OK) {
-            reply_refuse(rider->reply, status);
-            release(rider);
+            reply_refuse(waiter->reply, status);
+            release(waiter);
         }
     }
-    list_splice(&shared->riding, &arrived);
+    list_splice(&shared->submitted, &arrived);
 }
 
-/* To the latest rider, who is likely to stay longest. */
-static void pass_the_wheel(struct carpool_shared *shared)
+/* It is the latest waiter, which is likely to wait longest. */
+static void choose_next_leader(struct carpool_shared *shared)
 {
     pthread_mutex_lock(&shared->mutex);
-    const struct list *riders =
-        list_is_empty(&shared->arrived) ? &shared->riding : &shared->arrived;
-    struct rider *next =
-        list_is_empty(riders) ? NULL : CONTAINER_OF(riders->previous, struct rider, link);
-    shared->has_driver = next != NULL;
+    const struct list *waiters =
+        list_is_empty(&shared->arrived) ? &shared->submitted : &shared->arrived;
+    struct waiter *next =
+        list_is_empty(waiters) ? NULL : CONTAINER_OF(waiters->previous, struct waiter, link);
+    shared->has_leader = next != NULL;
     pthread_mutex_unlock(&shared->mutex);
     if (next != NULL) {
         sem_post(&next->woken);
     }
 }
 
-static void drive(struct carpool_shared *shared, struct rider *self)
+static void lead(struct carpool_shared *shared, struct waiter *self)
 {
-    shared->driver = self;
+    shared->leader = self;
     while (!self->is_answered) {
-        board_arrivals(shared);
+        submit_arrivals(shared);
         carpool_poll(shared->client, self->is_answered ? 0 : -1);
     }
-    pass_the_wheel(shared);
+    choose_next_leader(shared);
 }
 
-/* Returns when `rider` is answered, or is to drive. */
-static void queue_up(struct carpool_shared *shared, struct rider *rider)
+/* Returns when `waiter` is answered, or is to lead. */
+static void queue_up(struct carpool_shared *shared, struct waiter *waiter)
 {
     pthread_mutex_lock(&shared->mutex);
     const bool is_first_arrival = list_is_empty(&shared->arrived);
-    const bool has_driver = shared->has_driver;
-    list_append(&shared->arrived, &rider->link);
-    shared->has_driver = true;
+    const bool has_leader = shared->has_leader;
+    list_append(&shared->arrived, &waiter->link);
+    shared->has_leader = true;
     pthread_mutex_unlock(&shared->mutex);
-    if (!has_driver) {
+    if (!has_leader) {
         return;
     }
     if (is_first_arrival) {
         client_interrupt(shared->client);
     }
-    while (sem_wait(&rider->woken) != 0) {
+    while (sem_wait(&waiter->woken) != 0) {
         /* A signal does not end the call. */
     }
 }
@@ -148,13 +149,13 @@ enum carpool_status carpool_shared_call(struct carpool_shared *shared,
     /* A cancelled thread would leave its stack in the others' lists. */
     int cancel_state = 0;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    struct rider rider = {.shared = shared, .request = request, .reply = reply};
-    sem_init(&rider.woken, 0, 0);
-    queue_up(shared, &rider);
-    if (!rider.is_answered) {
-        drive(shared, &rider);
+    struct waiter waiter = {.shared = shared, .request = request, .reply = reply};
+    sem_init(&waiter.woken, 0, 0);
+    queue_up(shared, &waiter);
+    if (!waiter.is_answered) {
+        lead(shared, &waiter);
     }
-    sem_destroy(&rider.woken);
+    sem_destroy(&waiter.woken);
     pthread_setcancelstate(cancel_state, NULL);
     return reply->answer.outcome.status;
 }

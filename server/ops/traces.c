@@ -107,7 +107,7 @@ static bool is_server_fault(enum carpool_status status)
            status_class_of(status) == STATUS_SERVER_ERROR;
 }
 
-/* Any other refusal of a whole call may leave a name that is not ours, and so may be anything. */
+/* After any other refusal of a whole call, the pipeline's name is the caller's unchecked text. */
 static bool reached_its_pipeline(const struct call *call)
 {
     return call->outcome.status == CARPOOL_OK || call->outcome.status == CARPOOL_OVERLOADED;

@@ -20,9 +20,9 @@ enum {
 
 struct holder {
     const struct identity_config *config;
-    struct identity *identities; /* one for each token of its file, and alike in all else */
-    struct token_file latest;    /* the reading thread's, while there is one */
-    const struct holder *rival;  /* the other holder of a token in `latest`, or NULL */
+    struct identity *identities;    /* one for each token of its file, and alike in all else */
+    struct token_file latest;       /* the reading thread's, while there is one */
+    const struct holder *duplicate; /* the other holder of a token in `latest`, or NULL */
     int bad_read_count;
 };
 
@@ -64,7 +64,7 @@ static bool claims(const struct holder *holder, const struct credential *token)
 }
 
 /* A token that two files hold stays with whoever had it first. */
-static const struct holder *find_rival(const struct tokens *tokens, const struct holder *holder)
+static const struct holder *find_duplicate(const struct tokens *tokens, const struct holder *holder)
 {
     for (size_t slot = 0; slot < TOKENS_PER_FILE; slot++) {
         const struct credential *token = &holder->latest.tokens[slot];
@@ -79,10 +79,10 @@ static const struct holder *find_rival(const struct tokens *tokens, const struct
     return NULL;
 }
 
-static void find_rivals(struct tokens *tokens)
+static void find_duplicates(struct tokens *tokens)
 {
     for (size_t i = 0; i < tokens->count; i++) {
-        tokens->holders[i].rival = find_rival(tokens, &tokens->holders[i]);
+        tokens->holders[i].duplicate = find_duplicate(tokens, &tokens->holders[i]);
     }
 }
 
@@ -92,9 +92,9 @@ static char *complaint_about(const struct holder *holder)
 {
     const struct token_file *file = &holder->latest;
     const char *name = holder->config->name;
-    if (holder->rival != NULL) {
+    if (holder->duplicate != NULL) {
         return memory_printf("`%s` has the same token as `%s`; give each its own", name,
-                             holder->rival->config->name);
+                             holder->duplicate->config->name);
     }
     if (file->problem == NULL) {
         return NULL;
@@ -139,7 +139,7 @@ static void on_files_read(void *argument)
 {
     struct tokens *tokens = argument;
     tokens->reading = NULL;
-    find_rivals(tokens);
+    find_duplicates(tokens);
     for (size_t i = 0; i < tokens->count; i++) {
         follow(&tokens->holders[i]);
     }
@@ -182,7 +182,7 @@ static struct tokens *tokens_new(struct event_base *events, const struct config 
 static char *load(struct tokens *tokens, const struct config *config)
 {
     read_files(tokens);
-    find_rivals(tokens);
+    find_duplicates(tokens);
     for (struct holder *holder = tokens->holders; holder < tokens->holders + tokens->count;
          holder++) {
         char *complaint = complaint_about(holder);

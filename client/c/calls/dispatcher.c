@@ -27,7 +27,7 @@ static struct pending *call_at(struct list *link)
     return CONTAINER_OF(link, struct pending, link);
 }
 
-static bool is_producers(const struct dispatcher *dispatcher, const struct pending *call)
+static bool is_numbered_write(const struct dispatcher *dispatcher, const struct pending *call)
 {
     return call->kind == CARPOOL_UPDATE && dispatcher->numbering.producer != NULL;
 }
@@ -112,14 +112,14 @@ static void take_answer(struct dispatcher *dispatcher, uint64_t tag, struct carp
     if (call == NULL || call->state != PENDING_SENT) {
         return;
     }
-    /* Only a server that is shutting down refuses a whole call so. */
+    /* A whole call is UNAVAILABLE only if the server is shutting down, so try the next one. */
     if (answer->outcome.status == CARPOOL_UNAVAILABLE && call->resends < MAX_RESENDS) {
         call->state = PENDING_REFUSED;
         dispatcher->connection.is_refusing = true;
         return;
     }
     connection_note_answer(&dispatcher->connection);
-    if (is_producers(dispatcher, call) && is_all_unknown(answer->results)) {
+    if (is_numbered_write(dispatcher, call) && is_all_unknown(answer->results)) {
         numbering_distrust_block(&dispatcher->numbering);
         if (resend_to_settle(dispatcher, call)) {
             return;
@@ -231,7 +231,7 @@ static void start_deadlines(struct dispatcher *dispatcher)
         call->deadline_ns =
             call->timeout_ms == 0 ? NEVER_NS : dispatcher->now_ns + call->timeout_ms * NS_PER_MS;
         dispatcher->sweep_ns = clock_earlier(dispatcher->sweep_ns, call->deadline_ns);
-        if (is_producers(dispatcher, call)) {
+        if (is_numbered_write(dispatcher, call)) {
             list_remove(link);
             list_append(&dispatcher->held, link);
         }
@@ -276,7 +276,7 @@ static void sweep(struct dispatcher *dispatcher)
 
 /* ---- Losing a server ---- */
 
-/* What the transport had taken only in part died with it. */
+/* A record that the closed transport had taken only in part never reached the server. */
 static void withdraw_offer(struct dispatcher *dispatcher)
 {
     if (list_is_empty(&dispatcher->unsent)) {
@@ -310,15 +310,15 @@ static void requeue_sent(struct dispatcher *dispatcher, bool was_broken)
 static void hang_up(struct dispatcher *dispatcher)
 {
     const bool was_broken = connection_is_broken(&dispatcher->connection);
-    const bool has_hope = connection_hang_up(&dispatcher->connection, dispatcher->now_ns);
+    const bool will_retry = connection_hang_up(&dispatcher->connection, dispatcher->now_ns);
     withdraw_offer(dispatcher);
     requeue_sent(dispatcher, was_broken);
-    if (!has_hope) {
+    if (!will_retry) {
         fail_all(dispatcher, &dispatcher->unsent, dispatcher->connection.error);
     }
 }
 
-/* A watch can take many seconds, and the next server answers it as well. */
+/* Watching a job does not count: it can take many seconds, and the next server can answer it. */
 static bool awaits_answers(const struct dispatcher *dispatcher)
 {
     LIST_EACH (link, &dispatcher->sent) {
@@ -329,8 +329,8 @@ static bool awaits_answers(const struct dispatcher *dispatcher)
     return false;
 }
 
-/* A server is heard out before the next is dialled, or a later write to a key could
- * overtake an earlier one. */
+/* All answers from a server are awaited before connecting to the next, or a later write to a key
+ * could overtake an earlier one. */
 static bool is_done_with_server(const struct dispatcher *dispatcher)
 {
     return connection_is_broken(&dispatcher->connection) ||
@@ -442,7 +442,7 @@ void dispatcher_turn(struct dispatcher *dispatcher)
     dispatcher->has_more_answers = transport != NULL && receive_answers(dispatcher, transport);
     dispatcher->now_ns = clock_now_ns();
     connection_review(&dispatcher->connection, dispatcher->now_ns);
-    /* An answer that has already arrived beats any verdict of ours. */
+    /* Hang up only once all answers that have arrived are read, or their calls would fail. */
     if (!dispatcher->has_more_answers && is_done_with_server(dispatcher)) {
         hang_up(dispatcher);
     }

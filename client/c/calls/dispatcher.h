@@ -9,7 +9,7 @@ struct dispatcher {
     struct client_connection connection;
     struct pending_table table;
     struct numbering numbering;
-    struct buffer rewritten; /* the results of an answer that is in doubt */
+    struct buffer rewritten; /* an answer as in_doubt_rewrite has changed it */
     /* Each call is in one of these, oldest first. Callbacks can add only to `fresh`, which makes
      * the others safe to walk while callbacks run. */
     struct list fresh; /* its deadline is not set yet */

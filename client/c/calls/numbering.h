@@ -27,8 +27,8 @@ void numbering_close(struct numbering *numbering);
 
 bool numbering_has_enough(const struct numbering *numbering, const struct pending *call);
 
-/* Needs enough. Writes the numbers into the call's record, and puts the call in doubt if an earlier
- * send of one may have taken effect. False if memory ran out. */
+/* Only if numbering_has_enough. Writes the numbers into the call's record, and puts the call in
+ * doubt if an earlier send of one may have taken effect. False if memory ran out. */
 [[nodiscard]] bool numbering_apply(struct numbering *numbering, struct pending *call);
 
 /* Whether a call that is still unnumbered has a message id that may have taken effect. */
@@ -49,5 +49,6 @@ const struct carpool_request *numbering_ask(struct numbering *numbering);
 struct carpool_outcome numbering_take_block(struct numbering *numbering,
                                             const struct carpool_answer *answer, int64_t now_ns);
 
-/* After an UNKNOWN, which is also how the server says that numbers lie below all it remembers. */
+/* Asks for new numbers after an UNKNOWN, which the server also answers to numbers that are too old
+ * for it to remember. */
 void numbering_distrust_block(struct numbering *numbering);

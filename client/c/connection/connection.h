@@ -1,5 +1,5 @@
-/* The way to the server across one transport after another: when to try again, and when to stop
- * hoping. It knows nothing of calls. */
+/* Connecting and reconnecting to the server: each attempt makes a new transport, with a backoff
+ * between them and a time to give up. It knows nothing of calls. */
 #pragma once
 
 #include "client/c/connection/address.h"
@@ -11,9 +11,9 @@ struct client_connection {
     struct transport *transport; /* NULL between attempts */
     bool was_open;               /* this transport has been OPEN */
     bool is_refusing;            /* its server has refused a call because it is leaving */
-    bool is_newly_lost;          /* patience starts with the next attempt, however late that is */
+    bool is_newly_lost;          /* `patience_ns` starts to run at the next attempt */
     bool was_answered;           /* since the last review */
-    bool is_pausing;             /* in the hope that an aged transport falls quiet */
+    bool is_pausing;             /* sending nothing, so that an AGED transport can be left idle */
     int64_t pause_ns;            /* when that pause ends, or the next may begin */
     int64_t patience_ns;
     int64_t backoff_ns;

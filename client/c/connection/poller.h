@@ -1,4 +1,5 @@
-/* The client's one descriptor: an epoll set over the current transport, an alarm and a wakeup. */
+/* The client's one descriptor: an epoll set over the current transport, a timer (`alarm`) and an
+ * eventfd (`wakeup`). */
 #pragma once
 
 #include <stdbool.h>

@@ -34,15 +34,15 @@ struct grpc_transport {
     grpc_channel *channel;
     grpc_completion_queue *queue;
     grpc_call *call;
-    pthread_t poller;
-    bool has_poller;
+    pthread_t thread;
+    bool has_thread;
 
     /* The caller's own. */
     struct buffer request;
     struct buffer answers;      /* a run of records */
     struct carpool_text unread; /* what is left of `answers` */
 
-    /* The poller's own. */
+    /* The queue thread's own. */
     struct protobuf_arena arena;
     struct buffer joined;
     struct buffer decoded;
@@ -158,7 +158,7 @@ static void deliver(struct grpc_transport *self, const struct buffer *records)
     }
 }
 
-/* The poller's thread. */
+/* The queue's thread. */
 
 static enum protobuf_notice decode(struct grpc_transport *self, grpc_byte_buffer *payload)
 {
@@ -388,8 +388,8 @@ static void wake(struct transport *transport)
 static void end_call(struct grpc_transport *self)
 {
     grpc_call_cancel(self->call, NULL);
-    if (self->has_poller) {
-        pthread_join(self->poller, NULL);
+    if (self->has_thread) {
+        pthread_join(self->thread, NULL);
     }
     grpc_metadata_array_destroy(&self->headers);
     grpc_metadata_array_destroy(&self->trailers);
@@ -476,9 +476,9 @@ static void begin_call(struct grpc_transport *self, const struct endpoint *endpo
     self->busy[STEP_GREET] = true;
     self->busy[STEP_AWAIT_END] = true;
     self->transport.descriptor = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-    self->has_poller =
-        self->transport.descriptor >= 0 && pthread_create(&self->poller, NULL, run_call, self) == 0;
-    if (!self->has_poller) {
+    self->has_thread =
+        self->transport.descriptor >= 0 && pthread_create(&self->thread, NULL, run_call, self) == 0;
+    if (!self->has_thread) {
         memset(self->busy, 0, sizeof self->busy);
         self->details = grpc_slice_from_static_string("no descriptor or thread is to be had");
         update_state(self);

@@ -50,7 +50,7 @@ struct put_report *report_new(bool prints_results, bool shows_progress);
 
 bool report_has_room(const struct put_report *report);
 
-/* Needs room. Answer the entry exactly once, with one of the next three. */
+/* Only if report_has_room. Answer the entry exactly once, with one of the next three. */
 struct report_entry *report_open_entry(struct put_report *report, uint64_t line);
 
 /* A carpool_callback whose context is the entry. */

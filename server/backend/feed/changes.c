@@ -104,7 +104,7 @@ static bool hash_key(const struct watch *watch, struct carpool_text columns,
     return is_known;
 }
 
-/* Misses are not cached, so of a table only the key that a row had before can be. */
+/* Misses are not cached, so a table's cache can hold only the key that a row had before. */
 static void take_row(struct changes *changes, struct watch *watch,
                      const struct pgoutput_message *message)
 {
@@ -171,7 +171,8 @@ void changes_take(struct changes *changes, const struct pgoutput_message *messag
     }
 }
 
-/* A snapshot is "oldest:next:running,running...". Its ids have an epoch, and the log's wrap. */
+/* A snapshot is "oldest:next:running,running...". Its ids have 64 bits, but the log's have 32 and
+ * wrap around. */
 static bool is_visible(uint32_t xid, const char *snapshot)
 {
     char *at = NULL;

@@ -80,7 +80,7 @@ static struct watch make_watch(struct arena *arena, const struct feed_subject *s
     return watch;
 }
 
-static void warn_of_blunt_evictions(const struct watch *watch, struct feed_problems *problems)
+static void warn_of_full_evictions(const struct watch *watch, struct feed_problems *problems)
 {
     if (watch->is_served && watch->key_count > 0 && !watch->has_old_keys) {
         const char *sql = buffer_string(&problems->old_key_sql);
@@ -100,7 +100,7 @@ static bool inspect_all(struct feed_link *link, struct mailbox *mailbox,
     feed_link_close(&stream);
     for (size_t i = 0; i < mailbox->watch_count && is_inspected; i++) {
         is_inspected = inspect_tables(link, &mailbox->watches[i], problems);
-        warn_of_blunt_evictions(&mailbox->watches[i], problems);
+        warn_of_full_evictions(&mailbox->watches[i], problems);
     }
     return is_inspected;
 }

@@ -11,7 +11,7 @@
 
 #define STATEMENT_NAME "carpool_feed"
 
-/* A backend that we have left while it waits ends by itself. */
+/* The check interval ends a backend that is still waiting after we have disconnected. */
 static const char settings[] = "SET bytea_output = hex; SET jit = off; SET statement_timeout = 0;"
                                "SET lock_timeout = 0; SET plan_cache_mode = force_generic_plan;"
                                "SET default_transaction_isolation = 'read committed';"

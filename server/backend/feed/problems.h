@@ -1,15 +1,16 @@
-/* What stands in a feed's way, and the message that says so. */
+/* Why a cache cannot follow the feed, and the message that says so. */
 #pragma once
 
 #include "server/backend/feed/watch.h"
 
 /* Starts zeroed. */
 struct feed_problems {
-    const struct watch *first; /* that has anything in its way */
-    struct buffer sql;         /* that would clear it, in an order that is safe at every step */
-    char *obstacle;            /* the first that no such SQL clears */
+    const struct watch *first; /* that has a problem */
+    struct buffer sql;         /* that would fix them, in an order that is safe at every step */
+    char *obstacle;            /* the first problem that no SQL fixes */
     bool needs_restart;
-    /* Not in the way: what would let the last watch inspected evict by key, if anything safely can.
+    /* No problem, but advice: what would let the last watch inspected evict by key, if anything
+     * safely can.
      */
     struct buffer old_key_sql;
 };

@@ -1,6 +1,6 @@
 /* A quiet stream proves nothing: it may be idle, stuck or far behind. So four times a second we ask
- * the database how far its log has been written. Once the stream has come that far, all that was
- * committed before the question has been told, and the caches are trusted a little longer. */
+ * the database how far its log has been written. Once the stream has come that far, it has
+ * delivered all that was committed before we asked, and the caches are trusted a little longer. */
 #include "server/backend/feed/replication.h"
 
 #include <endian.h>
@@ -36,7 +36,7 @@ struct probe {
 struct replication {
     struct mailbox *mailbox;
     struct feed_link stream;
-    struct feed_link side; /* for questions */
+    struct feed_link queries; /* an ordinary connection */
     struct changes changes;
     uint64_t first_position;
     uint64_t decoded_position;
@@ -76,7 +76,7 @@ static bool take_frame(struct replication *replication, struct carpool_text fram
     }
     /* It may be a new partition, or have a new replica identity. */
     if (message.kind == PGOUTPUT_RELATION &&
-        !inspect_refresh(&replication->side, replication->mailbox, &written_position)) {
+        !inspect_refresh(&replication->queries, replication->mailbox, &written_position)) {
         return false;
     }
     changes_take(&replication->changes, &message);
@@ -120,7 +120,7 @@ static bool release(struct replication *replication)
     struct changes *changes = &replication->changes;
     if (changes_waiting_count(changes) > 0) {
         const PGresult *result =
-            feed_link_query(&replication->side, "SELECT pg_current_snapshot()", NULL, NULL);
+            feed_link_query(&replication->queries, "SELECT pg_current_snapshot()", NULL, NULL);
         if (result == NULL) {
             return false;
         }
@@ -131,10 +131,10 @@ static bool release(struct replication *replication)
         replication->released_position = replication->decoded_position;
     }
     return changes_waiting_count(changes) <= MOST_WAITING_CHANGES ||
-           feed_link_fail(&replication->side, "too many committed changes are not visible yet");
+           feed_link_fail(&replication->queries, "too many committed changes are not visible yet");
 }
 
-static void vouch(struct replication *replication)
+static void post_marks(struct replication *replication)
 {
     struct mailbox *mailbox = replication->mailbox;
     struct feed_mark mark = {
@@ -156,11 +156,12 @@ static void vouch(struct replication *replication)
     replication->probe.is_open = false;
 }
 
-/* The log may have been flushed to the middle of a record, where no stream can come. A commit of
- * our own has the rest flushed. */
-static bool nudge(struct replication *replication)
+/* The log may have been flushed to the middle of a record, a position that the stream never
+ * reaches. A commit of our own has the rest flushed. */
+static bool force_flush(struct replication *replication)
 {
-    return feed_link_query(&replication->side, "SELECT pg_current_xact_id()", NULL, NULL) != NULL;
+    return feed_link_query(&replication->queries, "SELECT pg_current_xact_id()", NULL, NULL) !=
+           NULL;
 }
 
 static bool probe(struct replication *replication, int64_t now_us)
@@ -169,16 +170,16 @@ static bool probe(struct replication *replication, int64_t now_us)
     if (now_us - replication->heard_us > LONGEST_SILENCE_US) {
         return feed_link_fail(&replication->stream, "the stream has fallen silent");
     }
-    if (!feed_link_check_server(&replication->side) ||
+    if (!feed_link_check_server(&replication->queries) ||
         !feed_link_check_server(&replication->stream)) {
         return false;
     }
     if (replication->probe.is_open) {
-        return nudge(replication) && send_status(replication, true);
+        return force_flush(replication) && send_status(replication, true);
     }
     replication->probe = (struct probe){
         .is_open = true, .asked_us = now_us, .asked_boot_us = feed_read_boot_clock()};
-    return inspect_refresh(&replication->side, replication->mailbox,
+    return inspect_refresh(&replication->queries, replication->mailbox,
                            &replication->probe.position) &&
            send_status(replication, true);
 }
@@ -197,7 +198,7 @@ static bool take_turn(struct replication *replication)
         return false;
     }
     if (has_caught_up) {
-        vouch(replication);
+        post_marks(replication);
     }
     if (now_us >= replication->probe_due_us) {
         return probe(replication, now_us);
@@ -207,23 +208,24 @@ static bool take_turn(struct replication *replication)
     return feed_link_wait(&replication->stream, has_more ? now_us : due_us);
 }
 
-/* One that was committed before the slot began may not be visible yet, and will never be told. */
+/* A transaction that committed before the slot began may not be visible yet, and will never be in
+ * the stream. */
 static bool outlast_older_transactions(struct replication *replication)
 {
-    struct feed_link *side = &replication->side;
-    const PGresult *own = feed_link_query(side, "SELECT pg_current_xact_id()", NULL, NULL);
+    struct feed_link *queries = &replication->queries;
+    const PGresult *own = feed_link_query(queries, "SELECT pg_current_xact_id()", NULL, NULL);
     if (own == NULL) {
         return false;
     }
     char *xid = memory_string(PQgetvalue(own, 0, 0));
     const PGresult *are_over = NULL;
     do {
-        are_over =
-            feed_link_query(side, "SELECT pg_snapshot_xmin(pg_current_snapshot()) > $1", xid, NULL);
+        are_over = feed_link_query(queries, "SELECT pg_snapshot_xmin(pg_current_snapshot()) > $1",
+                                   xid, NULL);
     } while (are_over != NULL && PQgetvalue(are_over, 0, 0)[0] != 't' &&
-             feed_link_wait(side, clock_now_us() + OLDER_POLL_US));
+             feed_link_wait(queries, clock_now_us() + OLDER_POLL_US));
     free(xid);
-    return side->problem == NULL;
+    return queries->problem == NULL;
 }
 
 static bool start_stream(struct replication *replication)
@@ -252,8 +254,8 @@ static bool start_stream(struct replication *replication)
 static void follow(struct replication *replication)
 {
     const char *database = replication->mailbox->database;
-    if (!feed_link_open(&replication->side, database, false) ||
-        !inspect_prepare(&replication->side) ||
+    if (!feed_link_open(&replication->queries, database, false) ||
+        !inspect_prepare(&replication->queries) ||
         !feed_link_open(&replication->stream, database, true) || !start_stream(replication)) {
         return;
     }
@@ -270,7 +272,7 @@ char *replication_run(struct mailbox *mailbox)
     struct replication replication = {
         .mailbox = mailbox,
         .stream.stop_descriptor = mailbox->stop_descriptor,
-        .side.stop_descriptor = mailbox->stop_descriptor,
+        .queries.stop_descriptor = mailbox->stop_descriptor,
         .changes.mailbox = mailbox,
     };
     follow(&replication);
@@ -280,10 +282,10 @@ char *replication_run(struct mailbox *mailbox)
         mailbox->watches[i].digest = 0;
     }
     mailbox_unlock(mailbox);
-    char *reason = memory_string(replication.side.problem != NULL ? replication.side.problem
-                                                                  : replication.stream.problem);
+    char *reason = memory_string(replication.queries.problem != NULL ? replication.queries.problem
+                                                                     : replication.stream.problem);
     changes_free(&replication.changes);
     feed_link_close(&replication.stream);
-    feed_link_close(&replication.side);
+    feed_link_close(&replication.queries);
     return reason;
 }

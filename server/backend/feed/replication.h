@@ -1,4 +1,5 @@
-/* One life of the feed: a slot of its own, its stream, and the marks that vouch for the caches. */
+/* One replication connection with its temporary slot. It posts the changes in the stream, and marks
+ * that say until when each cache may be trusted. */
 #pragma once
 
 #include "server/backend/feed/watch.h"

@@ -26,8 +26,8 @@ struct watch {
 
     /* The feed's thread's own: what the catalog last said. */
     uint64_t digest;
-    bool is_served;    /* the feed tells of all its changes */
-    bool has_old_keys; /* and of the key that each changed row had before */
+    bool is_served;    /* the feed carries all its changes */
+    bool has_old_keys; /* and the key that each changed row had before */
     struct dependencies dependencies;
     struct buffer relations; /* sorted u32: its tables, with their partitions and parents */
 
@@ -44,7 +44,7 @@ struct mailbox {
     pthread_mutex_t lock;
 };
 
-/* The feed's thread posts news between these two. */
+/* The feed's thread posts news between these two. Unlocking wakes the engine. */
 void mailbox_lock(struct mailbox *mailbox);
 void mailbox_unlock(struct mailbox *mailbox);
 
