@@ -24,7 +24,7 @@ static char *add_block(struct arena *arena, size_t size)
     return block->memory;
 }
 
-void *arena_take_new(struct arena *arena, size_t size)
+void *arena_grow(struct arena *arena, size_t size)
 {
     size_t block_bytes = SMALLEST_BLOCK_BYTES + arena->grown_bytes;
     if (block_bytes > LARGEST_BLOCK_BYTES) {

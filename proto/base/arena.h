@@ -18,15 +18,17 @@ static inline size_t arena_round(size_t size)
     return (size + sizeof(int64_t) - 1) & ~(sizeof(int64_t) - 1);
 }
 
-/* For arena_try_take, when `size` is more than is left. */
-void *arena_take_new(struct arena *arena, size_t size);
+/* Takes `size` from new memory. NULL if memory ran out. */
+void *arena_grow(struct arena *arena, size_t size);
 
-/* Aligned for any of our structs, and not zeroed. NULL if memory ran out. */
-static inline void *arena_try_take(struct arena *arena, size_t size)
+/* Aligned for any of our structs, and not zeroed. `grow` wraps arena_grow with the caller's limits
+ * and its answer to a lack of memory, so that these cost nothing while there is room. */
+[[gnu::always_inline]] static inline void *
+arena_take_or(struct arena *arena, size_t size, void *(*grow)(struct arena *arena, size_t size))
 {
     size = arena_round(size > 0 ? size : 1);
     if (size > arena->left_bytes) {
-        return arena_take_new(arena, size);
+        return grow(arena, size);
     }
     void *piece = arena->next;
     arena->next += size;

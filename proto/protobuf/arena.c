@@ -2,17 +2,23 @@
 
 #include <stdlib.h>
 
+#include "proto/base/list.h"
+
 enum {
     KEPT_BYTES = 2 << 20,
 };
 
-static void *take(void *context, size_t size)
+static void *grow_within_cap(struct arena *memory, size_t size)
 {
-    struct protobuf_arena *arena = context;
-    const bool is_allowed = arena->memory.grown_bytes + size <= arena->cap_bytes;
-    void *piece = is_allowed ? arena_try_take(&arena->memory, size) : NULL;
+    struct protobuf_arena *arena = CONTAINER_OF(memory, struct protobuf_arena, memory);
+    void *piece = memory->grown_bytes + size <= arena->cap_bytes ? arena_grow(memory, size) : NULL;
     arena->exhausted = piece == NULL;
     return piece;
+}
+
+static void *take(void *memory, size_t size)
+{
+    return arena_take_or(memory, size, grow_within_cap);
 }
 
 static void keep([[maybe_unused]] void *context, [[maybe_unused]] void *memory)
@@ -27,7 +33,7 @@ void *protobuf_arena_unpack(struct protobuf_arena *arena,
         arena->kept = malloc(KEPT_BYTES);
         protobuf_arena_clear(arena);
     }
-    ProtobufCAllocator allocator = {.alloc = take, .free = keep, .allocator_data = arena};
+    ProtobufCAllocator allocator = {.alloc = take, .free = keep, .allocator_data = &arena->memory};
     arena->cap_bytes = cap_bytes;
     arena->exhausted = false;
     return protobuf_c_message_unpack(descriptor, &allocator, bytes.size,

@@ -1,5 +1,6 @@
 /* Writing protobuf's wire format: numbers, texts and nested messages, each under its field's
- * number. Knows nothing of carpool.proto. */
+ * number. Knows nothing of carpool.proto. What runs for every field of an answer is always inlined.
+ */
 #pragma once
 
 #include <endian.h>
@@ -25,8 +26,8 @@ static inline size_t encode_varint(char *place, uint64_t value)
     return size;
 }
 
-static inline void put_head(struct buffer *out, unsigned number, ProtobufCWireType type,
-                            uint64_t value)
+[[gnu::always_inline]] static inline void put_head(struct buffer *out, unsigned number,
+                                                   ProtobufCWireType type, uint64_t value)
 {
     char *place = buffer_extend(out, 2 * MAX_VARINT_BYTES);
     if (place != NULL) {
@@ -48,7 +49,8 @@ static inline void put_fixed64(struct buffer *out, unsigned number, uint64_t val
     buffer_append(out, &(uint64_t){htole64(value)}, sizeof value);
 }
 
-static inline void put_text(struct buffer *out, unsigned number, struct carpool_text text)
+[[gnu::always_inline]] static inline void put_text(struct buffer *out, unsigned number,
+                                                   struct carpool_text text)
 {
     put_head(out, number, PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED, text.size);
     buffer_append(out, text.data, text.size);
@@ -87,7 +89,7 @@ static inline void end_long_message(struct buffer *out, size_t start)
     }
 }
 
-static inline void end_message(struct buffer *out, size_t start)
+[[gnu::always_inline]] static inline void end_message(struct buffer *out, size_t start)
 {
     if (out->size - start >= VARINT_MORE) {
         end_long_message(out, start);

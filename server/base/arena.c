@@ -4,6 +4,13 @@
 
 #include "proto/base/text.h"
 
+void *arena_grow_or_abort(struct arena *arena, size_t size)
+{
+    void *piece = arena_grow(arena, size);
+    memory_require(piece != NULL);
+    return piece;
+}
+
 struct carpool_text arena_copy(struct arena *arena, struct carpool_text text)
 {
     if (text.size == 0) {

@@ -4,11 +4,11 @@
 #include "proto/base/arena.h"
 #include "server/base/memory.h"
 
+[[gnu::returns_nonnull]] void *arena_grow_or_abort(struct arena *arena, size_t size);
+
 [[gnu::returns_nonnull]] static inline void *arena_take(struct arena *arena, size_t size)
 {
-    void *piece = arena_try_take(arena, size);
-    memory_require(piece != NULL);
-    return piece;
+    return arena_take_or(arena, size, arena_grow_or_abort);
 }
 
 /* A copy with a NUL after it. */

@@ -9,9 +9,7 @@ struct feed_problems {
     struct buffer sql;         /* that would fix them, in an order that is safe at every step */
     char *obstacle;            /* the first problem that no SQL fixes */
     bool needs_restart;
-    /* No problem, but advice: what would let the last watch inspected evict by key, if anything
-     * safely can.
-     */
+    /* Only advice: what would safely let the last watch inspected evict by key. */
     struct buffer old_key_sql;
 };
 
