@@ -109,8 +109,7 @@ static char *open_engine(struct server *server)
 {
     char *error = NULL;
     server->core = core_new();
-    server->engine = engine_new(server->core);
-    engine_set_drain_delay(server->engine, server->config.drain_delay_us);
+    server->engine = engine_new(server->core, server->config.drain_delay_us);
     server->tokens = tokens_open(server->engine, &server->config, &error);
     return error;
 }

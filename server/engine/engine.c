@@ -70,9 +70,8 @@ static void begin_stop(struct engine *engine)
 }
 
 /* A second signal cuts the drain delay short. */
-static void on_signal(evutil_socket_t descriptor, short what, void *argument)
+static void on_signal(int descriptor, [[maybe_unused]] short what, void *argument)
 {
-    (void)what;
     struct engine *engine = argument;
     struct signalfd_siginfo signal;
     if (read(descriptor, &signal, sizeof signal) != sizeof signal || engine->stopping) {
@@ -86,9 +85,8 @@ static void on_signal(evutil_socket_t descriptor, short what, void *argument)
     }
 }
 
-static void on_alarm(evutil_socket_t descriptor, short what, void *argument)
+static void on_alarm(int descriptor, [[maybe_unused]] short what, void *argument)
 {
-    (void)what;
     struct engine *engine = argument;
     uint64_t count = 0;
     if (read(descriptor, &count, sizeof count) == sizeof count) {
@@ -111,10 +109,11 @@ static void unwatch(struct event *event)
     close(descriptor);
 }
 
-struct engine *engine_new(struct core *core)
+struct engine *engine_new(struct core *core, int64_t drain_delay_us)
 {
     struct engine *engine = memory_new(1, sizeof *engine);
     engine->core = core;
+    engine->drain_delay_us = drain_delay_us;
     engine->events = event_base_new();
     memory_require(engine->events != NULL);
     engine->alarm_us = CORE_NEVER;
@@ -186,11 +185,6 @@ static void sleep_until_event(struct engine *engine)
     }
     set_alarm(engine);
     event_base_loop(engine->events, may_sleep ? EVLOOP_ONCE : EVLOOP_ONCE | EVLOOP_NONBLOCK);
-    LIST_EACH (link, &engine->doors) {
-        if (door_of(link)->awake != NULL) {
-            door_of(link)->awake(door_of(link));
-        }
-    }
 }
 
 /* Spinning is only for the next request. While a batch is out, the database needs the core. */
@@ -251,11 +245,6 @@ static void turn(struct engine *engine)
     drain_doors(engine);
     core_dispatch(engine->core);
     flush_doors(engine);
-}
-
-void engine_set_drain_delay(struct engine *engine, int64_t delay_us)
-{
-    engine->drain_delay_us = delay_us;
 }
 
 void engine_run(struct engine *engine)

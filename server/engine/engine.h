@@ -18,9 +18,8 @@ struct door {
     /* Publishes this turn's answers and rings the doorbells. */
     void (*flush)(struct door *door);
     /* The engine is about to sleep: arrange for an event when more arrives, then look once more.
-     * False if there is work already. `awake` follows in either case. */
+     * False if there is work already. */
     bool (*may_sleep)(struct door *door);
-    void (*awake)(struct door *door);
     /* Shutdown has begun: take no new connections. Core refuses new calls as UNAVAILABLE. */
     void (*stop)(struct door *door);
     /* After `stop`: whether every answer has left. The engine gives slow readers a few seconds. */
@@ -29,13 +28,12 @@ struct door {
     void (*halt)(struct door *door);
 };
 
-[[nodiscard]] struct engine *engine_new(struct core *core);
+/* `drain_delay_us` is how long it goes on serving after a stop signal, unready, so that a load
+ * balancer can move on. */
+[[nodiscard]] struct engine *engine_new(struct core *core, int64_t drain_delay_us);
 
 /* After every door is closed. */
 void engine_free(struct engine *engine);
-
-/* How long it goes on serving after the signal, unready, so that a load balancer can move on. */
-void engine_set_drain_delay(struct engine *engine, int64_t delay_us);
 
 /* Turns until SIGTERM or SIGINT, and then until every admitted call is answered and has left.
  * Those signals must be blocked in every thread. */

@@ -15,38 +15,28 @@ enum {
     MOST_CALLS_A_TURN = 4096,
 };
 
-/* A cancellation makes the same round trip as its call, and the door gets the call back only when
- * both have returned. So the engine never marks a call that the door has freed. */
-enum mark {
-    CALL_IS_OUT = 1 << 0,
-    CANCEL_IS_OUT = 1 << 1,
-    WAS_CANCELLED = 1 << 2,
-};
-
-struct load {
-    struct list calls;   /* by handover_link */
-    struct list cancels; /* by cancel_link */
-};
-
 struct handover {
     struct engine *engine;
-    struct handover_hooks hooks;
+    void (*wake)(void *context);
+    void *context;
     int doorbell;
 
     /* The door's thread only. */
-    struct load to_send;
-    struct load collected;
+    struct list to_send;
+    struct list collected;
 
     pthread_mutex_t lock;
     pthread_cond_t visited;
-    struct load inbound;
-    struct load outbound;
+    struct list inbound;
+    struct list outbound;
+    struct list cancels; /* by cancel_link; the other lists go by handover_link */
     void (*visit)(void *argument);
     void *visit_argument;
     bool door_is_woken;
-    bool halted;
+    bool is_closed;          /* to further calls */
     atomic_bool has_inbound; /* lets the engine look without the lock */
     atomic_bool engine_sleeps;
+    _Atomic enum handover_stage stage;
     atomic_bool finished;
 
     /* The engine's thread only. */
@@ -54,25 +44,8 @@ struct handover {
     struct origin origin;
     struct event *doorbell_event;
     struct list to_submit;
-    struct load answered;
+    struct list answered;
 };
-
-static void load_init(struct load *load)
-{
-    list_init(&load->calls);
-    list_init(&load->cancels);
-}
-
-static bool load_is_empty(const struct load *load)
-{
-    return list_is_empty(&load->calls) && list_is_empty(&load->cancels);
-}
-
-static void load_move(struct load *to, struct load *from)
-{
-    list_splice(&to->calls, &from->calls);
-    list_splice(&to->cancels, &from->cancels);
-}
 
 static struct handover *handover_of(struct door *door)
 {
@@ -88,19 +61,18 @@ static struct call *take_call(struct list *calls)
 
 static void on_answered(struct origin *origin, struct call *call)
 {
-    list_append(&CONTAINER_OF(origin, struct handover, origin)->answered.calls,
-                &call->handover_link);
+    list_append(&CONTAINER_OF(origin, struct handover, origin)->answered, &call->handover_link);
 }
 
 /* With the lock held. */
 static void take_inbound(struct handover *handover)
 {
     handover->has_inbound = false;
-    list_splice(&handover->to_submit, &handover->inbound.calls);
-    LIST_EACH (link, &handover->inbound.cancels) {
+    list_splice(&handover->to_submit, &handover->inbound);
+    LIST_EACH (link, &handover->cancels) {
+        list_remove(link);
         engine_cancel(handover->engine, CONTAINER_OF(link, struct call, cancel_link));
     }
-    list_splice(&handover->answered.cancels, &handover->inbound.cancels);
     if (handover->visit != NULL) {
         handover->visit(handover->visit_argument);
         handover->visit = NULL;
@@ -111,6 +83,9 @@ static void take_inbound(struct handover *handover)
 static bool drain(struct door *door)
 {
     struct handover *handover = handover_of(door);
+    if (atomic_load_explicit(&handover->engine_sleeps, memory_order_relaxed)) {
+        handover->engine_sleeps = false;
+    }
     const bool has_inbound = atomic_load_explicit(&handover->has_inbound, memory_order_relaxed);
     if (has_inbound) {
         pthread_mutex_lock(&handover->lock);
@@ -124,18 +99,18 @@ static bool drain(struct door *door)
     return has_inbound || count > 0;
 }
 
-static void send_back(struct handover *handover, struct load *load)
+static void send_back(struct handover *handover, struct list *calls)
 {
-    if (load_is_empty(load)) {
+    if (list_is_empty(calls)) {
         return;
     }
     pthread_mutex_lock(&handover->lock);
-    load_move(&handover->outbound, load);
+    list_splice(&handover->outbound, calls);
     const bool was_woken = handover->door_is_woken;
     handover->door_is_woken = true;
     pthread_mutex_unlock(&handover->lock);
     if (!was_woken) {
-        handover->hooks.wake(handover->hooks.context);
+        handover->wake(handover->context);
     }
 }
 
@@ -160,14 +135,15 @@ static void ring_if_asleep(struct handover *handover)
     }
 }
 
-static void awake(struct door *door)
+static void enter(struct handover *handover, enum handover_stage stage)
 {
-    atomic_store_explicit(&handover_of(door)->engine_sleeps, false, memory_order_relaxed);
+    handover->stage = stage;
+    handover->wake(handover->context);
 }
 
 static void stop(struct door *door)
 {
-    handover_of(door)->hooks.stop(handover_of(door)->hooks.context);
+    enter(handover_of(door), HANDOVER_STOPPING);
 }
 
 static bool is_done(struct door *door)
@@ -179,43 +155,43 @@ static void halt(struct door *door)
 {
     struct handover *handover = handover_of(door);
     pthread_mutex_lock(&handover->lock);
-    handover->halted = true;
+    handover->is_closed = true;
     take_inbound(handover);
     pthread_mutex_unlock(&handover->lock);
     while (drain(door)) {
     }
     flush(door);
+    enter(handover, HANDOVER_HALTED);
 }
 
 /* Edge-triggered, so each ring is an event and the count never needs reading. */
-static void on_doorbell(evutil_socket_t descriptor, short what, void *argument)
+static void on_doorbell([[maybe_unused]] int descriptor, [[maybe_unused]] short what,
+                        [[maybe_unused]] void *none)
 {
-    (void)descriptor;
-    (void)what;
-    (void)argument;
 }
 
 struct handover *handover_open(struct engine *engine, enum door_kind door,
-                               struct handover_hooks hooks)
+                               void (*wake)(void *context), void *context)
 {
     struct handover *handover = memory_new(1, sizeof *handover);
     handover->engine = engine;
-    handover->hooks = hooks;
+    handover->wake = wake;
+    handover->context = context;
     handover->origin = (struct origin){.door = door, .answered = on_answered};
     handover->door = (struct door){
         .drain = drain,
         .flush = flush,
         .may_sleep = may_sleep,
-        .awake = awake,
         .stop = stop,
         .is_done = is_done,
         .halt = halt,
     };
-    load_init(&handover->to_send);
-    load_init(&handover->collected);
-    load_init(&handover->inbound);
-    load_init(&handover->outbound);
-    load_init(&handover->answered);
+    list_init(&handover->to_send);
+    list_init(&handover->collected);
+    list_init(&handover->inbound);
+    list_init(&handover->outbound);
+    list_init(&handover->answered);
+    list_init(&handover->cancels);
     list_init(&handover->to_submit);
     pthread_mutex_init(&handover->lock, NULL);
     pthread_cond_init(&handover->visited, NULL);
@@ -238,77 +214,68 @@ void handover_close(struct handover *handover)
     free(handover);
 }
 
+enum handover_stage handover_stage(const struct handover *handover)
+{
+    return handover->stage;
+}
+
 void handover_submit(struct handover *handover, struct call *call)
 {
-    call->handover_marks = CALL_IS_OUT;
-    list_append(&handover->to_send.calls, &call->handover_link);
+    list_append(&handover->to_send, &call->handover_link);
 }
 
+/* The engine marks a call only under the lock, and only while it is in `cancels`. The door takes it
+ * out of there before it has the call back, so the engine never marks one that has been freed. */
 void handover_cancel(struct handover *handover, struct call *call)
 {
-    if (call->handover_marks == CALL_IS_OUT) {
-        call->handover_marks |= CANCEL_IS_OUT | WAS_CANCELLED;
-        list_append(&handover->to_send.cancels, &call->cancel_link);
+    if (call->has_cancel_link) {
+        return;
     }
+    call->has_cancel_link = true;
+    pthread_mutex_lock(&handover->lock);
+    list_append(&handover->cancels, &call->cancel_link);
+    handover->has_inbound = true;
+    pthread_mutex_unlock(&handover->lock);
+    ring_if_asleep(handover);
 }
 
-static void refuse_unsent(struct handover *handover)
+void handover_flush(struct handover *handover)
 {
-    LIST_EACH (link, &handover->to_send.calls) {
+    if (list_is_empty(&handover->to_send)) {
+        return;
+    }
+    pthread_mutex_lock(&handover->lock);
+    if (!handover->is_closed) {
+        list_splice(&handover->inbound, &handover->to_send);
+        handover->has_inbound = true;
+    }
+    pthread_mutex_unlock(&handover->lock);
+    ring_if_asleep(handover);
+
+    /* Any that are left came too late. */
+    LIST_EACH (link, &handover->to_send) {
         CONTAINER_OF(link, struct call, handover_link)->outcome =
             outcome_of(CARPOOL_UNAVAILABLE, CORE_STOPPING_MESSAGE);
     }
     send_back(handover, &handover->to_send);
 }
 
-void handover_flush(struct handover *handover)
-{
-    if (load_is_empty(&handover->to_send)) {
-        return;
-    }
-    pthread_mutex_lock(&handover->lock);
-    const bool halted = handover->halted;
-    if (!halted) {
-        load_move(&handover->inbound, &handover->to_send);
-        handover->has_inbound = true;
-    }
-    pthread_mutex_unlock(&handover->lock);
-    if (halted) {
-        refuse_unsent(handover);
-    } else {
-        ring_if_asleep(handover);
-    }
-}
-
-/* NULL if it was a call whose cancellation is still out, or the other way round. */
-static struct call *take_collected(struct load *collected)
-{
-    struct call *call = NULL;
-    if (list_is_empty(&collected->calls)) {
-        call = CONTAINER_OF(collected->cancels.next, struct call, cancel_link);
-        list_remove(&call->cancel_link);
-        call->handover_marks &= ~CANCEL_IS_OUT;
-    } else {
-        call = take_call(&collected->calls);
-        call->handover_marks &= ~CALL_IS_OUT;
-    }
-    return (call->handover_marks & (CALL_IS_OUT | CANCEL_IS_OUT)) == 0 ? call : NULL;
-}
-
 struct call *handover_collect(struct handover *handover)
 {
-    struct call *call = NULL;
-    while (call == NULL) {
-        if (load_is_empty(&handover->collected)) {
-            pthread_mutex_lock(&handover->lock);
-            load_move(&handover->collected, &handover->outbound);
-            handover->door_is_woken = !load_is_empty(&handover->collected);
-            pthread_mutex_unlock(&handover->lock);
-        }
-        if (load_is_empty(&handover->collected)) {
-            return NULL;
-        }
-        call = take_collected(&handover->collected);
+    if (list_is_empty(&handover->collected)) {
+        pthread_mutex_lock(&handover->lock);
+        list_splice(&handover->collected, &handover->outbound);
+        handover->door_is_woken = !list_is_empty(&handover->collected);
+        pthread_mutex_unlock(&handover->lock);
+    }
+    if (list_is_empty(&handover->collected)) {
+        return NULL;
+    }
+    struct call *call = take_call(&handover->collected);
+    if (call->has_cancel_link) {
+        pthread_mutex_lock(&handover->lock);
+        list_remove(&call->cancel_link);
+        pthread_mutex_unlock(&handover->lock);
     }
     return call;
 }
@@ -316,7 +283,7 @@ struct call *handover_collect(struct handover *handover)
 bool handover_visit(struct handover *handover, void (*visit)(void *argument), void *argument)
 {
     pthread_mutex_lock(&handover->lock);
-    const bool running = !handover->halted;
+    const bool running = !handover->is_closed;
     if (running) {
         handover->visit = visit;
         handover->visit_argument = argument;

@@ -6,23 +6,25 @@
 
 struct handover;
 
-struct handover_hooks {
-    /* Both run on the engine thread, and must not block. */
-    void (*wake)(void *context); /* there are answers to collect; once until the next collect */
-    void (*stop)(void *context); /* shutdown has begun: tell the door's thread */
-    void *context;
+enum handover_stage {
+    HANDOVER_SERVING,
+    HANDOVER_STOPPING, /* take no new connections, send what is answered, then handover_finish */
+    HANDOVER_HALTED, /* the engine has ended, and every call is answered: do not wait for callers */
 };
 
-/* Before engine_run. The engine keeps turning until handover_finish, or its grace runs out. */
+/* Before engine_run. The engine keeps turning until handover_finish, or its grace runs out. `wake`
+ * runs on the engine thread, and must not block: the stage has changed, or there are answers. */
 [[nodiscard]] struct handover *handover_open(struct engine *engine, enum door_kind door,
-                                             struct handover_hooks hooks);
+                                             void (*wake)(void *context), void *context);
 
 /* After engine_run has returned and the door's thread is joined. */
 void handover_close(struct handover *handover);
 
 /* The rest is for the door's thread. */
 
-/* Nothing leaves before handover_flush. */
+enum handover_stage handover_stage(const struct handover *handover);
+
+/* Nothing leaves before handover_flush. Once the engine has halted, that answers it UNAVAILABLE. */
 void handover_submit(struct handover *handover, struct call *call);
 
 /* For a call submitted and not yet collected; it still comes back. Repeats are harmless. */
@@ -37,8 +39,5 @@ void handover_flush(struct handover *handover);
  * engine owns, such as its counters. False, without running it, if the engine has stopped. */
 bool handover_visit(struct handover *handover, void (*visit)(void *argument), void *argument);
 
-/* After `stop`: the door has sent its last answer and will submit nothing more. */
+/* The door has sent its last answer and will submit nothing more. */
 void handover_finish(struct handover *handover);
-
-/* Once engine_run has returned, every call submitted before is answered and can be collected; one
- * submitted after is answered UNAVAILABLE at once, so a door can always wind down by itself. */

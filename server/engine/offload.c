@@ -35,10 +35,8 @@ void offload_wait(struct offload *offload)
     ended.done(ended.argument);
 }
 
-static void on_ended(evutil_socket_t descriptor, short what, void *offload)
+static void on_ended([[maybe_unused]] int descriptor, [[maybe_unused]] short what, void *offload)
 {
-    (void)descriptor;
-    (void)what;
     offload_wait(offload);
 }
 

@@ -47,7 +47,7 @@ struct call {
     /* The hand-over's own, while it carries the call. */
     struct list handover_link;
     struct list cancel_link;
-    uint8_t handover_marks;
+    bool has_cancel_link;
 
     /* Fixed by call_new. */
     struct request request;

@@ -1,7 +1,7 @@
-pkg_check_modules(GRPC_DOOR REQUIRED IMPORTED_TARGET libevent_core libsodium zlib)
+pkg_check_modules(GRPC_DOOR REQUIRED IMPORTED_TARGET libsodium zlib)
 
 add_library(front_grpc STATIC corks.c door.c duplex.c health.c message.c reflection.c security.c
-                              sockets.c stream.c unary.c writes.c)
+                              sockets.c stream.c unary.c)
 target_protobuf(front_grpc health)
 target_protobuf(front_grpc reflection)
 target_link_libraries(front_grpc PRIVATE front server_config proto_protobuf proto_grpc

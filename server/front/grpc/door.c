@@ -1,9 +1,7 @@
 #include "server/front/grpc/door.h"
 
-#include <event2/event.h>
 #include <limits.h>
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "server/base/memory.h"
@@ -30,19 +28,14 @@ enum {
 
 struct grpc_door {
     struct loop loop;
-    struct unary_methods methods;
     struct security *security;
     struct local_users users;
-    struct event *starter;
     pthread_t thread;
-    bool has_thread;
 
     /* A completion queue has no descriptor, but an empty batch on any call wakes it at once. */
     grpc_channel *bell_channel;
     grpc_call *bell;
     struct completion rung;
-    atomic_bool must_stop;
-    atomic_bool must_close;
 
     /* The door's thread's own. */
     struct completion shut_down;
@@ -60,24 +53,14 @@ static void ring(void *context)
     link_start(door->bell, NULL, 0, &door->rung);
 }
 
-static void ask_to_stop(void *context)
-{
-    struct grpc_door *door = context;
-    atomic_store(&door->must_stop, true);
-    ring(door);
-}
-
 /* The door's thread. */
 
-static void on_rung(struct completion *completion, bool ok)
+static void on_rung([[maybe_unused]] struct completion *completion, [[maybe_unused]] bool ok)
 {
-    (void)completion;
-    (void)ok;
 }
 
-static void on_shut_down(struct completion *completion, bool ok)
+static void on_shut_down(struct completion *completion, [[maybe_unused]] bool ok)
 {
-    (void)ok;
     CONTAINER_OF(completion, struct grpc_door, shut_down)->is_shut_down = true;
 }
 
@@ -111,6 +94,22 @@ static void take_answers(struct loop *loop)
     corks_release(&loop->corks);
 }
 
+static void cancel_stalled_readers(struct loop *loop)
+{
+    if (quota_used_bytes(&loop->quota) < QUOTA_SHORT_BYTES) {
+        return;
+    }
+    LIST_EACH (link, &loop->writes) {
+        const struct pending_write *write = CONTAINER_OF(link, struct pending_write, link);
+        if (loop->now_us < write->started_us + QUOTA_STALLED_US) {
+            return;
+        }
+        list_remove(link);
+        log_warn("gRPC is short of memory, and ends a call whose answers are not being read");
+        grpc_call_cancel(write->rpc, NULL);
+    }
+}
+
 static void begin_stopping(struct grpc_door *door)
 {
     struct loop *loop = &door->loop;
@@ -121,7 +120,7 @@ static void begin_stopping(struct grpc_door *door)
     duplex_touch_all(loop);
 }
 
-static void continue_stopping(struct grpc_door *door)
+static void continue_stopping(struct grpc_door *door, enum handover_stage stage)
 {
     struct loop *loop = &door->loop;
     if (loop->open_count > 0 || loop->awaited_count > 0) {
@@ -131,7 +130,7 @@ static void continue_stopping(struct grpc_door *door)
         door->has_finished = true;
         handover_finish(loop->handover);
     }
-    if (!door->has_cancelled && atomic_load(&door->must_close)) {
+    if (!door->has_cancelled && stage == HANDOVER_HALTED) {
         door->has_cancelled = true;
         grpc_server_cancel_all_calls(loop->server);
     }
@@ -142,26 +141,20 @@ static void turn(struct grpc_door *door)
 {
     struct loop *loop = &door->loop;
     take_events(loop);
+    const enum handover_stage stage = handover_stage(loop->handover);
     /* The engine can start on these while the replies below are written. */
     handover_flush(loop->handover);
     take_answers(loop);
-    if (!loop->stopping && atomic_load(&door->must_stop)) {
+    if (!loop->stopping && stage != HANDOVER_SERVING) {
         begin_stopping(door);
     }
     unary_watch_slow_calls(loop);
-    writes_cancel_stalled(loop);
+    cancel_stalled_readers(loop);
     loop_set_alarm(loop, sockets_reset_huge_senders(loop->now_us));
     duplex_advance_all(loop);
     handover_flush(loop->handover);
     if (loop->stopping) {
-        continue_stopping(door);
-    }
-}
-
-static void turn_until_shut_down(struct grpc_door *door)
-{
-    while (!door->is_shut_down || !door->has_finished) {
-        turn(door);
+        continue_stopping(door, stage);
     }
 }
 
@@ -169,23 +162,15 @@ static void *serve(void *context)
 {
     struct grpc_door *door = context;
     pthread_setname_np(pthread_self(), "carpool-grpc");
-    unary_serve(&door->loop, &door->methods);
+    unary_serve(&door->loop);
     duplex_serve(&door->loop);
-    turn_until_shut_down(door);
+    while (!door->is_shut_down || !door->has_finished) {
+        turn(door);
+    }
     return NULL;
 }
 
 /* The engine's thread. */
-
-/* On the engine's first turn. If that never comes, no call is taken that nobody would answer. */
-static void start_thread(evutil_socket_t descriptor, short what, void *context)
-{
-    (void)descriptor;
-    (void)what;
-    struct grpc_door *door = context;
-    memory_require(pthread_create(&door->thread, NULL, serve, door) == 0);
-    door->has_thread = true;
-}
 
 /* gRPC takes INT_MAX for never. */
 static int age_option(int64_t age_us)
@@ -271,7 +256,7 @@ static void free_door(struct grpc_door *door)
     grpc_shutdown();
 }
 
-static void join_engine(struct grpc_door *door)
+static void start_thread(struct grpc_door *door)
 {
     struct loop *loop = &door->loop;
     door->rung.done = on_rung;
@@ -280,11 +265,8 @@ static void join_engine(struct grpc_door *door)
     door->bell = grpc_channel_create_call(door->bell_channel, NULL, GRPC_PROPAGATE_DEFAULTS,
                                           loop->queue, grpc_slice_from_static_string("/bell"), NULL,
                                           gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
-    const struct handover_hooks hooks = {.wake = ring, .stop = ask_to_stop, .context = door};
-    loop->handover = handover_open(loop->engine, DOOR_GRPC, hooks);
-    door->starter = event_new(engine_events(loop->engine), -1, 0, start_thread, door);
-    memory_require(door->starter != NULL);
-    event_active(door->starter, 0, 0);
+    loop->handover = handover_open(loop->engine, DOOR_GRPC, ring, door);
+    memory_require(pthread_create(&door->thread, NULL, serve, door) == 0);
 }
 
 struct grpc_door *grpc_door_open(struct engine *engine, const struct config *config, char **error)
@@ -300,7 +282,7 @@ struct grpc_door *grpc_door_open(struct engine *engine, const struct config *con
     struct grpc_door *door = memory_new(1, sizeof *door);
     door->security = security;
     init_loop(&door->loop, engine, config->listen.max_connection_age_us);
-    unary_register(door->loop.server, &door->methods);
+    unary_register(&door->loop);
     const char *address = config->listen.grpc;
     *error = local_users_open(&door->users, config);
     if (*error != NULL) {
@@ -317,21 +299,14 @@ struct grpc_door *grpc_door_open(struct engine *engine, const struct config *con
     }
     sockets_open(port, &door->users);
     grpc_server_start(door->loop.server);
-    join_engine(door);
+    start_thread(door);
     log_info("gRPC listens on %.*s:%d", TEXT_ARGS(config_host_of(address)), port);
     return door;
 }
 
 void grpc_door_close(struct grpc_door *door)
 {
-    atomic_store(&door->must_close, true);
-    ask_to_stop(door);
-    if (door->has_thread) {
-        pthread_join(door->thread, NULL);
-    } else {
-        turn_until_shut_down(door);
-    }
-    event_free(door->starter);
+    pthread_join(door->thread, NULL);
     handover_close(door->loop.handover);
     grpc_call_unref(door->bell);
     grpc_channel_destroy(door->bell_channel);

@@ -11,5 +11,5 @@ struct grpc_door;
 [[nodiscard]] struct grpc_door *grpc_door_open(struct engine *engine, const struct config *config,
                                                char **error);
 
-/* After engine_run has returned, or if it never ran. Ends the calls that are still open. */
+/* After engine_run or engine_halt. */
 void grpc_door_close(struct grpc_door *door);

@@ -122,9 +122,8 @@ static void on_sent(struct completion *completion, bool ok)
     duplex_touch(duplex);
 }
 
-static void on_closed(struct completion *completion, bool ok)
+static void on_closed(struct completion *completion, [[maybe_unused]] bool ok)
 {
-    (void)ok;
     struct duplex *duplex = CONTAINER_OF(completion, struct duplex, closed);
     duplex->gone = true;
     duplex->is_closed = true;
@@ -134,7 +133,7 @@ static void on_closed(struct completion *completion, bool ok)
 static void start_sending(struct duplex *duplex, grpc_op op)
 {
     duplex->is_sending = true;
-    writes_start(duplex->loop, &duplex->write, duplex->rpc);
+    loop_note_write(duplex->loop, &duplex->write, duplex->rpc);
     link_start(duplex->rpc, &op, 1, &duplex->sent);
 }
 

@@ -8,7 +8,6 @@
 #include "proto/protobuf/read.h"
 #include "server/engine/handover.h"
 #include "server/front/grpc/corks.h"
-#include "server/front/grpc/writes.h"
 #include "server/front/session.h"
 
 enum {
@@ -22,6 +21,7 @@ struct loop {
     struct handover *handover;
     grpc_server *server;
     grpc_completion_queue *queue;
+    void *unary_methods[CARPOOL_KIND_COUNT];
     int64_t max_age_us; /* of a stream; 0: none */
 
     int64_t now_us;       /* gRPC's monotonic clock, as of this turn */
@@ -59,6 +59,19 @@ struct call_owner {
     /* Owns `call` again. */
     void (*answered)(struct call_owner *owner, struct call *call);
 };
+
+/* A write that its caller has yet to take. Embed it, and unlink it once it is done. */
+struct pending_write {
+    struct list link;
+    grpc_call *rpc;
+    int64_t started_us;
+};
+
+static inline void loop_note_write(struct loop *loop, struct pending_write *write, grpc_call *rpc)
+{
+    *write = (struct pending_write){.rpc = rpc, .started_us = loop->now_us};
+    list_append(&loop->writes, &write->link);
+}
 
 static inline void loop_set_alarm(struct loop *loop, int64_t when_us)
 {

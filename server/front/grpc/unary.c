@@ -27,7 +27,6 @@ static const char *const PATHS[CARPOOL_KIND_COUNT] = {PROTOBUF_KINDS(PATH)};
 
 struct unary {
     struct loop *loop;
-    void *method;
     enum carpool_kind kind;
 
     struct completion arrived;
@@ -76,17 +75,15 @@ static void end_batch(struct unary *unary)
     free(unary);
 }
 
-static void on_replied(struct completion *completion, bool ok)
+static void on_replied(struct completion *completion, [[maybe_unused]] bool ok)
 {
-    (void)ok;
     struct unary *unary = CONTAINER_OF(completion, struct unary, replied);
     list_remove(&unary->write.link);
     end_batch(unary);
 }
 
-static void on_closed(struct completion *completion, bool ok)
+static void on_closed(struct completion *completion, [[maybe_unused]] bool ok)
 {
-    (void)ok;
     struct unary *unary = CONTAINER_OF(completion, struct unary, closed);
     if (unary->call != NULL) {
         handover_cancel(unary->loop->handover, unary->call);
@@ -115,7 +112,7 @@ static void reply(struct unary *unary, struct carpool_outcome outcome)
         ops[count++] = watch_op(unary);
     }
     unary->batch_count++;
-    writes_start(unary->loop, &unary->write, unary->rpc);
+    loop_note_write(unary->loop, &unary->write, unary->rpc);
     link_start(unary->rpc, ops, count, &unary->replied);
 }
 
@@ -188,7 +185,7 @@ static void submit(struct unary *unary, struct call *call)
     handover_submit(loop->handover, call);
 }
 
-static void await_call(struct loop *loop, enum carpool_kind kind, void *method);
+static void await_call(struct loop *loop, enum carpool_kind kind);
 
 static void on_arrived(struct completion *completion, bool ok)
 {
@@ -201,7 +198,7 @@ static void on_arrived(struct completion *completion, bool ok)
     }
     loop->open_count++;
     if (!loop->stopping) {
-        await_call(loop, unary->kind, unary->method);
+        await_call(loop, unary->kind);
     }
     unary->port = sockets_port_of(unary->rpc);
     sockets_note_arrival(unary->port, unary->payload);
@@ -214,12 +211,11 @@ static void on_arrived(struct completion *completion, bool ok)
     buffer_clear(&loop->records);
 }
 
-static void await_call(struct loop *loop, enum carpool_kind kind, void *method)
+static void await_call(struct loop *loop, enum carpool_kind kind)
 {
     struct unary *unary = memory_resize(NULL, sizeof *unary);
     *unary = (struct unary){
         .loop = loop,
-        .method = method,
         .kind = kind,
         .session = loop->unary_sessions,
         .arrived = {on_arrived},
@@ -229,20 +225,20 @@ static void await_call(struct loop *loop, enum carpool_kind kind, void *method)
     };
     loop->awaited_count++;
     const grpc_call_error error = grpc_server_request_registered_call(
-        loop->server, method, &unary->rpc, &unary->deadline, &unary->headers, &unary->payload,
-        loop->queue, loop->queue, &unary->arrived);
+        loop->server, loop->unary_methods[kind], &unary->rpc, &unary->deadline, &unary->headers,
+        &unary->payload, loop->queue, loop->queue, &unary->arrived);
     assert(error == GRPC_CALL_OK);
 }
 
-void unary_register(grpc_server *server, struct unary_methods *methods)
+void unary_register(struct loop *loop)
 {
     for (enum carpool_kind kind = 0; kind < CARPOOL_KIND_COUNT; kind++) {
-        methods->handles[kind] = grpc_server_register_method(
-            server, PATHS[kind], NULL, GRPC_SRM_PAYLOAD_READ_INITIAL_BYTE_BUFFER, 0);
+        loop->unary_methods[kind] = grpc_server_register_method(
+            loop->server, PATHS[kind], NULL, GRPC_SRM_PAYLOAD_READ_INITIAL_BYTE_BUFFER, 0);
     }
 }
 
-void unary_serve(struct loop *loop, const struct unary_methods *methods)
+void unary_serve(struct loop *loop)
 {
     for (size_t i = 0; i < UNARY_SESSION_COUNT; i++) {
         session_init(&loop->unary_sessions[i], &loop->quota);
@@ -251,7 +247,7 @@ void unary_serve(struct loop *loop, const struct unary_methods *methods)
     for (enum carpool_kind kind = 0; kind < CARPOOL_KIND_COUNT; kind++) {
         const bool is_busy = kind == CARPOOL_QUERY || kind == CARPOOL_UPDATE;
         for (unsigned i = 0; i < (is_busy ? AWAITED_BUSY_COUNT : AWAITED_COUNT); i++) {
-            await_call(loop, kind, methods->handles[kind]);
+            await_call(loop, kind);
         }
     }
 }

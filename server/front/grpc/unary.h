@@ -4,15 +4,11 @@
 
 #include "server/front/grpc/loop.h"
 
-struct unary_methods {
-    void *handles[CARPOOL_KIND_COUNT];
-};
-
 /* Before the server starts. */
-void unary_register(grpc_server *server, struct unary_methods *methods);
+void unary_register(struct loop *loop);
 
 /* Takes calls from now until the server shuts down. */
-void unary_serve(struct loop *loop, const struct unary_methods *methods);
+void unary_serve(struct loop *loop);
 
 /* Each turn: starts watching for the cancellation of calls that have proved slow. */
 void unary_watch_slow_calls(struct loop *loop);

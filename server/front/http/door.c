@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -33,18 +32,17 @@ struct http_door {
     struct epoll_event events[EVENTS_PER_TURN];
     int event_count;
     struct spin spin;
-    int64_t accept_again_ms; /* 0 unless accepting is paused */
-    bool has_warned;         /* that accepting fails, and it has not worked since */
+    int64_t accept_ms; /* when to accept next; INT64_MAX while no connection waits */
+    bool has_warned;   /* that accepting fails, and it has not worked since */
     bool is_stopping;
     int64_t last_call_ms; /* set once it is stopping */
     pthread_t thread;
-    atomic_bool must_stop;  /* answer what is admitted, then end */
-    atomic_bool must_close; /* end now */
 };
 
-static bool watch(const struct http_door *door, int fd, uint32_t events, void *source)
+/* Edge-triggered, so the eventfd reports every write and never needs reading. */
+static bool watch(const struct http_door *door, int fd, void *source)
 {
-    struct epoll_event event = {.events = events, .data.ptr = source};
+    struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.ptr = source};
     return epoll_ctl(door->epoll_fd, EPOLL_CTL_ADD, fd, &event) == 0;
 }
 
@@ -54,29 +52,17 @@ static void wake(void *context)
     eventfd_write(door->wake_fd, 1);
 }
 
-static void ask_to_stop(void *context)
+/* Without a descriptor to accept with, the connections wait for a later try. */
+static void note_failed_accept(struct http_door *door, int64_t now_ms)
 {
-    struct http_door *door = context;
-    door->must_stop = true;
-    wake(door);
-}
-
-/* Without a descriptor to accept with, the listener stays readable and the loop would spin. */
-static void pause_accepting(struct http_door *door, int64_t now_ms)
-{
-    if (!door->has_warned) {
-        log_warn("HTTP cannot accept a connection for now: %s", strerror(errno));
+    if (errno == EAGAIN) {
+        door->accept_ms = INT64_MAX;
+    } else if (errno != ECONNABORTED) {
+        if (!door->has_warned) {
+            log_warn("HTTP cannot accept a connection for now: %s", strerror(errno));
+        }
         door->has_warned = true;
-    }
-    epoll_ctl(door->epoll_fd, EPOLL_CTL_DEL, door->listener.fd, NULL);
-    door->accept_again_ms = now_ms + ACCEPT_PAUSE_MS;
-}
-
-static void resume_accepting_if_due(struct http_door *door, int64_t now_ms)
-{
-    if (door->accept_again_ms != 0 && now_ms >= door->accept_again_ms &&
-        watch(door, door->listener.fd, EPOLLIN, &door->listener)) {
-        door->accept_again_ms = 0;
+        door->accept_ms = now_ms + ACCEPT_PAUSE_MS;
     }
 }
 
@@ -85,9 +71,7 @@ static void accept_connections(struct http_door *door, int64_t now_ms)
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
         const int fd = accept4(door->listener.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd < 0) {
-            if (errno != EAGAIN && errno != ECONNABORTED) {
-                pause_accepting(door, now_ms);
-            }
+            note_failed_accept(door, now_ms);
             return;
         }
         door->has_warned = false;
@@ -102,6 +86,7 @@ static void begin_stopping(struct http_door *door, int64_t now_ms)
     door->last_call_ms = now_ms + LAST_CALL_MS;
     accept_connections(door, now_ms);
     listener_stop(&door->listener);
+    door->accept_ms = INT64_MAX;
 }
 
 static bool take_events(struct http_door *door, int sleep_ms)
@@ -127,7 +112,7 @@ static void wait_for_events(struct http_door *door, int sleep_ms)
 static void notice(struct http_door *door, const struct epoll_event *event)
 {
     if (event->data.ptr == &door->listener) {
-        accept_connections(door, door->service.now_ms);
+        door->accept_ms = door->service.now_ms;
     } else if (event->data.ptr != NULL) {
         connections_notice(&door->connections, event->data.ptr, event->events);
     }
@@ -143,13 +128,17 @@ static int turn(struct http_door *door, int sleep_ms)
     for (int i = 0; i < door->event_count; i++) {
         notice(door, &door->events[i]);
     }
-    if (door->must_stop && !door->is_stopping) {
+    if (!door->is_stopping && handover_stage(door->service.handover) != HANDOVER_SERVING) {
         begin_stopping(door, now_ms);
+    } else if (now_ms >= door->accept_ms) {
+        accept_connections(door, now_ms);
     }
-    resume_accepting_if_due(door, now_ms);
     const int next_ms = connections_turn(&door->connections);
+    if (now_ms >= door->accept_ms) {
+        return 0;
+    }
     const bool is_later = next_ms < 0 || next_ms > ACCEPT_PAUSE_MS;
-    const bool has_timer = door->accept_again_ms != 0 || door->is_stopping;
+    const bool has_timer = door->accept_ms != INT64_MAX || door->is_stopping;
     return has_timer && is_later ? ACCEPT_PAUSE_MS : next_ms;
 }
 
@@ -163,7 +152,8 @@ static bool is_done(const struct http_door *door)
 static void *serve(void *context)
 {
     struct http_door *door = context;
-    for (int sleep_ms = -1; !is_done(door) && !door->must_close;) {
+    int sleep_ms = -1;
+    while (!is_done(door) && handover_stage(door->service.handover) != HANDOVER_HALTED) {
         sleep_ms = turn(door, sleep_ms);
     }
     /* If the engine's patience ran out, its last answers get one chance to be sent. */
@@ -195,9 +185,7 @@ static bool start(struct http_door *door)
     door->connections.service = &door->service;
     door->connections.epoll_fd = door->epoll_fd;
     connections_open(&door->connections);
-    /* Edge-triggered, the eventfd reports every write and never needs reading. */
-    if (!watch(door, door->wake_fd, EPOLLIN | EPOLLET, NULL) ||
-        !watch(door, door->listener.fd, EPOLLIN, &door->listener)) {
+    if (!watch(door, door->wake_fd, NULL) || !watch(door, door->listener.fd, &door->listener)) {
         return false;
     }
     errno = pthread_create(&door->thread, NULL, serve, door);
@@ -231,7 +219,7 @@ struct http_door *http_door_open(struct engine *engine, const struct config *con
         return NULL;
     }
     struct http_door *door = memory_new(1, sizeof *door);
-    const struct handover_hooks hooks = {.wake = wake, .stop = ask_to_stop, .context = door};
+    door->accept_ms = INT64_MAX;
     door->epoll_fd = -1;
     door->wake_fd = -1;
     door->listener = listener;
@@ -240,7 +228,7 @@ struct http_door *http_door_open(struct engine *engine, const struct config *con
         .tls = tls, .max_age_ms = (config->listen.max_connection_age_us + 999) / 1000};
     door->service = (struct service){
         .engine = engine,
-        .handover = handover_open(engine, DOOR_HTTP, hooks),
+        .handover = handover_open(engine, DOOR_HTTP, wake, door),
         .config = config,
         .metrics = metrics,
         .listener = &door->listener,
@@ -260,8 +248,6 @@ struct http_door *http_door_open(struct engine *engine, const struct config *con
 
 void http_door_close(struct http_door *door)
 {
-    door->must_close = true;
-    ask_to_stop(door);
     pthread_join(door->thread, NULL);
     door_free(door);
 }

@@ -17,7 +17,7 @@ struct metrics;
 [[nodiscard]] struct http_door *http_door_open(struct engine *engine, const struct config *config,
                                                const struct metrics *metrics, char **error);
 
-/* After engine_run. */
+/* After engine_run or engine_halt. */
 void http_door_close(struct http_door *door);
 
 /* Without listening: NULL, or what is wrong with the files of `tls:`. The caller frees it. */

@@ -2,17 +2,13 @@
 
 #include <event2/event.h>
 #include <stdlib.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 #include "server/base/memory.h"
 #include "server/front/shm/connection.h"
 #include "server/front/shm/listener.h"
 #include "server/log/log.h"
-#include "shm/handshake.h"
 
 enum {
-    MAX_CLIENTS = 4096,
     ITEMS_PER_CLIENT_TURN = 1024,
     ITEMS_PER_TURN = 4096,
 };
@@ -121,38 +117,15 @@ static bool is_done(struct door *door)
     return true;
 }
 
-/* Half of the process's descriptors are left for the database and the other doors. */
-static size_t max_clients(void)
-{
-    struct rlimit files;
-    const bool is_tight = getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur / 2 < MAX_CLIENTS;
-    return is_tight ? files.rlim_cur / 2 : MAX_CLIENTS;
-}
-
-static void on_accepted(void *context, int socket)
-{
-    struct shm_clients *clients = context;
-    if (clients->count < max_clients()) {
-        shm_connection_accept(clients, socket);
-        return;
-    }
-    log_warn("refused a shared-memory client: %zu are attached, and the most is %d or half the "
-             "limit on open files",
-             clients->count, MAX_CLIENTS);
-    handshake_send(socket, VERDICT_FULL, -1);
-    close(socket);
-}
-
 struct shm_door *shm_door_open(struct engine *engine, const char *path, uint32_t mode, char **error)
 {
     struct shm_door *shm = memory_new(1, sizeof *shm);
-    const struct shm_listener_hooks hooks = {on_accepted, &shm->clients};
-    shm->listener = shm_listener_open(engine_events(engine), path, mode, hooks, error);
+    shm->clients.engine = engine;
+    shm->listener = shm_listener_open(&shm->clients, path, mode, error);
     if (shm->listener == NULL) {
         free(shm);
         return NULL;
     }
-    shm->clients.engine = engine;
     list_init(&shm->clients.all);
     list_init(&shm->clients.active);
     shm->door = (struct door){

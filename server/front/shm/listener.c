@@ -5,16 +5,19 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "server/base/memory.h"
+#include "server/front/shm/connection.h"
 #include "server/log/log.h"
 #include "shm/handshake.h"
 #include "shm/socket_path.h"
 
 enum {
+    MAX_CLIENTS = 4096,
     ACCEPTS_PER_TURN = 16,
     SOCKET_FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC,
 };
@@ -22,7 +25,7 @@ enum {
 static const struct timeval ACCEPT_PAUSE = {.tv_usec = 100000};
 
 struct shm_listener {
-    struct shm_listener_hooks hooks;
+    struct shm_clients *clients;
     struct sockaddr_un address;
     uint32_t mode;
     int socket;
@@ -62,15 +65,29 @@ static bool is_admitted(const struct shm_listener *listener, int socket)
            (peer.gid == group || has_further_group(socket, group));
 }
 
+/* Half of the process's descriptors are left for the database and the other doors. */
+static size_t max_clients(void)
+{
+    struct rlimit files;
+    const bool is_tight = getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur / 2 < MAX_CLIENTS;
+    return is_tight ? files.rlim_cur / 2 : MAX_CLIENTS;
+}
+
 static void admit(const struct shm_listener *listener, int socket)
 {
-    if (is_admitted(listener, socket)) {
-        listener->hooks.accepted(listener->hooks.context, socket);
+    if (!is_admitted(listener, socket)) {
+        log_warn("refused a shared-memory client whose user shm_mode %04o does not admit",
+                 listener->mode);
+        handshake_send(socket, VERDICT_DENIED, -1);
+    } else if (listener->clients->count >= max_clients()) {
+        log_warn("refused a shared-memory client: %zu are attached, and the most is %d or half the "
+                 "limit on open files",
+                 listener->clients->count, MAX_CLIENTS);
+        handshake_send(socket, VERDICT_FULL, -1);
+    } else {
+        shm_connection_accept(listener->clients, socket);
         return;
     }
-    log_warn("refused a shared-memory client whose user shm_mode %04o does not admit",
-             listener->mode);
-    handshake_send(socket, VERDICT_DENIED, -1);
     close(socket);
 }
 
@@ -155,17 +172,18 @@ static const char *claim(struct shm_listener *listener, const char *path)
     return problem == NULL ? bind_and_listen(listener) : problem;
 }
 
-struct shm_listener *shm_listener_open(struct event_base *events, const char *path, uint32_t mode,
-                                       struct shm_listener_hooks hooks, char **error)
+struct shm_listener *shm_listener_open(struct shm_clients *clients, const char *path, uint32_t mode,
+                                       char **error)
 {
     struct shm_listener *listener = memory_new(1, sizeof *listener);
-    *listener = (struct shm_listener){.hooks = hooks, .mode = mode, .socket = -1};
+    *listener = (struct shm_listener){.clients = clients, .mode = mode, .socket = -1};
     const char *problem = claim(listener, path);
     if (problem != NULL) {
         *error = memory_printf("shared memory cannot listen on %s: %s", path, problem);
         shm_listener_close(listener);
         return NULL;
     }
+    struct event_base *events = engine_events(clients->engine);
     listener->readable =
         event_new(events, listener->socket, EV_READ | EV_PERSIST, on_readable, listener);
     listener->pause = evtimer_new(events, on_pause_over, listener);
