@@ -63,9 +63,7 @@ static void begin_stop(struct engine *engine)
     engine->stop_due_us = CORE_NEVER;
     core_stop(engine->core);
     LIST_EACH (link, &engine->doors) {
-        if (door_of(link)->stop != NULL) {
-            door_of(link)->stop(door_of(link));
-        }
+        door_of(link)->stop(door_of(link));
     }
 }
 
@@ -145,8 +143,7 @@ static bool drain_doors(void *argument)
     struct engine *engine = argument;
     bool any = false;
     LIST_EACH (link, &engine->doors) {
-        struct door *door = door_of(link);
-        any |= door->drain != NULL && door->drain(door);
+        any |= door_of(link)->drain(door_of(link));
     }
     return any;
 }
@@ -154,9 +151,7 @@ static bool drain_doors(void *argument)
 static void flush_doors(struct engine *engine)
 {
     LIST_EACH (link, &engine->doors) {
-        if (door_of(link)->flush != NULL) {
-            door_of(link)->flush(door_of(link));
-        }
+        door_of(link)->flush(door_of(link));
     }
 }
 
@@ -180,8 +175,7 @@ static void sleep_until_event(struct engine *engine)
 {
     bool may_sleep = true;
     LIST_EACH (link, &engine->doors) {
-        struct door *door = door_of(link);
-        may_sleep &= door->may_sleep == NULL || door->may_sleep(door);
+        may_sleep &= door_of(link)->may_sleep(door_of(link));
     }
     set_alarm(engine);
     event_base_loop(engine->events, may_sleep ? EVLOOP_ONCE : EVLOOP_ONCE | EVLOOP_NONBLOCK);
@@ -230,8 +224,7 @@ static bool has_finished(struct engine *engine)
     }
     bool doors_done = true;
     LIST_EACH (link, &engine->doors) {
-        struct door *door = door_of(link);
-        doors_done &= door->is_done == NULL || door->is_done(door);
+        doors_done &= door_of(link)->is_done(door_of(link));
     }
     return doors_done || engine->now_us >= engine->grace_ends_us;
 }
@@ -298,12 +291,6 @@ void engine_submit(struct engine *engine, struct call *call, struct origin *orig
         engine_read_clock(engine);
     }
     core_submit(engine->core, call, origin);
-}
-
-void engine_cancel(struct engine *engine, struct call *call)
-{
-    (void)engine;
-    core_cancel(call);
 }
 
 bool engine_is_ready(const struct engine *engine)

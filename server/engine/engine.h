@@ -9,7 +9,7 @@ struct core;
 struct engine;
 struct event_base;
 
-/* Something that the engine visits each turn. Embed it; any hook may be NULL. */
+/* A door as the engine sees it, which it visits each turn. Embed it. Only `halt` may be NULL. */
 struct door {
     struct list link; /* the engine's own */
     /* Submits a bounded amount of what has arrived. True if there was any. Must cost next to
@@ -58,9 +58,6 @@ int64_t engine_read_clock(struct engine *engine);
 
 /* Lends `call` to core until `origin->answered`. */
 void engine_submit(struct engine *engine, struct call *call, struct origin *origin);
-
-/* The caller has gone. Only marks the call: it is still answered, on a later turn. */
-void engine_cancel(struct engine *engine, struct call *call);
 
 /* Any thread. Whether the database is reachable and shutdown has not begun. */
 bool engine_is_ready(const struct engine *engine);

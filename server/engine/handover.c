@@ -71,7 +71,7 @@ static void take_inbound(struct handover *handover)
     list_splice(&handover->to_submit, &handover->inbound);
     LIST_EACH (link, &handover->cancels) {
         list_remove(link);
-        engine_cancel(handover->engine, CONTAINER_OF(link, struct call, cancel_link));
+        core_cancel(CONTAINER_OF(link, struct call, cancel_link));
     }
     if (handover->visit != NULL) {
         handover->visit(handover->visit_argument);

@@ -152,6 +152,10 @@ static char *load(struct certificates *certificates, bool *has_changed)
 
 struct certificates *certificates_open(const struct config *config, const char *door, char **error)
 {
+    *error = NULL;
+    if (config->tls.cert == NULL) {
+        return NULL;
+    }
     struct certificates *certificates = memory_new(1, sizeof *certificates);
     *certificates = (struct certificates){.paths = &config->tls, .door = door};
     bool is_loaded = false;

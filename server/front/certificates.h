@@ -13,7 +13,8 @@ struct pem_texts {
     char *client_ca;
 };
 
-/* Borrows `config`, and `door` for the log. On failure NULL, and the caller frees `*error`. */
+/* Borrows `config`, and `door` for the log. NULL without TLS, or on failure: only then is `*error`
+ * not NULL, and the caller frees it. */
 [[nodiscard]] struct certificates *certificates_open(const struct config *config, const char *door,
                                                      char **error);
 

@@ -36,12 +36,10 @@ void session_hold(struct session *session, size_t unsent_bytes, size_t other_byt
 bool session_has_room(const struct session *session, size_t size_bytes)
 {
     const size_t own_bytes = session->held_bytes + size_bytes;
-    if (own_bytes <= SESSION_SMALL_BYTES) {
-        return true;
-    }
-    const bool is_modest = own_bytes <= session->allowance_bytes;
-    return quota_used_bytes(session->quota) + size_bytes <=
-           (is_modest ? QUOTA_SPENT_BYTES : QUOTA_FULL_BYTES);
+    const size_t limit =
+        own_bytes <= session->allowance_bytes ? QUOTA_SPENT_BYTES : QUOTA_FULL_BYTES;
+    return own_bytes <= SESSION_SMALL_BYTES ||
+           quota_used_bytes(session->quota) + size_bytes <= limit;
 }
 
 bool session_is_paused(const struct session *session)

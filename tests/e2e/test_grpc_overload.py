@@ -11,6 +11,7 @@ import grpc
 import pytest
 from doors.door import CallError, Write
 from doors.python_grpc import open_channel
+from harness.metrics import Metrics
 from harness.stubs import pb, pb_grpc
 from harness.support import PATIENCE_S, wait_until
 
@@ -131,6 +132,7 @@ def test_a_thousand_callers_that_do_not_read_stay_within_the_bound(start_server,
         # A read queues behind the crowd's, so its answer shows that theirs have been made.
         wait_until(lambda: status_of(door, "notes", [LARGE]) in ("OK", "OVERLOADED"), "its turn")
         assert door.get("other", SMALL) == {"body": "one"}
+        assert Metrics(server).total("carpool_database_up") == 1
     wait_until(lambda: status_of(door, "notes", [LARGE] * 400) == "OK", "room")
     assert server.peak_resident_bytes < 1024 * MIB
 

@@ -28,7 +28,7 @@ enum {
 
 struct grpc_door {
     struct loop loop;
-    struct security *security;
+    struct security security;
     struct local_users users;
     pthread_t thread;
 
@@ -117,7 +117,9 @@ static void begin_stopping(struct grpc_door *door)
     loop->stopped_us = loop->now_us;
     door->last_open_us = loop->now_us;
     grpc_server_shutdown_and_notify(loop->server, loop->queue, &door->shut_down);
-    duplex_touch_all(loop);
+    LIST_EACH (link, &loop->duplexes) {
+        duplex_touch(CONTAINER_OF(link, struct duplex, link));
+    }
 }
 
 static void continue_stopping(struct grpc_door *door, enum handover_stage stage)
@@ -217,12 +219,17 @@ static grpc_server *new_server(int64_t max_age_us)
     return server;
 }
 
-/* The port, or 0. */
-static int listen_on(struct grpc_door *door, const char *address)
+/* The port, or 0 with `*error` set. */
+static int listen_on(struct grpc_door *door, const char *address, char **error)
 {
-    grpc_server_credentials *credentials = security_new_credentials(door->security);
+    grpc_server_credentials *credentials = security_new_credentials(&door->security);
     const int port = grpc_server_add_http2_port(door->loop.server, address, credentials);
     grpc_server_credentials_release(credentials);
+    if (port == 0) {
+        *error = memory_printf("gRPC cannot listen on %s: the port is in use, or this is not a "
+                               "HOST:PORT of this machine; set listen.grpc to another",
+                               address);
+    }
     return port;
 }
 
@@ -250,7 +257,7 @@ static void free_door(struct grpc_door *door)
     buffer_free(&loop->inflated);
     buffer_free(&loop->records);
     buffer_free(&loop->encoded);
-    security_close(door->security);
+    certificates_close(door->security.certificates);
     local_users_close(&door->users);
     free(door);
     grpc_shutdown();
@@ -271,8 +278,8 @@ static void start_thread(struct grpc_door *door)
 
 struct grpc_door *grpc_door_open(struct engine *engine, const struct config *config, char **error)
 {
-    struct security *security = security_open(config, error);
-    if (security == NULL) {
+    struct certificates *certificates = certificates_open(config, "gRPC", error);
+    if (*error != NULL) {
         return NULL;
     }
     /* gRPC's own log is in another format, and has no rate limit. The operator may ask for it. */
@@ -280,20 +287,13 @@ struct grpc_door *grpc_door_open(struct engine *engine, const struct config *con
     grpc_init();
 
     struct grpc_door *door = memory_new(1, sizeof *door);
-    door->security = security;
+    door->security = (struct security){PTHREAD_MUTEX_INITIALIZER, .certificates = certificates};
     init_loop(&door->loop, engine, config->listen.max_connection_age_us);
     unary_register(&door->loop);
     const char *address = config->listen.grpc;
     *error = local_users_open(&door->users, config);
-    if (*error != NULL) {
-        free_door(door);
-        return NULL;
-    }
-    const int port = listen_on(door, address);
+    const int port = *error == NULL ? listen_on(door, address, error) : 0;
     if (port == 0) {
-        *error = memory_printf("gRPC cannot listen on %s: the port is in use, or this is not a "
-                               "HOST:PORT of this machine; set listen.grpc to another",
-                               address);
         free_door(door);
         return NULL;
     }

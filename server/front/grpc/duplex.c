@@ -24,13 +24,6 @@ void duplex_touch(struct duplex *duplex)
     }
 }
 
-void duplex_touch_all(struct loop *loop)
-{
-    LIST_EACH (link, &loop->duplexes) {
-        duplex_touch(CONTAINER_OF(link, struct duplex, link));
-    }
-}
-
 void duplex_touch_at(struct duplex *duplex, int64_t due_us)
 {
     struct list *timed = &duplex->loop->timed;
@@ -110,9 +103,9 @@ static void on_received(struct completion *completion, bool ok)
     duplex_touch(duplex);
 }
 
-static void on_sent(struct completion *completion, bool ok)
+/* A failed write is followed by `closed`. */
+static void on_sent(struct completion *completion, [[maybe_unused]] bool ok)
 {
-    (void)ok; /* A failed write is followed by `closed`. */
     struct duplex *duplex = CONTAINER_OF(completion, struct duplex, sent);
     grpc_byte_buffer_destroy(duplex->sending);
     duplex->sending = NULL;
@@ -229,7 +222,7 @@ static void free_duplex(struct duplex *duplex)
     session_hold(&duplex->session, 0, 0);
     list_remove(&duplex->link);
     list_remove(&duplex->timed_link);
-    ending_free(&duplex->ending);
+    grpc_slice_unref(duplex->ending.details);
     grpc_metadata_array_destroy(&duplex->headers);
     grpc_call_details_destroy(&duplex->details);
     grpc_call_unref(duplex->rpc);
@@ -254,6 +247,8 @@ static void advance(struct duplex *duplex)
 {
     if (duplex->method->advance != NULL && !duplex->has_ended) {
         duplex->method->advance(duplex);
+    } else if (duplex->loop->stopping) {
+        duplex_end_unavailable(duplex);
     }
     if (duplex->gone) {
         outbox_clear(&duplex->outbox);

@@ -12,7 +12,8 @@ struct duplex_method {
     size_t state_bytes;
     /* Anything but OK ends the call with that outcome, once it is no longer `busy`. */
     struct carpool_outcome (*take)(struct duplex *duplex, struct carpool_text message);
-    /* May be NULL. Runs once the call has begun, and at the end of each turn that touched it. */
+    /* Runs once the call has begun, and at the end of each turn that touched it. Without one, the
+     * call ends at shutdown. */
     void (*advance)(struct duplex *duplex);
 };
 
@@ -34,6 +35,8 @@ struct duplex {
     bool reads_done; /* after a half-close, a bad message or duplex_end */
     bool gone;       /* nothing reaches the caller any more */
 
+    struct list link; /* in the loop's `duplexes` */
+
     /* The rest is duplex.c's own. */
     const struct duplex_method *method;
     grpc_call *rpc;
@@ -54,7 +57,6 @@ struct duplex {
     bool is_sending;
     bool has_ended;
     bool is_closed;
-    struct list link;
     struct list touched_link;
     struct list timed_link;
     int64_t due_us;
@@ -68,8 +70,6 @@ void duplex_advance_all(struct loop *loop);
 
 /* Has the call advanced at the end of this turn. */
 void duplex_touch(struct duplex *duplex);
-
-void duplex_touch_all(struct loop *loop);
 
 /* Has the call advanced again at that time. */
 void duplex_touch_at(struct duplex *duplex, int64_t due_us);

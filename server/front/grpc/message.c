@@ -123,8 +123,3 @@ grpc_op ending_op(struct ending *ending)
             },
     };
 }
-
-void ending_free(struct ending *ending)
-{
-    grpc_slice_unref(ending->details);
-}

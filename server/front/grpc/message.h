@@ -20,7 +20,8 @@ struct credential message_credential(const grpc_metadata_array *headers);
 /* Appends the reply to an answered call, as a unary method gives it. */
 void message_put_answer(const struct call *call, struct buffer *out);
 
-/* How a gRPC call ends. Starts zeroed, as OK, and must stay until its batch is done. */
+/* How a gRPC call ends. Starts zeroed, as OK, and must stay until its batch is done. Its owner
+ * then unrefs `details`. */
 struct ending {
     grpc_status_code code;
     grpc_slice details;
@@ -30,4 +31,3 @@ struct ending {
 
 void ending_set(struct ending *ending, const struct carpool_outcome *outcome);
 grpc_op ending_op(struct ending *ending);
-void ending_free(struct ending *ending);

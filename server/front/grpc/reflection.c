@@ -144,21 +144,12 @@ static struct carpool_outcome take(struct duplex *duplex, struct carpool_text me
     return outcome_of(CARPOOL_OK, "");
 }
 
-static void advance(struct duplex *duplex)
-{
-    if (duplex->loop->stopping) {
-        duplex_end_unavailable(duplex);
-    }
-}
-
 const struct duplex_method REFLECTION_METHOD = {
     .path = "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo",
     .take = take,
-    .advance = advance,
 };
 
 const struct duplex_method REFLECTION_ALPHA_METHOD = {
     .path = "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo",
     .take = take,
-    .advance = advance,
 };

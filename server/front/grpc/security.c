@@ -1,17 +1,5 @@
 #include "server/front/grpc/security.h"
 
-#include <pthread.h>
-#include <stdlib.h>
-
-#include "server/base/memory.h"
-#include "server/front/certificates.h"
-
-struct security {
-    pthread_mutex_t lock;              /* gRPC asks from whichever thread accepts */
-    struct certificates *certificates; /* NULL without TLS */
-    bool has_given;
-};
-
 /* Runs before each handshake. */
 static grpc_ssl_certificate_config_reload_status fetch(void *context,
                                                        grpc_ssl_server_certificate_config **config)
@@ -33,21 +21,6 @@ static grpc_ssl_certificate_config_reload_status fetch(void *context,
                   : GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
 }
 
-struct security *security_open(const struct config *config, char **error)
-{
-    struct certificates *certificates = NULL;
-    if (config->tls.cert != NULL) {
-        certificates = certificates_open(config, "gRPC", error);
-        if (certificates == NULL) {
-            return NULL;
-        }
-    }
-    struct security *security = memory_new(1, sizeof *security);
-    pthread_mutex_init(&security->lock, NULL);
-    security->certificates = certificates;
-    return security;
-}
-
 grpc_server_credentials *security_new_credentials(struct security *security)
 {
     if (security->certificates == NULL) {
@@ -59,11 +32,4 @@ grpc_server_credentials *security_new_credentials(struct security *security)
             : GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE;
     return grpc_ssl_server_credentials_create_with_options(
         grpc_ssl_server_credentials_create_options_using_config_fetcher(request, fetch, security));
-}
-
-void security_close(struct security *security)
-{
-    certificates_close(security->certificates);
-    pthread_mutex_destroy(&security->lock);
-    free(security);
 }

@@ -2,16 +2,17 @@
  * are in the files now, or the last good ones. */
 #pragma once
 
+#include <pthread.h>
+
 #include "proto/grpc/link.h"
-#include "server/config/config.h"
+#include "server/front/certificates.h"
 
-struct security;
-
-/* Borrows `config`. On failure NULL, and the caller frees `*error`. */
-[[nodiscard]] struct security *security_open(const struct config *config, char **error);
+/* Must outlive the server. */
+struct security {
+    pthread_mutex_t lock;              /* gRPC asks from whichever thread accepts */
+    struct certificates *certificates; /* NULL without TLS */
+    bool has_given;
+};
 
 /* For the caller to release. */
 [[nodiscard]] grpc_server_credentials *security_new_credentials(struct security *security);
-
-/* After the server is destroyed. */
-void security_close(struct security *security);

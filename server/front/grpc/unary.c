@@ -70,7 +70,7 @@ static void end_batch(struct unary *unary)
     hold(unary, 0);
     grpc_byte_buffer_destroy(unary->payload);
     grpc_metadata_array_destroy(&unary->headers);
-    ending_free(&unary->ending);
+    grpc_slice_unref(unary->ending.details);
     grpc_call_unref(unary->rpc);
     free(unary);
 }

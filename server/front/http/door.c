@@ -192,17 +192,10 @@ static bool start(struct http_door *door)
     return errno == 0;
 }
 
-/* NULL without TLS, or if `*error` is set. */
-static struct tls *open_tls(const struct config *config, char **error)
-{
-    *error = NULL;
-    return config->tls.cert != NULL ? tls_open(config, error) : NULL;
-}
-
 char *http_door_check(const struct config *config)
 {
     char *error = NULL;
-    tls_close(open_tls(config, &error));
+    tls_close(tls_open(config, &error));
     return error;
 }
 
@@ -210,7 +203,7 @@ struct http_door *http_door_open(struct engine *engine, const struct config *con
                                  const struct metrics *metrics, char **error)
 {
     struct http_listener listener;
-    struct tls *tls = open_tls(config, error);
+    struct tls *tls = tls_open(config, error);
     if (*error == NULL) {
         *error = listener_open(&listener, config->listen.http);
     }

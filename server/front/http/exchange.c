@@ -25,12 +25,14 @@ static void enter(struct exchange *exchange, enum phase phase)
 /* A body or a reply: there is only one at a time. */
 static void hold(struct exchange *exchange, size_t size)
 {
+    exchange->service->metrics_bytes -= exchange->metrics_bytes;
+    exchange->metrics_bytes = 0;
     session_hold(&exchange->session, 0, size);
 }
 
 static void drop_body(struct exchange *exchange)
 {
-    parser_drop_body(&exchange->parser);
+    recycle(&exchange->parser.body);
     hold(exchange, 0);
 }
 
@@ -101,8 +103,8 @@ static void submit(struct exchange *exchange)
     memory_require(!service->scratch.failed);
     struct call *call = call_new(buffer_text(&service->scratch));
     if (!session_admit(&exchange->session, call)) {
+        reply_show(&exchange->reply, exchange->view, call);
         call_free(call);
-        refuse_for_memory(exchange);
         return;
     }
     call->context = exchange;
@@ -126,8 +128,9 @@ static void show_readiness(struct exchange *exchange)
 
 static void show_metrics(struct exchange *exchange)
 {
-    const struct service *service = exchange->service;
-    if (quota_used_bytes(&service->quota) > QUOTA_FULL_BYTES + METRICS_RESERVE_BYTES) {
+    struct service *service = exchange->service;
+    if (quota_used_bytes(&service->quota) >= QUOTA_FULL_BYTES &&
+        service->metrics_bytes >= METRICS_RESERVE_BYTES) {
         refuse_for_memory(exchange);
         return;
     }
@@ -136,6 +139,8 @@ static void show_metrics(struct exchange *exchange)
     case METRICS_SHOWN:
         reply_succeed(&exchange->reply, METRICS_CONTENT_TYPE);
         hold(exchange, exchange->reply.body.size);
+        exchange->metrics_bytes = exchange->reply.body.size;
+        service->metrics_bytes += exchange->metrics_bytes;
         break;
     case METRICS_NO_IDENTITY:
         reply_ask_for_token(&exchange->reply, credential.is_given);
@@ -222,9 +227,7 @@ void exchange_sent(struct exchange *exchange, size_t size)
 
 void exchange_cancel(struct exchange *exchange)
 {
-    if (exchange->call != NULL) {
-        handover_cancel(exchange->service->handover, exchange->call);
-    }
+    handover_cancel(exchange->service->handover, exchange->call);
 }
 
 void exchange_close(struct exchange *exchange)
@@ -239,7 +242,7 @@ void exchange_close(struct exchange *exchange)
     enter(exchange, PHASE_OVER);
     parser_free(&exchange->parser);
     buffer_free(&exchange->reply.body);
-    output_free(&exchange->output);
+    buffer_free(&exchange->output.buffer);
 }
 
 /* JSON can be several times the size of the rows, so it is the body that is judged. */

@@ -25,7 +25,8 @@ struct service {
     size_t sending_count; /* exchanges */
     size_t call_count;    /* with the engine, also those whose callers have gone */
     struct quota quota;
-    struct session gone; /* the calls of those callers */
+    struct session gone;  /* the calls of those callers */
+    size_t metrics_bytes; /* in unsent replies */
     struct buffer scratch;
 };
 
@@ -46,6 +47,7 @@ struct exchange {
     int64_t since_ms; /* when the phase began */
     bool is_last;     /* this reply ends the connection */
     struct session session;
+    size_t metrics_bytes; /* its part of the service's */
     struct request_parser parser;
     struct call *call; /* in PHASE_CALLING */
     enum view view;
@@ -63,7 +65,8 @@ void exchange_take(struct exchange *exchange, struct carpool_text *input);
 /* The first `size` bytes of `output.unsent` have left. */
 void exchange_sent(struct exchange *exchange, size_t size);
 
-/* The caller seems to have gone. The call is still answered. Repeats are harmless. */
+/* In PHASE_CALLING: the caller seems to have gone. The call is still answered. Repeats are
+ * harmless. */
 void exchange_cancel(struct exchange *exchange);
 
 /* In any phase. */

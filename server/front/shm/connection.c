@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "server/base/memory.h"
+#include "server/core/core.h"
 #include "server/log/log.h"
 #include "shm/handshake.h"
 #include "shm/segment.h"
@@ -52,7 +53,7 @@ void shm_connection_close(struct shm_connection *connection)
     connection->clients->count--;
     connection->state = SHM_GONE;
     LIST_EACH (link, &connection->session.calls) {
-        engine_cancel(connection->clients->engine, CONTAINER_OF(link, struct call, door_link));
+        core_cancel(CONTAINER_OF(link, struct call, door_link));
     }
     free_if_finished(connection);
 }
@@ -179,11 +180,6 @@ size_t shm_connection_serve(struct shm_connection *connection, size_t max_items)
     }
     park_if_silent(connection);
     return items == 0 && progress_of(channel) != progress ? 1 : items;
-}
-
-void shm_connection_flush(struct shm_connection *connection)
-{
-    channel_flush(&connection->channel);
 }
 
 bool shm_connection_park(struct shm_connection *connection)

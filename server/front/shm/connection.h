@@ -25,7 +25,7 @@ enum shm_state {
     SHM_GONE, /* all that is left is to wait for its cancelled calls */
 };
 
-/* The door uses the two links; the rest is the connection's own. */
+/* The door uses the two links, and flushes `channel`; the rest is the connection's own. */
 struct shm_connection {
     struct list link;
     struct list active_link;
@@ -48,9 +48,6 @@ void shm_connection_accept(struct shm_clients *clients, int socket);
 /* For an active connection: sends waiting answers, and submits calls until they have `max_items`
  * items. Returns the items submitted, at least 1 if anything moved. May park or close it. */
 size_t shm_connection_serve(struct shm_connection *connection, size_t max_items);
-
-/* For an active connection: publishes its answers. */
-void shm_connection_flush(struct shm_connection *connection);
 
 /* For an active connection. False if it has work, and stays active. */
 bool shm_connection_park(struct shm_connection *connection);

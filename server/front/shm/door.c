@@ -76,7 +76,7 @@ static bool drain(struct door *door)
 static void flush(struct door *door)
 {
     LIST_EACH (link, &shm_of(door)->clients.active) {
-        shm_connection_flush(active_connection(link));
+        channel_flush(&active_connection(link)->channel);
     }
 }
 

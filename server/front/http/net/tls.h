@@ -14,7 +14,7 @@ struct tls_session {
     struct keyring *keyring;
 };
 
-/* Borrows `config`. On failure NULL, and the caller frees `*error`. */
+/* Borrows `config`. NULL without TLS, or if `*error` is set, which the caller frees. */
 [[nodiscard]] struct tls *tls_open(const struct config *config, char **error);
 
 /* After every session has ended. Accepts NULL. */

@@ -81,8 +81,3 @@ void output_advance(struct reply_output *output, size_t size)
         recycle(&output->buffer);
     }
 }
-
-void output_free(struct reply_output *output)
-{
-    buffer_free(&output->buffer);
-}

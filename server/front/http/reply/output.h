@@ -4,7 +4,7 @@
 #include "server/front/http/reply/reply.h"
 #include "server/front/http/request/head.h"
 
-/* Starts zeroed. */
+/* Starts zeroed. Its owner frees `buffer`. */
 struct reply_output {
     struct carpool_text unsent; /* what to send next; empty once all has left */
     struct carpool_text later;  /* a body too large to be copied behind its head */
@@ -20,5 +20,3 @@ void output_put_continue(struct reply_output *output);
 
 /* The first `size` bytes of `unsent` have left. */
 void output_advance(struct reply_output *output, size_t size);
-
-void output_free(struct reply_output *output);

@@ -104,28 +104,21 @@ static struct carpool_result first_result(struct call_reader *reader)
     return result;
 }
 
-static void show_row(struct reply *reply, struct call_reader *reader)
-{
-    const struct carpool_result result = first_result(reader);
-    if (result.outcome.status != CARPOOL_OK) {
-        show_problem(reply, &result.outcome);
-        return;
-    }
-    reply_succeed(reply, JSON_CONTENT_TYPE);
-    json_put_rows(&reply->body, &reader->answer, result.rows);
-}
-
-static void show_record(struct reply *reply, enum code code, struct call_reader *reader)
+static void show_row(struct reply *reply, enum view view, struct call_reader *reader)
 {
     struct carpool_result result = first_result(reader);
-    struct carpool_row row = {0};
     if (result.outcome.status != CARPOOL_OK) {
         show_problem(reply, &result.outcome);
         return;
     }
-    carpool_rows_next(&result.rows, &row);
-    begin(reply, code, JSON_CONTENT_TYPE);
-    json_put_row(&reply->body, row);
+    begin(reply, view == VIEW_SUBMITTED ? CODE_ACCEPTED : CODE_OK, JSON_CONTENT_TYPE);
+    if (view == VIEW_ROW) {
+        json_put_rows(&reply->body, &reader->answer, result.rows);
+    } else {
+        struct carpool_row row = {0};
+        carpool_rows_next(&result.rows, &row);
+        json_put_row(&reply->body, row);
+    }
 }
 
 /* As it was sent: an object if its parts have names, else a value or an array of them. */
@@ -244,7 +237,9 @@ void reply_show(struct reply *reply, enum view view, const struct call *call)
     }
     switch (view) {
     case VIEW_ROW:
-        show_row(reply, &reader);
+    case VIEW_RECORD:
+    case VIEW_SUBMITTED:
+        show_row(reply, view, &reader);
         break;
     case VIEW_ROWS:
         show_rows(reply, &call->request, &reader);
@@ -257,12 +252,6 @@ void reply_show(struct reply *reply, enum view view, const struct call *call)
         break;
     case VIEW_EVICTION:
         show_eviction(reply, &call->request, &reader);
-        break;
-    case VIEW_RECORD:
-        show_record(reply, CODE_OK, &reader);
-        break;
-    case VIEW_SUBMITTED:
-        show_record(reply, CODE_ACCEPTED, &reader);
         break;
     case VIEW_DESCRIPTION:
         reply_succeed(reply, JSON_CONTENT_TYPE);

@@ -2,83 +2,70 @@
 
 #include "proto/base/text.h"
 
-static enum destination to_page(struct request_draft *draft)
+static bool to_page(struct request_draft *draft)
 {
     const bool is_root = strcmp(draft->head->path, "/") == 0;
     draft->reply->file = page_find(is_root ? "index.html" : strrchr(draft->head->path, '/') + 1);
-    if (draft->reply->file != NULL) {
-        reply_succeed(draft->reply, draft->reply->file->content_type);
-    } else {
-        draft_refuse_path(draft);
+    if (draft->reply->file == NULL) {
+        return draft_refuse_path(draft);
     }
-    return DESTINATION_REPLY;
+    reply_succeed(draft->reply, draft->reply->file->content_type);
+    return true;
 }
 
-static enum destination to_liveness(struct request_draft *draft)
+static bool to_liveness(struct request_draft *draft)
 {
     reply_succeed(draft->reply, TEXT_CONTENT_TYPE);
     buffer_append_string(&draft->reply->body, "ok\n");
-    return DESTINATION_REPLY;
+    return true;
 }
 
-static enum destination to_readiness([[maybe_unused]] struct request_draft *draft)
-{
-    return DESTINATION_READINESS;
-}
-
-static enum destination to_metrics([[maybe_unused]] struct request_draft *draft)
-{
-    return DESTINATION_METRICS;
-}
-
-static enum destination to_openapi(struct request_draft *draft)
+static bool to_openapi(struct request_draft *draft)
 {
     draft_begin_record(draft, CARPOOL_DESCRIBE, VIEW_OPENAPI);
-    return DESTINATION_ENGINE;
+    return true;
 }
 
-static enum destination to_description(struct request_draft *draft)
+static bool to_description(struct request_draft *draft)
 {
     const bool is_one = draft->request.pipeline.size > 0;
     draft_begin_record(draft, CARPOOL_DESCRIBE, is_one ? VIEW_DESCRIPTION : VIEW_DESCRIPTIONS);
-    return DESTINATION_ENGINE;
+    return true;
 }
 
-static enum destination to_delay(struct request_draft *draft)
+static bool to_delay(struct request_draft *draft)
 {
     draft_begin_record(draft, CARPOOL_SET_MAX_DELAY, VIEW_WRITE);
-    const bool read = draft_put_body(draft, &(struct json_reading){.shape = JSON_WRITE});
-    return read ? DESTINATION_ENGINE : DESTINATION_REPLY;
+    return draft_put_body(draft, &(struct json_reading){.shape = JSON_WRITE});
 }
 
-static enum destination to_reservation(struct request_draft *draft)
+static bool to_reservation(struct request_draft *draft)
 {
     draft->request.producer = draft->head->headers[HEADER_PRODUCER];
     if (draft->request.producer.size == 0) {
-        draft_refuse(draft, "name the producer in the Carpool-Producer header");
-        return DESTINATION_REPLY;
+        return draft_refuse(draft, "name the producer in the Carpool-Producer header");
     }
     draft_begin_record(draft, CARPOOL_RESERVE_SEQUENCES, VIEW_RECORD);
-    const bool read = draft_put_body(draft, &(struct json_reading){.shape = JSON_WRITE});
-    return read ? DESTINATION_ENGINE : DESTINATION_REPLY;
+    return draft_put_body(draft, &(struct json_reading){.shape = JSON_WRITE});
 }
 
 static const struct built_in {
     const char *path;
     bool takes_name; /* of a pipeline or a file, as one more segment */
     enum method method;
-    enum destination (*route)(struct request_draft *draft);
+    enum destination destination;
+    bool (*prepare)(struct request_draft *draft); /* or NULL */
 } built_ins[] = {
-    {"/", false, METHOD_GET, to_page},
-    {"/_/page", true, METHOD_GET, to_page},
-    {"/healthz", false, METHOD_GET, to_liveness},
-    {"/readyz", false, METHOD_GET, to_readiness},
-    {METRICS_PATH, false, METHOD_GET, to_metrics},
-    {"/openapi.json", false, METHOD_GET, to_openapi},
-    {"/_/describe", false, METHOD_GET, to_description},
-    {"/_/describe", true, METHOD_GET, to_description},
-    {"/_/delay", true, METHOD_PUT, to_delay},
-    {"/_/reserve", false, METHOD_POST, to_reservation},
+    {"/", false, METHOD_GET, DESTINATION_REPLY, to_page},
+    {"/_/page", true, METHOD_GET, DESTINATION_REPLY, to_page},
+    {"/healthz", false, METHOD_GET, DESTINATION_REPLY, to_liveness},
+    {"/readyz", false, METHOD_GET, DESTINATION_READINESS, NULL},
+    {METRICS_PATH, false, METHOD_GET, DESTINATION_METRICS, NULL},
+    {"/openapi.json", false, METHOD_GET, DESTINATION_ENGINE, to_openapi},
+    {"/_/describe", false, METHOD_GET, DESTINATION_ENGINE, to_description},
+    {"/_/describe", true, METHOD_GET, DESTINATION_ENGINE, to_description},
+    {"/_/delay", true, METHOD_PUT, DESTINATION_ENGINE, to_delay},
+    {"/_/reserve", false, METHOD_POST, DESTINATION_ENGINE, to_reservation},
 };
 
 static bool matches(const struct built_in *built_in, const char *path)
@@ -114,5 +101,6 @@ enum destination built_in_route(const struct built_in *built_in, struct request_
         draft->rest += strlen(built_in->path);
         draft_take_pipeline(draft);
     }
-    return built_in->route(draft);
+    const bool is_prepared = built_in->prepare == NULL || built_in->prepare(draft);
+    return is_prepared ? built_in->destination : DESTINATION_REPLY;
 }

@@ -253,11 +253,6 @@ uint64_t parser_awaited_bytes(const struct request_parser *parser)
     return is_in_body ? parser->llhttp.content_length : 0;
 }
 
-void parser_drop_body(struct request_parser *parser)
-{
-    recycle(&parser->body);
-}
-
 void parser_reset(struct request_parser *parser)
 {
     recycle(&parser->body);

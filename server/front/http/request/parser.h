@@ -40,7 +40,4 @@ enum parsed parser_take(struct request_parser *parser, struct carpool_text *inpu
 /* How many of the bytes to come are known to be body. */
 uint64_t parser_awaited_bytes(const struct request_parser *parser);
 
-/* Gives back the body's memory before the request ends. */
-void parser_drop_body(struct request_parser *parser);
-
 void parser_free(struct request_parser *parser);
