@@ -289,7 +289,7 @@ static void review(struct http_connections *connections, int64_t now_ms)
 
 int connections_turn(struct http_connections *connections)
 {
-    const struct service *service = connections->service;
+    const struct http_service *service = connections->service;
     advance_answered(connections);
     advance_ready(connections);
     if (service->now_ms >= connections->review_ms) {

@@ -10,7 +10,7 @@ struct tls;
 
 struct http_connections {
     /* Set by the door. */
-    struct service *service;
+    struct http_service *service;
     struct local_users users;
     struct tls *tls;    /* or NULL */
     int64_t max_age_ms; /* or 0 */

@@ -25,7 +25,7 @@ enum {
 
 struct http_door {
     struct http_listener listener;
-    struct service service;
+    struct http_service service;
     struct http_connections connections;
     int epoll_fd;
     int wake_fd;
@@ -144,7 +144,7 @@ static int turn(struct http_door *door, int sleep_ms)
 
 static bool is_done(const struct http_door *door)
 {
-    const struct service *service = &door->service;
+    const struct http_service *service = &door->service;
     return door->is_stopping && service->sending_count == 0 && service->call_count == 0 &&
            (door->connections.count == 0 || service->now_ms >= door->last_call_ms);
 }
@@ -219,7 +219,7 @@ struct http_door *http_door_open(struct engine *engine, const struct config *con
     door->listener.has_tls = tls != NULL;
     door->connections = (struct http_connections){
         .tls = tls, .max_age_ms = (config->listen.max_connection_age_us + 999) / 1000};
-    door->service = (struct service){
+    door->service = (struct http_service){
         .engine = engine,
         .handover = handover_open(engine, DOOR_HTTP, wake, door),
         .config = config,

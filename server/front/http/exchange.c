@@ -15,7 +15,7 @@ enum {
 
 static void enter(struct exchange *exchange, enum phase phase)
 {
-    struct service *service = exchange->service;
+    struct http_service *service = exchange->service;
     service->sending_count -= exchange->phase == PHASE_SENDING;
     service->sending_count += phase == PHASE_SENDING;
     exchange->phase = phase;
@@ -43,7 +43,7 @@ static void refuse_for_memory(struct exchange *exchange)
 
 static void begin_sending(struct exchange *exchange)
 {
-    const struct service *service = exchange->service;
+    const struct http_service *service = exchange->service;
     const struct head *head = &exchange->parser.head;
     exchange->is_last = exchange->is_last || head->is_last || service->is_leaving ||
                         service->now_ms >= exchange->retire_ms;
@@ -99,7 +99,7 @@ static struct credential credential_in(const struct exchange *exchange)
 
 static void submit(struct exchange *exchange)
 {
-    struct service *service = exchange->service;
+    struct http_service *service = exchange->service;
     memory_require(!service->scratch.failed);
     struct call *call = call_new(buffer_text(&service->scratch));
     if (!session_admit(&exchange->session, call)) {
@@ -128,7 +128,7 @@ static void show_readiness(struct exchange *exchange)
 
 static void show_metrics(struct exchange *exchange)
 {
-    struct service *service = exchange->service;
+    struct http_service *service = exchange->service;
     if (quota_used_bytes(&service->quota) >= QUOTA_FULL_BYTES &&
         service->metrics_bytes >= METRICS_RESERVE_BYTES) {
         refuse_for_memory(exchange);
@@ -185,7 +185,7 @@ static void refuse_midway(struct exchange *exchange)
     begin_sending(exchange);
 }
 
-void exchange_open(struct exchange *exchange, struct service *service, int64_t retire_ms)
+void exchange_open(struct exchange *exchange, struct http_service *service, int64_t retire_ms)
 {
     *exchange = (struct exchange){.service = service, .retire_ms = retire_ms};
     session_init(&exchange->session, &service->quota);
@@ -258,7 +258,7 @@ static void show_answer(struct exchange *exchange, struct call *call)
     hold(exchange, reply->body.size);
 }
 
-struct exchange *service_collect(struct service *service)
+struct exchange *service_collect(struct http_service *service)
 {
     struct exchange *exchange = NULL;
     struct call *call = NULL;

@@ -12,7 +12,7 @@ struct config;
 struct metrics;
 
 /* What all exchanges share. */
-struct service {
+struct http_service {
     /* Set by the door. */
     struct engine *engine;
     struct handover *handover;
@@ -39,7 +39,7 @@ enum phase {
 };
 
 struct exchange {
-    struct service *service;
+    struct http_service *service;
     int64_t retire_ms;      /* from then on a reply ends the connection */
     bool lacks_certificate; /* under mutual TLS; for the connection to set */
     bool is_other_user;     /* than those admitted; likewise */
@@ -56,7 +56,7 @@ struct exchange {
 };
 
 /* The exchange must not move. */
-void exchange_open(struct exchange *exchange, struct service *service, int64_t retire_ms);
+void exchange_open(struct exchange *exchange, struct http_service *service, int64_t retire_ms);
 
 /* While it is idle or receiving, and has nothing unsent. Advances `input`, and leaves some of it
  * only on moving to a later phase. */
@@ -73,4 +73,4 @@ void exchange_cancel(struct exchange *exchange);
 void exchange_close(struct exchange *exchange);
 
 /* The next exchange whose call the engine has answered, now in PHASE_SENDING, or NULL. */
-struct exchange *service_collect(struct service *service);
+struct exchange *service_collect(struct http_service *service);
