@@ -69,13 +69,13 @@ struct cache *core_add_cache(struct core *core, const char *pipeline,
     return cache_new(core_find_pipeline(core, text_of(pipeline)), settings);
 }
 
-void core_set_ledger(struct core *core, struct service *service)
+void core_set_ledger(struct core *core, struct call_service *service)
 {
     core->ledger = service;
 }
 
 struct lane_counters *core_set_jobs(struct core *core, const char *pipeline,
-                                    struct service *service, uint32_t capacity)
+                                    struct call_service *service, uint32_t capacity)
 {
     struct pipeline *found = core_find_pipeline(core, text_of(pipeline));
     found->jobs = service;
@@ -148,7 +148,7 @@ bool core_is_idle(const struct core *core)
 {
     bool is_idle = !has_calls_or_batches(core);
     for (size_t i = 0; core->stopping && is_idle && i < core->scheduler.pipeline_count; i++) {
-        const struct service *jobs = core->scheduler.pipelines[i]->jobs;
+        const struct call_service *jobs = core->scheduler.pipelines[i]->jobs;
         is_idle = jobs == NULL || jobs->is_done(jobs);
     }
     return is_idle;

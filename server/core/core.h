@@ -12,7 +12,7 @@ struct core;
 struct handler;
 struct observer;
 struct schema;
-struct service;
+struct call_service;
 
 #define CORE_STOPPING_MESSAGE "carpoold is shutting down; not applied, safe to resend"
 
@@ -30,12 +30,12 @@ struct cache *core_add_cache(struct core *core, const char *pipeline,
                              const struct cache_settings *settings);
 
 /* Borrows the service that takes RESERVE_SEQUENCES and TRACK_IMPORT. */
-void core_set_ledger(struct core *core, struct service *service);
+void core_set_ledger(struct core *core, struct call_service *service);
 
 /* From now on the pipeline takes only job calls, and hands them to `service`, which is borrowed.
  * Returns the counters for the service to keep of its runs. */
 struct lane_counters *core_set_jobs(struct core *core, const char *pipeline,
-                                    struct service *service, uint32_t capacity);
+                                    struct call_service *service, uint32_t capacity);
 
 void core_set_observer(struct core *core, struct observer *observer);
 

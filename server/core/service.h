@@ -10,12 +10,12 @@ enum {
 };
 
 /* Embed it. */
-struct service {
+struct call_service {
     /* Borrows the call until service_hand_back, which may come at once. */
-    void (*take)(struct service *service, struct call *call);
+    void (*take)(struct call_service *service, struct call *call);
     /* Only a pipeline's jobs have these: they have work of their own, which shutdown waits for. */
-    void (*stop)(struct service *service);
-    bool (*is_done)(const struct service *service);
+    void (*stop)(struct call_service *service);
+    bool (*is_done)(const struct call_service *service);
 };
 
 /* SERVICE_TIMEOUT_US, or the caller's own timeout if that is shorter. */

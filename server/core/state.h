@@ -9,7 +9,7 @@ struct core {
     struct scheduler scheduler;
     struct pipeline **by_name;    /* sorted */
     struct pipeline *last_routed; /* or NULL; calls come in runs */
-    struct service *ledger;       /* or NULL */
+    struct call_service *ledger;  /* or NULL */
     struct access access;
     bool stopping;
 };

@@ -201,7 +201,7 @@ static struct carpool_outcome check_call(const struct job_queue *queue, const st
     return (struct carpool_outcome){.status = CARPOOL_OK};
 }
 
-void calls_take(struct service *service, struct call *call)
+void calls_take(struct call_service *service, struct call *call)
 {
     struct job_queue *queue = CONTAINER_OF(service, struct job_queue, service);
     call->outcome = check_call(queue, call);

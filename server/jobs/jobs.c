@@ -39,7 +39,7 @@ void jobs_set_timer(struct jobs *jobs, struct event *timer, int64_t due_us)
     }
 }
 
-static void stop(struct service *service)
+static void stop(struct call_service *service)
 {
     struct job_queue *queue = CONTAINER_OF(service, struct job_queue, service);
     queue->jobs->is_stopping = true;
@@ -47,7 +47,7 @@ static void stop(struct service *service)
     calls_wake_all_watches(queue);
 }
 
-static bool is_done(const struct service *service)
+static bool is_done(const struct call_service *service)
 {
     return runner_is_done(CONTAINER_OF(service, const struct job_queue, service));
 }
@@ -90,7 +90,7 @@ static void add_queue(struct jobs *jobs, const struct pipeline_config *config,
                       struct postgres *postgres, const struct plugins *plugins)
 {
     struct job_queue *queue = &jobs->queues[jobs->queue_count++];
-    queue->service = (struct service){.take = calls_take, .stop = stop, .is_done = is_done};
+    queue->service = (struct call_service){.take = calls_take, .stop = stop, .is_done = is_done};
     queue->jobs = jobs;
     queue->config = config;
     queue->rules = spell_rules(config);
@@ -116,16 +116,13 @@ static void add_queue(struct jobs *jobs, const struct pipeline_config *config,
 /* NULL, or what is wrong. */
 static char *set_up_schema(const struct config *config)
 {
-    char *reason = NULL;
-    PGconn *session = session_open(config, &reason);
-    if (session == NULL) {
-        char *error = memory_printf("cannot connect to the database: %s", reason);
-        free(reason);
-        return error;
+    char *error = NULL;
+    PGconn *session = session_open_at_start(config, &error);
+    if (session != NULL) {
+        const char *const functions[] = {ledger_functions, job_functions, NULL};
+        error = own_schema_migrate(session, functions).message;
+        PQfinish(session);
     }
-    const char *const functions[] = {ledger_functions, job_functions, NULL};
-    char *error = own_schema_migrate(session, functions).message;
-    PQfinish(session);
     return error;
 }
 

@@ -27,7 +27,7 @@ struct runner {
 };
 
 struct job_queue {
-    struct service service;
+    struct call_service service;
     struct jobs *jobs;
     const struct pipeline_config *config;
     char *rules;                    /* its name and `jobs:`, as a carpool.job_rules */
@@ -89,7 +89,7 @@ void inputs_send_checks(struct ticket_batcher *batcher);
 
 void calls_open(struct job_queue *queue);
 void calls_close(struct job_queue *queue);
-void calls_take(struct service *service, struct call *call);
+void calls_take(struct call_service *service, struct call *call);
 
 /* Has those who watch a job of that id look now. */
 void calls_wake_watches(struct job_queue *queue, struct carpool_text id);

@@ -138,6 +138,30 @@ def test_a_value_that_only_the_database_can_judge_is_refused_at_once(
     assert one_door.look_at_job(pipeline, job).status == "NOT_FOUND"
 
 
+def test_a_bad_value_spoils_no_other_submit_of_its_batch(server, connect, db, job, background):
+    days = ["2027-02-30" if i % 5 == 2 else "2027-02-03" for i in range(12)]
+    doors = [connect(server) for _ in days]
+    with db.holding("SELECT carpool.lock_line('echo')"):
+        submits = [
+            background(door.submit_job, "echo", f"{job}{i}", {**NOTHING, "day": day})
+            for i, (door, day) in enumerate(zip(doors, days))
+        ]
+        db.wait_for_backend("Lock")
+    expected = ["INVALID" if day.endswith("30") else "OK" for day in days]
+    assert [each.result().status for each in submits] == expected
+
+
+def test_runs_are_counted_under_the_door_jobs(server, one_door, job):
+    def counts():
+        metrics = Metrics(server)
+        runs = metrics.total("carpool_items_total", pipeline="series", door="jobs", status="OK")
+        return runs, metrics.total("carpool_batch_size_count", pipeline="series")
+
+    runs, batches = counts()
+    run(one_door, "series", job, {"last": 2})
+    wait_until(lambda: counts() == (runs + 1, batches + 1), "the run to be counted")
+
+
 @pytest.mark.parametrize("job", ["", "x" * 201, "a\0b"])
 def test_a_bad_id_is_invalid(one_door, job):
     with pytest.raises(CallError, match="INVALID: a job's id"):

@@ -1,5 +1,7 @@
 """Plug-ins: the example, the manual's, and ones that misbehave."""
 
+import contextlib
+import http.client
 import json
 import math
 import re
@@ -257,6 +259,18 @@ def test_an_item_is_cancelled_only_when_all_who_share_it_have_gone(
     time.sleep(max(0, first_has_gone - time.monotonic()))
     shared.unlink()
     assert statuses(patient.result()) == ["OK"]
+
+
+def test_a_submit_times_out_in_a_check_that_hangs(config_for, start_server, connect, tmp_path):
+    server = start_server(config_for(PATIENT.replace("run};", "run, run};")) + "    jobs: {}\n")
+    with contextlib.closing(http.client.HTTPConnection(server.http)) as connection:
+        body = json.dumps({"path": str(tmp_path / "stays"), "json": "1"})
+        headers = {"Content-Type": "application/json", "Carpool-Timeout-Ms": "200"}
+        connection.request("PUT", "/own/stuck", body, headers)
+        assert connection.getresponse().status == 504
+    door = connect(server)
+    assert door.submit_job("own", "next", {"path": "", "json": "1"}).status == "OK"
+    assert door.look_at_job("own", "stuck").status == "NOT_FOUND"
 
 
 def test_a_plug_in_sees_its_deadline_pass(config_for, start_server, connect, tmp_path):

@@ -119,11 +119,8 @@ static char *add_pipeline(struct postgres *postgres, PGconn *session,
 
 struct postgres *postgres_open(struct engine *engine, const struct config *config, char **error)
 {
-    char *reason = NULL;
-    PGconn *session = session_open(config, &reason);
+    PGconn *session = session_open_at_start(config, error);
     if (session == NULL) {
-        *error = memory_printf("cannot connect to the database: %s", reason);
-        free(reason);
         return NULL;
     }
     struct postgres *postgres = memory_new(1, sizeof *postgres);

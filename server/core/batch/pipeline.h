@@ -45,8 +45,8 @@ struct pipeline {
     const struct pipeline_settings *settings;
     struct carpool_text name;
     struct handler *handler;
-    struct service *jobs;  /* NULL unless it runs jobs; then its lanes take no calls */
-    uint32_t job_capacity; /* how many may be queued */
+    struct call_service *jobs; /* NULL unless it runs jobs; then its lanes take no calls */
+    uint32_t job_capacity;     /* how many may be queued */
 
     const struct schema *schema;
     uint32_t generation;     /* counts schemas */

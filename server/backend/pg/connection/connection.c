@@ -45,6 +45,8 @@ struct connection {
 
     struct buffer awaited; /* of this round */
     size_t answered_count;
+    PGresult *error; /* its first */
+    uint32_t error_subject;
 
     bool prepares;
     struct prepared *prepared;
@@ -99,13 +101,15 @@ static void deliver(struct connection *connection, PGresult *result)
         free(awaited->preparing);
         awaited->preparing = NULL;
     }
-    struct pg_listener *listener = connection->listener;
-    if (status == PGRES_FATAL_ERROR) {
-        listener->on_error(listener, awaited->subject, result);
+    if (status == PGRES_FATAL_ERROR && connection->error == NULL) {
+        connection->error = result;
+        connection->error_subject = awaited->subject;
+        /* With nothing asked, the server speaks only to say that it is hanging up. */
+        connection->is_broken |= connection->awaited.size == 0;
         return;
     }
     if (!failed && awaited->read != NULL) {
-        awaited->read(listener, awaited->subject, result);
+        awaited->read(connection->listener, awaited->subject, result);
     }
     PQclear(result);
 }
@@ -155,7 +159,9 @@ static void on_socket(evutil_socket_t socket, short what, void *argument)
     if (read_results(connection)) {
         buffer_clear(&connection->awaited);
         connection->answered_count = 0;
-        connection->listener->on_round_end(connection->listener);
+        PGresult *error = connection->error;
+        connection->error = NULL;
+        connection->listener->on_round_end(connection->listener, error, connection->error_subject);
     } else if (!connection_is_usable(connection)) {
         connection->listener->on_lost(connection->listener);
     }
@@ -196,6 +202,7 @@ void connection_close(struct connection *connection)
     PQfinish(connection->session);
     close(connection->socket);
     forget_prepared(connection);
+    PQclear(connection->error);
     buffer_free(&connection->awaited);
     free(connection);
 }

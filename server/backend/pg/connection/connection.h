@@ -14,12 +14,11 @@ struct pg_listener;
 /* Borrows one successful result. With `streams` there is one for each row, then an empty one. */
 typedef void result_reader(struct pg_listener *listener, uint32_t subject, const PGresult *result);
 
-/* Whoever has the connection's attention. Embed it. */
+/* Whoever has the connection's attention. Embed it. Either call may close the connection. */
 struct pg_listener {
-    /* Takes over `error`. The rest of the round is skipped. */
-    void (*on_error)(struct pg_listener *listener, uint32_t subject, PGresult *error);
-    /* These two come last, and may close the connection. */
-    void (*on_round_end)(struct pg_listener *listener);
+    /* Takes over `error`, which is NULL unless the statement about `subject` failed. The rest of
+     * the round was then skipped. */
+    void (*on_round_end)(struct pg_listener *listener, PGresult *error, uint32_t subject);
     void (*on_lost)(struct pg_listener *listener);
 };
 

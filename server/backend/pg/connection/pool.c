@@ -209,13 +209,6 @@ static void on_idle_lost(struct pg_listener *listener)
     discard(pool, lost);
 }
 
-static void on_idle_error(struct pg_listener *listener, uint32_t subject, PGresult *error)
-{
-    (void)subject;
-    PQclear(error);
-    connection_abandon(CONTAINER_OF(listener, struct idle_slot, listener)->connection);
-}
-
 struct pool *pool_new(struct engine *engine, const struct config *config, PGconn *first)
 {
     struct pool *pool = memory_new(1, sizeof *pool);
@@ -230,8 +223,7 @@ struct pool *pool_new(struct engine *engine, const struct config *config, PGconn
     pool->slots = memory_new(config->max_connections, sizeof *pool->slots);
     for (uint32_t i = 0; i < config->max_connections; i++) {
         pool->slots[i].pool = pool;
-        pool->slots[i].listener =
-            (struct pg_listener){.on_error = on_idle_error, .on_lost = on_idle_lost};
+        pool->slots[i].listener = (struct pg_listener){.on_lost = on_idle_lost};
     }
     adopt(pool, first, session_round_trip_us(first));
     return pool;

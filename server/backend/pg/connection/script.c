@@ -79,26 +79,19 @@ static void on_lost(struct pg_listener *listener)
     }
 }
 
-static void on_error(struct pg_listener *listener, uint32_t subject, PGresult *error)
-{
-    struct script *script = script_of(listener);
-    if (script->error != NULL) {
-        PQclear(error);
-        return;
-    }
-    script->error = error;
-    script->error_subject = subject;
-}
-
 static void send_plain(struct script *script, const char *sql)
 {
     connection_send(script->connection, &(struct statement){.sql = sql, .is_unprepared = true});
 }
 
-static void on_round_end(struct pg_listener *listener)
+static void on_round_end(struct pg_listener *listener, PGresult *error, uint32_t subject)
 {
     struct script *script = script_of(listener);
-    if (script->error == NULL) {
+    if (error != NULL) {
+        PQclear(script->error);
+        script->error = error;
+        script->error_subject = subject;
+    } else if (script->error == NULL) {
         end_attempt(script, VERDICT_DONE, outcome_of(CARPOOL_OK, ""), !script->has_timed_out);
         return;
     }
@@ -152,7 +145,7 @@ static void on_room(struct pool_waiter *waiter)
 
 void script_start(struct script *script, int64_t deadline_us)
 {
-    script->listener = (struct pg_listener){on_error, on_round_end, on_lost};
+    script->listener = (struct pg_listener){on_round_end, on_lost};
     script->waiter.on_room = on_room;
     script->timer = evtimer_new(engine_events(pool_engine(script->pool)), on_timer, script);
     script->deadline_us = deadline_us;

@@ -1,5 +1,7 @@
 #include "server/backend/pg/connection/session.h"
 
+#include <stdlib.h>
+
 #include "server/backend/pg/connection/server_choice.h"
 #include "server/backend/pg/connection/session_settings.h"
 #include "server/base/clock.h"
@@ -37,6 +39,15 @@ PGconn *session_open(const struct config *config, char **error)
         return NULL;
     }
     return connection;
+}
+
+PGconn *session_open_at_start(const struct config *config, char **error)
+{
+    char *reason = NULL;
+    PGconn *session = session_open(config, &reason);
+    *error = session == NULL ? memory_printf("cannot connect to the database: %s", reason) : NULL;
+    free(reason);
+    return session;
 }
 
 int64_t session_round_trip_us(PGconn *session)

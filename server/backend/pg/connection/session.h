@@ -9,5 +9,8 @@
  * NULL and sets `*error` to one line; the caller frees it. */
 [[nodiscard]] PGconn *session_open(const struct config *config, char **error);
 
+/* The same, but `*error` says what was being tried. */
+[[nodiscard]] PGconn *session_open_at_start(const struct config *config, char **error);
+
 /* Blocks. How long the database takes to answer when it has nothing to do. */
 int64_t session_round_trip_us(PGconn *session);

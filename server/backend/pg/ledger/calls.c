@@ -5,7 +5,7 @@
 #include "server/engine/engine.h"
 
 #define INPUT(its_name, its_type) \
-    .name = {its_name, sizeof(its_name) - 1}, .type = its_type, .input = true
+    .name = {its_name, sizeof(its_name) - 1}, .type = (its_type), .input = true
 #define LAST_IMPORT_SLOT ((INT64_C(1) << 36) - 1)
 
 static const struct field reserve_fields[] = {
@@ -98,7 +98,7 @@ static void on_done(struct script *script, enum verdict verdict, struct carpool_
     service_hand_back(asked->call);
 }
 
-void ledger_take_call(struct service *service, struct call *call)
+void ledger_take_call(struct call_service *service, struct call *call)
 {
     struct ledger *ledger = CONTAINER_OF(service, struct ledger, service);
     const struct ledger_operation *operation =

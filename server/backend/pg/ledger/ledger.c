@@ -42,7 +42,7 @@ static void on_migrated(void *argument)
     free(ledger->problem.message);
     ledger->problem = migration.problem;
     ledger->is_ready = ledger->problem.status == CARPOOL_OK;
-    ledger->tried_us = now_of(ledger);
+    ledger->next_try_us = ledger->is_ready ? 0 : now_of(ledger) + MIGRATION_PAUSE_US;
     if (!ledger->is_ready) {
         log_error("%s", ledger->problem.message);
     }
@@ -52,9 +52,7 @@ static void on_migrated(void *argument)
 void ledger_set_up(struct ledger *ledger, struct connection *connection,
                    void (*next)(struct pg_listener *listener))
 {
-    const bool failed_lately = ledger->problem.status != CARPOOL_OK &&
-                               now_of(ledger) - ledger->tried_us < MIGRATION_PAUSE_US;
-    if (ledger->is_ready || failed_lately) {
+    if (ledger->is_ready || now_of(ledger) < ledger->next_try_us) {
         next(connection_listener(connection));
         return;
     }
@@ -64,6 +62,7 @@ void ledger_set_up(struct ledger *ledger, struct connection *connection,
         migration->problem = (struct own_schema_problem){
             CARPOOL_UNAVAILABLE, memory_string("no file descriptor or thread is left")};
         on_migrated(migration);
+        ledger->next_try_us = 0; /* the database was not asked, so there is no need to pause */
     }
 }
 

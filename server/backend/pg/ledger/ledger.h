@@ -8,12 +8,12 @@
 #include "server/core/service.h"
 
 struct ledger {
-    struct service service;
+    struct call_service service;
     struct pool *pool;
     const struct config *config;
     bool is_ready;                     /* the schema is there, as far as we know */
     struct own_schema_problem problem; /* why it was not, when last tried */
-    int64_t tried_us;
+    int64_t next_try_us;
     int64_t look_first_until_us; /* resends were just seen, so batches look their numbers up */
     struct script pruning;
     int64_t pruned_us;
@@ -35,4 +35,4 @@ void ledger_set_up(struct ledger *ledger, struct connection *connection,
 void ledger_prune(struct ledger *ledger);
 
 /* calls.c: the service's `take`. */
-void ledger_take_call(struct service *service, struct call *call);
+void ledger_take_call(struct call_service *service, struct call *call);

@@ -13,7 +13,7 @@ enum {
 };
 
 /* Only a trip with numbered entries has one. */
-struct numbering {
+struct numbered_writes {
     struct entry **entries; /* those that have a producer, by producer and number */
     uint32_t count;
     bool found_resend; /* after the trip had failed */
@@ -50,16 +50,16 @@ static int compare_numbers(const void *first, const void *second)
 }
 
 /* In one order for all batches, so that they lock producers' rows without deadlock. */
-static struct numbering *list_numbered(struct trip *trip)
+static struct numbered_writes *list_numbered(struct trip *trip)
 {
-    struct numbering *numbering = NULL;
+    struct numbered_writes *numbering = NULL;
     for (uint32_t i = 0; i < trip->count; i++) {
         if (!has_producer(trip->entries[i])) {
             continue;
         }
         if (numbering == NULL) {
             numbering = arena_take(&trip->arena, sizeof *numbering);
-            *numbering = (struct numbering){
+            *numbering = (struct numbered_writes){
                 .entries = arena_take(&trip->arena, trip->count * sizeof(struct entry *))};
         }
         numbering->entries[numbering->count++] = trip->entries[i];
@@ -70,7 +70,7 @@ static struct numbering *list_numbered(struct trip *trip)
     return numbering;
 }
 
-static bool repeats_a_number(const struct numbering *numbering)
+static bool repeats_a_number(const struct numbered_writes *numbering)
 {
     for (uint32_t i = 1; i < numbering->count; i++) {
         if (compare_numbers(&numbering->entries[i - 1], &numbering->entries[i]) == 0) {

@@ -56,20 +56,11 @@ void trip_succeed(struct trip *trip)
     trip_finish(trip, VERDICT_DONE, true);
 }
 
-static void on_error(struct pg_listener *listener, uint32_t subject, PGresult *error)
+static void on_round_end(struct pg_listener *listener, PGresult *error, uint32_t subject)
 {
     struct trip *trip = trip_of(listener);
-    if (trip->error != NULL) {
-        PQclear(error);
-        return;
-    }
     trip->error = error;
     trip->error_subject = subject;
-}
-
-static void on_round_end(struct pg_listener *listener)
-{
-    struct trip *trip = trip_of(listener);
     if (trip->phase == TRIP_RECOVERING || (trip->error == NULL && !trip->is_outdated)) {
         trip->next(trip);
     } else if (trip->phase == TRIP_COMMITTED ||
@@ -158,7 +149,7 @@ void trip_start(struct pg_pipeline *pipeline, struct batch *batch, struct trip_p
     }
     struct trip *trip = memory_new(1, sizeof *trip);
     *trip = (struct trip){
-        .listener = {.on_error = on_error, .on_round_end = on_round_end, .on_lost = on_lost},
+        .listener = {.on_round_end = on_round_end, .on_lost = on_lost},
         .pipeline = pipeline,
         .source = source_retain(pipeline->source),
         .batch = batch,

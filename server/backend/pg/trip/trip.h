@@ -81,7 +81,7 @@ struct trip {
 
     /* Each is known only to the file that makes it, and NULL until then. */
     void *runner_state;
-    struct numbering *numbering;
+    struct numbered_writes *numbering;
     struct recovery *recovery;
 };
 
