@@ -203,6 +203,8 @@ int64_t run_advance(struct run *run)
 {
     if (run->state.work == WORK_WAITING && run->call == NULL) {
         start_work(run);
+    } else if (run->key_turn == KEY_WAITING && run->state.ending == ENDING_OPEN) {
+        sql_work_take_turn(run);
     }
     if (run->state.work == WORK_EXECUTING && run->state.ending == ENDING_OPEN) {
         if (now_of(run) < deadline_of(run)) {

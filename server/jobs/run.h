@@ -6,6 +6,13 @@
 
 #define JOB_RESULT_TOO_LARGE "the result would pass 32 MiB"
 
+/* A replica runs a command's jobs with equal keys one after another. */
+enum key_turn {
+    KEY_UNHASHED, /* only the database can tell which keys are equal */
+    KEY_WAITING,  /* for earlier runs */
+    KEY_CLEAR,
+};
+
 struct run {
     struct job_queue *queue;
     struct list link;       /* among its runner's */
@@ -25,6 +32,8 @@ struct run {
     struct trip *trip;
     struct batch batch;
     struct entry entry;
+    enum key_turn key_turn;
+    uint64_t key_hash;
 
     struct buffer detail; /* of its ending: the result, or why there is none */
     struct script report;
@@ -64,5 +73,6 @@ void run_end_work(struct run *run, struct carpool_outcome outcome, struct carpoo
 
 /* sql_work.c and plugin_work.c. Work that is told to stop still ends with run_end_work. */
 void sql_work_start(struct run *run);
+void sql_work_take_turn(struct run *run); /* while it is KEY_WAITING */
 void sql_work_stop(struct run *run);
 void plugin_work_start(struct run *run);

@@ -1,5 +1,6 @@
 /* A job's own query or command: a trip whose batch is that one job. */
 #include "server/backend/pg/own_sql/run_own_sql.h"
+#include "server/backend/pg/table/runners.h"
 #include "server/base/memory.h"
 #include "server/core/batch/tuning.h"
 #include "server/jobs/run.h"
@@ -64,6 +65,10 @@ static void send_job(struct trip *trip)
 {
     const bool is_command = trip->batch->kind == BATCH_WRITE;
     run_of_batch(trip->batch)->trip = trip;
+    if (trip->batch->kind == BATCH_IDENTIFY) {
+        run_identify(trip);
+        return;
+    }
     if (is_command) {
         trip_send_begin(trip);
     } else {
@@ -95,8 +100,13 @@ static void on_trip_finished(struct batch *batch, enum verdict verdict)
     struct buffer rows = copy_rows(batch);
     buffer_free(&batch->rows);
     run->trip = NULL;
-    if (verdict == VERDICT_RETRYABLE && tuning_retries(batch->attempts, true) &&
-        !run_must_stop(run->state)) {
+    if (verdict == VERDICT_DONE && batch->kind == BATCH_IDENTIFY) {
+        run->key_hash = run->entry.key_hash;
+        run->key_turn = KEY_WAITING;
+        batch->attempts = 0;
+        runner_wake(run->queue);
+    } else if (verdict == VERDICT_RETRYABLE && tuning_retries(batch->attempts, true) &&
+               !run_must_stop(run->state)) {
         run->queue->counters->retries++;
         sql_work_start(run);
     } else {
@@ -114,12 +124,16 @@ static void on_room(struct pool_waiter *waiter)
     }
     const int64_t timeout_us = run->queue->config->jobs.time_limit_us + DEADLINE_SLACK_US;
     const bool is_command = schema->kind == SCHEMA_COMMAND;
+    if (!is_command || schema->key_count == 0 || run->queue->config->jobs.max_running == 1) {
+        run->key_turn = KEY_CLEAR;
+    }
+    const enum batch_kind kind = is_command ? BATCH_WRITE : BATCH_READ;
     run->entry = (struct entry){
         .item = run->call->items,
         .status = is_command || schema->many ? CARPOOL_OK : CARPOOL_NOT_FOUND,
     };
     run->batch = (struct batch){
-        .kind = is_command ? BATCH_WRITE : BATCH_READ,
+        .kind = run->key_turn == KEY_UNHASHED ? BATCH_IDENTIFY : kind,
         .entries = &run->entry,
         .count = 1,
         .attempts = run->batch.attempts + 1,
@@ -136,10 +150,23 @@ void sql_work_start(struct run *run)
     pool_wait(run->queue->jobs->pool, &run->waiter, POOL_JOB);
 }
 
+void sql_work_take_turn(struct run *run)
+{
+    for (struct list *link = run->queue->runner.runs.next; link != &run->link; link = link->next) {
+        const struct run *earlier = run_of(link);
+        if (earlier->state.work != WORK_OVER &&
+            (earlier->key_turn == KEY_UNHASHED || earlier->key_hash == run->key_hash)) {
+            return;
+        }
+    }
+    run->key_turn = KEY_CLEAR;
+    sql_work_start(run);
+}
+
 void sql_work_stop(struct run *run)
 {
     const char *why = "the job was stopped";
-    if (pool_stop_waiting(&run->waiter)) {
+    if (run->trip == NULL) {
         run_end_work(run, outcome_of(CARPOOL_TIMEOUT, why), text_of(""));
     } else if (run->trip->phase == TRIP_RUNNING || run->trip->phase == TRIP_RECOVERING) {
         trip_abandon(run->trip, CARPOOL_TIMEOUT, why);

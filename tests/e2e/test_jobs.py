@@ -39,6 +39,11 @@ pipelines:
     command: >
       UPDATE counters c SET count = count + 1 FROM batch b WHERE c.id = b.id RETURNING n, count
     jobs: {{}}
+  keyed:
+    params: {{id: numeric, gate: bigint}}
+    key: [id]
+    command: SELECT n FROM batch WHERE pg_advisory_xact_lock_shared(gate) IS NOT NULL
+    jobs: {{max_running: 4}}
   impatient:
     params: {{id: int}}
     key: none
@@ -144,7 +149,7 @@ def test_a_bad_value_spoils_no_other_submit_of_its_batch(server, connect, db, jo
     with db.holding("SELECT carpool.lock_line('echo')"):
         submits = [
             background(door.submit_job, "echo", f"{job}{i}", {**NOTHING, "day": day})
-            for i, (door, day) in enumerate(zip(doors, days))
+            for i, (door, day) in enumerate(zip(doors, days, strict=True))
         ]
         db.wait_for_backend("Lock")
     expected = ["INVALID" if day.endswith("30") else "OK" for day in days]
@@ -238,6 +243,19 @@ def test_a_job_follows_a_change_of_its_table(one_door, db, job):
     assert run(one_door, "bump", job, {"id": 5}).result.parse() == {"count": 1}
     db.sql("ALTER TABLE counters ALTER count TYPE bigint")
     assert run(one_door, "bump", f"{job} next", {"id": 5}).result.parse() == {"count": 2}
+
+
+def test_a_command_waits_for_the_earlier_jobs_of_its_key(one_door, db, new_id):
+    with closed_gate(db, new_id()) as gate:
+        jobs = {"first": ("1.0", gate), "same": ("1", 0), "dropped": ("1", 0), "other": ("2", 0)}
+        for job, (key, its_gate) in jobs.items():
+            one_door.submit_job("keyed", job, {"id": Decimal(key), "gate": its_gate})
+        assert ending(one_door, "keyed", "other").state == "done"
+        assert one_door.look_at_job("keyed", "same").state == "running"
+        assert one_door.cancel_job("keyed", "dropped").state == "cancelled"
+        slots = "SELECT count(run) FROM carpool.jobs WHERE pipeline = 'keyed'"
+        wait_until(lambda: db.value(slots) == 2, "only the first two to hold slots")
+    assert ending(one_door, "keyed", "same").state == "done"
 
 
 def test_a_failing_command_has_no_effect_and_is_not_run_again(one_door, db, job):

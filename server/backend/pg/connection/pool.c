@@ -86,13 +86,11 @@ void pool_wait(struct pool *pool, struct pool_waiter *waiter, enum pool_use use)
     serve_soon(pool, false);
 }
 
-bool pool_stop_waiting(struct pool_waiter *waiter)
+void pool_stop_waiting(struct pool_waiter *waiter)
 {
-    const bool was_waiting = waiter->link.next != NULL && !list_is_empty(&waiter->link);
-    if (was_waiting) {
+    if (waiter->link.next != NULL) {
         list_remove(&waiter->link);
     }
-    return was_waiting;
 }
 
 static void set_up(struct pool *pool, bool is_up)

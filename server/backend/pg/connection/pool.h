@@ -41,8 +41,8 @@ bool pool_has_room(struct pool *pool, enum pool_use use);
 /* Calls `on_room` from a later event, once pool_has_room. Each use is served in order. */
 void pool_wait(struct pool *pool, struct pool_waiter *waiter, enum pool_use use);
 
-/* False if it was not waiting, or never has. */
-bool pool_stop_waiting(struct pool_waiter *waiter);
+/* Does nothing if it is not waiting, or never has. */
+void pool_stop_waiting(struct pool_waiter *waiter);
 
 struct headroom pool_headroom(const struct pool *pool);
 
