@@ -37,7 +37,8 @@ static inline size_t encode_varint(char *place, uint64_t value)
     }
 }
 
-static inline void put_number(struct buffer *out, unsigned number, uint64_t value)
+[[gnu::always_inline]] static inline void put_number(struct buffer *out, unsigned number,
+                                                     uint64_t value)
 {
     put_head(out, number, PROTOBUF_C_WIRE_TYPE_VARINT, value);
 }

@@ -20,7 +20,7 @@ static const uint8_t VALUE_NUMBERS[CARPOOL_TYPE_COUNT] = {
 
 /* Rows. */
 
-static void put_value(struct buffer *out, unsigned number, const struct carpool_value *value)
+static inline void put_value(struct buffer *out, unsigned number, const struct carpool_value *value)
 {
     if (value->type == CARPOOL_NULL) {
         put_number(out, number, true);
