@@ -266,7 +266,7 @@ START_TEST(an_old_block_is_replaced_while_writes_go_on)
 
 START_TEST(the_next_block_is_asked_for_when_half_of_this_one_is_left)
 {
-    struct numbering numbering = {.end = NUMBERING_BLOCK, .stale_ns = INT64_MAX};
+    struct client_numbering numbering = {.end = NUMBERING_BLOCK, .stale_ns = INT64_MAX};
     numbering.next = NUMBERING_BLOCK / 2;
     ck_assert(!numbering_wants_block(&numbering, false, 1));
     numbering.next++;

@@ -8,7 +8,7 @@
 struct dispatcher {
     struct client_connection connection;
     struct pending_table table;
-    struct numbering numbering;
+    struct client_numbering numbering;
     struct buffer rewritten; /* an answer as in_doubt_rewrite has changed it */
     /* Each call is in one of these, oldest first. Callbacks can add only to `fresh`, which makes
      * the others safe to walk while callbacks run. */

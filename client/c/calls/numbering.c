@@ -19,13 +19,13 @@ enum {
     SEQUENCE_OFFSET = 2,              /* in an item: after its op and its flags */
 };
 
-bool numbering_open(struct numbering *numbering, const struct carpool_options *options)
+bool numbering_open(struct client_numbering *numbering, const struct carpool_options *options)
 {
     numbering->window.max_count = options->message_window ?: DEFAULT_MESSAGE_WINDOW;
     return options_copy(&numbering->producer, options->producer);
 }
 
-void numbering_close(struct numbering *numbering)
+void numbering_close(struct client_numbering *numbering)
 {
     free((char *)numbering->producer);
     message_window_free(&numbering->window);
@@ -33,7 +33,7 @@ void numbering_close(struct numbering *numbering)
 
 /* ---- Numbering writes ---- */
 
-bool numbering_has_enough(const struct numbering *numbering, const struct pending *call)
+bool numbering_has_enough(const struct client_numbering *numbering, const struct pending *call)
 {
     return numbering->end - numbering->next >= call->unnumbered_count;
 }
@@ -45,14 +45,15 @@ static struct request request_of(const struct pending *call)
     return request;
 }
 
-static struct message_sends *find_sends(const struct numbering *numbering, struct message_name name)
+static struct message_sends *find_sends(const struct client_numbering *numbering,
+                                        struct message_name name)
 {
     return name.id.size > 0 ? message_window_find(&numbering->window, name) : NULL;
 }
 
 /* False if memory ran out. */
-static bool choose(struct numbering *numbering, struct pending *call, struct message_name name,
-                   int64_t *sequence)
+static bool choose(struct client_numbering *numbering, struct pending *call,
+                   struct message_name name, int64_t *sequence)
 {
     struct message_sends *sends = find_sends(numbering, name);
     if (sends != NULL) {
@@ -65,7 +66,7 @@ static bool choose(struct numbering *numbering, struct pending *call, struct mes
     return name.id.size == 0 || message_window_add(&numbering->window, name, *sequence);
 }
 
-bool numbering_apply(struct numbering *numbering, struct pending *call)
+bool numbering_apply(struct client_numbering *numbering, struct pending *call)
 {
     struct request request = request_of(call);
     struct carpool_text ids = buffer_text(&call->message_ids);
@@ -86,7 +87,7 @@ bool numbering_apply(struct numbering *numbering, struct pending *call)
     return true;
 }
 
-bool numbering_recalls(const struct numbering *numbering, const struct pending *call)
+bool numbering_recalls(const struct client_numbering *numbering, const struct pending *call)
 {
     struct carpool_text ids = buffer_text(&call->message_ids);
     struct message_name name = {.pipeline = request_of(call).pipeline};
@@ -99,7 +100,7 @@ bool numbering_recalls(const struct numbering *numbering, const struct pending *
     return false;
 }
 
-void numbering_note_answer(struct numbering *numbering, const struct pending *call,
+void numbering_note_answer(struct client_numbering *numbering, const struct pending *call,
                            const struct carpool_answer *answer)
 {
     if (call->message_ids.size == 0 || call->unnumbered_count > 0) {
@@ -124,14 +125,15 @@ void numbering_note_answer(struct numbering *numbering, const struct pending *ca
 
 /* ---- Blocks ---- */
 
-bool numbering_wants_block(const struct numbering *numbering, bool is_starved, int64_t now_ns)
+bool numbering_wants_block(const struct client_numbering *numbering, bool is_starved,
+                           int64_t now_ns)
 {
     const bool is_due =
         numbering->end - numbering->next < NUMBERING_BLOCK / 2 || now_ns >= numbering->stale_ns;
     return !numbering->is_asking && (is_starved || (is_due && now_ns >= numbering->retry_ns));
 }
 
-const struct carpool_request *numbering_ask(struct numbering *numbering)
+const struct carpool_request *numbering_ask(struct client_numbering *numbering)
 {
     static const struct carpool_field count = {
         .name = {"count", sizeof "count" - 1},
@@ -162,7 +164,7 @@ static struct carpool_outcome read_block(const struct carpool_answer *answer, in
     return result.outcome;
 }
 
-struct carpool_outcome numbering_take_block(struct numbering *numbering,
+struct carpool_outcome numbering_take_block(struct client_numbering *numbering,
                                             const struct carpool_answer *answer, int64_t now_ns)
 {
     int64_t first = 0;
@@ -183,7 +185,7 @@ struct carpool_outcome numbering_take_block(struct numbering *numbering,
     return outcome;
 }
 
-void numbering_distrust_block(struct numbering *numbering)
+void numbering_distrust_block(struct client_numbering *numbering)
 {
     numbering->stale_ns = 0;
 }
