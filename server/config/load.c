@@ -30,7 +30,7 @@ void config_init(struct config *config)
     keys_set_defaults(&listen, SECTION_LISTEN);
     char *socket_path = socket_path_default();
     memory_require(socket_path != NULL);
-    config->listen.shm = arena_string(&config->arena, text_of(socket_path));
+    config->listen.shm = (char *)arena_printf(&config->arena, "%s", socket_path).data;
     free(socket_path);
 }
 
