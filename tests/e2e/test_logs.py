@@ -70,7 +70,7 @@ def test_json_lines_parse_and_start_up_names_every_door_and_pipeline(start_serve
         assert line["level"] == "info"
         assert abs(datetime.fromisoformat(line["time"]) - datetime.now(UTC)) < timedelta(hours=1)
     said = "\n".join(line["message"] for line in lines)
-    assert re.findall(r"^.*?(pipeline_\d+).*notes", said, re.MULTILINE) == names
+    assert re.findall(r"^.*?(pipeline_\d+) serves .*notes", said, re.MULTILINE) == names
     assert sorted(re.findall(r"(.*) listens on", said)) == ["HTTP", "gRPC", "shared memory"]
 
 
