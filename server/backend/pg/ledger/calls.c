@@ -13,7 +13,7 @@ static const struct field reserve_fields[] = {
      .min = "1", .max = "1000000000"},
 };
 
-/* ledger.sql explains imports, and client/cli/manifest.h their steps. */
+/* ledger.sql explains imports, and client/cli/import/manifest.h their steps. */
 static const struct field import_fields[] = {
     {INPUT("step", FIELD_TEXT), .sql_type = "text"},
     {INPUT("producer", FIELD_TEXT), .sql_type = "text"},

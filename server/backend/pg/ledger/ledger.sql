@@ -332,7 +332,7 @@ BEGIN
     RETURN i;
 END $$;
 
--- One step of a run; client/cli/manifest.h describes them. Doing a step twice does no harm.
+-- One step of a run; client/cli/import/manifest.h describes them. Doing a step twice does no harm.
 CREATE OR REPLACE FUNCTION carpool.track_import(
     its_owner text, its_name text, step text, its_producer text, its_generation bigint,
     first bigint, digests bigint[],
