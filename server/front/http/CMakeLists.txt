@@ -26,9 +26,9 @@ endforeach()
 configure_file(reply/page.c.in page.c @ONLY)
 
 add_library(front_http STATIC
-  connections.c door.c exchange.c
+  connections.c door.c exchange.c output.c
   net/listener.c net/socket.c net/tls.c
   request/built_in.c request/draft.c request/guard.c request/head.c request/parser.c request/route.c
-  reply/code.c reply/openapi.c reply/output.c reply/reply.c ${CMAKE_CURRENT_BINARY_DIR}/page.c)
+  reply/code.c reply/openapi.c reply/reply.c ${CMAKE_CURRENT_BINARY_DIR}/page.c)
 target_link_libraries(front_http PUBLIC llhttp
                                  PRIVATE front proto_json server_ops shm PkgConfig::GNUTLS)

@@ -4,7 +4,7 @@
 
 #include "server/engine/handover.h"
 #include "server/front/http/net/listener.h"
-#include "server/front/http/reply/output.h"
+#include "server/front/http/output.h"
 #include "server/front/http/request/parser.h"
 #include "server/front/session.h"
 

@@ -1,4 +1,4 @@
-#include "server/front/http/reply/output.h"
+#include "server/front/http/output.h"
 
 #include "proto/base/text.h"
 #include "server/base/memory.h"
