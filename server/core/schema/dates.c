@@ -75,18 +75,19 @@ bool dates_depend_on_order(struct carpool_text text, bool is_list)
             at = after_time(text, end);
         } else if (count == 0 && at > 0 && text.data[at - 1] == '+') {
             at = end; /* an offset before the date */
-        } else if (count == 0 && end - at == PACKED_DATE_DIGITS && !is_list &&
-                   !is_sign_at(text, end, "-/.")) {
-            return true;
-        } else if (++count < NUMBERS_IN_DATE && end - at > LONGEST_DAY_OR_MONTH) {
-            if (!is_list) {
-                return false;
-            }
-            count = NUMBERS_IN_DATE;
-            at = end;
-        } else if (count == NUMBERS_IN_DATE && !is_sign_at(text, end, ".")) {
-            return true;
         } else {
+            const bool is_packed = count == 0 && end - at == PACKED_DATE_DIGITS && !is_list &&
+                                   !is_sign_at(text, end, "-/.");
+            count++;
+            if (is_packed || (count == NUMBERS_IN_DATE && !is_sign_at(text, end, "."))) {
+                return true;
+            }
+            if (count < NUMBERS_IN_DATE && end - at > LONGEST_DAY_OR_MONTH) {
+                if (!is_list) {
+                    return false;
+                }
+                count = NUMBERS_IN_DATE;
+            }
             at = end;
         }
     }
