@@ -1,6 +1,5 @@
-/* How large a lane makes its batches, how many it runs, and how long they wait for locks. Every
- * number behind those choices is here. It only computes: it knows nothing of units, lists or
- * handlers. */
+/* How large a lane makes its batches, how many it runs, and how long they wait for locked rows.
+ * It only computes: it knows nothing of units, lists or handlers. */
 #pragma once
 
 #include <stdbool.h>
