@@ -113,13 +113,14 @@ static void add_queue(struct jobs *jobs, const struct pipeline_config *config,
     }
 }
 
+static const char *const functions[] = {ledger_functions, job_functions, NULL};
+
 /* NULL, or what is wrong. */
 static char *set_up_schema(const struct config *config)
 {
     char *error = NULL;
     PGconn *session = session_open_at_start(config, &error);
     if (session != NULL) {
-        const char *const functions[] = {ledger_functions, job_functions, NULL};
         error = own_schema_migrate(session, functions).message;
         PQfinish(session);
     }
@@ -143,6 +144,7 @@ struct jobs *jobs_open(struct engine *engine, const struct config *config,
     if (queue_count == 0 || *error != NULL) {
         return NULL;
     }
+    postgres->ledger.functions = functions; /* it makes the schema again if that is dropped */
     struct jobs *jobs = memory_new(1, sizeof *jobs);
     jobs->engine = engine;
     jobs->pool = postgres->pool;

@@ -1,15 +1,24 @@
 """The schema `carpool` is made when first needed, once, and only by a role that may."""
 
+import contextlib
 import re
 
 import pytest
 from doors import Write
+from harness.jobs import ending
+from harness.postgres import Postgres
 from harness.relay import Fault
-from harness.server import startup_error
+from harness.server import Server, startup_error
+from harness.standby import Standby, admin_of, conninfo_of
 from harness.support import wait_until
 
 SCHEMA = "CREATE TABLE rows (id bigint PRIMARY KEY); GRANT ALL ON rows TO PUBLIC"
 CONFIG = "pipelines: {rows: {table: rows}}"
+WITH_JOBS = """
+pipelines:
+  rows: {table: rows}
+  echo: {params: {i: int}, query: SELECT * FROM batch, jobs: {}}
+"""
 
 
 @pytest.fixture
@@ -108,6 +117,25 @@ def test_a_schema_that_was_dropped_is_made_again(db, start_server, connect):
     assert [produce(door, 2).status for _ in range(2)] == ["OK", "DUPLICATE"]
     db.sql("DROP SCHEMA carpool CASCADE")
     assert door.reserve("feed", 1) > 0
+
+
+def test_a_schema_that_is_made_again_serves_jobs_too(db, start_server, connect):
+    door = connect(start_server(WITH_JOBS))
+    door.reserve("feed", 1)
+    db.sql("DROP SCHEMA carpool CASCADE")
+    door.reserve("feed", 1)
+    door.submit_job("echo", "a", {"i": 1})
+    assert ending(door, "echo", "a").state == "done"
+
+
+def test_a_schema_that_is_up_to_date_is_not_written_so_a_standby_is_served(cleanup, connect):
+    primary = cleanup.enter_context(contextlib.closing(Postgres()))
+    admin_of(primary).sql(f"{SCHEMA}; INSERT INTO rows VALUES (1)")
+    with Server(WITH_JOBS, conninfo_of(primary)):
+        pass
+    standby = cleanup.enter_context(contextlib.closing(Standby(primary)))
+    server = cleanup.enter_context(Server(WITH_JOBS, conninfo_of(standby)))
+    assert connect(server, "http").request("GET", "/rows/1").json() == {"id": 1}
 
 
 @pytest.mark.parametrize("fault", [Fault.CUT_BEFORE, Fault.CUT_AFTER], ids=lambda f: f.name)

@@ -380,6 +380,14 @@ def test_reservations_lie_above_all_that_was_used_or_reserved(door, replica, con
     assert producer.send(door, first) == ["OK"]
 
 
+@pytest.mark.parametrize("fault", [Fault.CUT_BEFORE, Fault.CUT_AFTER], ids=lambda f: f.name)
+def test_a_reservation_outlasts_a_broken_connection(relayed, relay, producer, fault):
+    first = relayed.reserve(producer.name, 100)
+    trap = relay.trap(b"COMMIT", fault)
+    assert relayed.reserve(producer.name, 1) >= first + 100
+    trap.wait()
+
+
 def test_reservations_made_together_do_not_overlap(
     one_door, replica, connect, producer, background
 ):

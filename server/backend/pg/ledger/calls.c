@@ -38,6 +38,7 @@ struct ledger_call {
     struct call *call;
     const struct ledger_operation *operation;
     bool has_asked_for_schema;
+    bool has_reserved_again;
 };
 
 static struct ledger_call *ledger_call_of(struct script *script)
@@ -89,6 +90,12 @@ static void on_done(struct script *script, enum verdict verdict, struct carpool_
     if (lacks_schema && !asked->has_asked_for_schema) {
         asked->has_asked_for_schema = true;
         asked->ledger->is_ready = false;
+        script_start(script, script->deadline_us);
+        return;
+    }
+    /* A second reserve at worst wastes a block of numbers. */
+    if (verdict == VERDICT_UNKNOWN && asked->operation == &reserve && !asked->has_reserved_again) {
+        asked->has_reserved_again = true;
         script_start(script, script->deadline_us);
         return;
     }

@@ -26,8 +26,8 @@ static int64_t now_of(const struct ledger *ledger)
 
 static void migrate(void *argument, PGconn *session)
 {
-    ((struct migration *)argument)->problem =
-        own_schema_migrate(session, (const char *const[]){ledger_functions, NULL});
+    struct migration *migration = argument;
+    migration->problem = own_schema_migrate(session, migration->ledger->functions);
 }
 
 static void on_migrated(void *argument)
@@ -89,10 +89,12 @@ void ledger_prune(struct ledger *ledger)
 
 void ledger_open(struct ledger *ledger, struct pool *pool, const struct config *config)
 {
+    static const char *const functions[] = {ledger_functions, NULL};
     *ledger = (struct ledger){
         .service = {.take = ledger_take_call},
         .pool = pool,
         .config = config,
+        .functions = functions,
         .pruning = {.pool = pool,
                     .use = POOL_CHECK,
                     .timeout_us = SERVICE_TIMEOUT_US,

@@ -11,6 +11,7 @@ struct ledger {
     struct call_service service;
     struct pool *pool;
     const struct config *config;
+    const char *const *functions;      /* for own_schema_migrate; jobs put a longer list here */
     bool is_ready;                     /* the schema is there, as far as we know */
     struct own_schema_problem problem; /* why it was not, when last tried */
     int64_t next_try_us;

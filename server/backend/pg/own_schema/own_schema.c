@@ -74,14 +74,20 @@ static void apply_functions(struct migrator *migrator, const char *file)
     [[maybe_unused]] const int found =
         sscanf(file, "-- %15[a-z], revision %9[0-9]", name, revision);
     assert(found == 2);
+    const uint64_t digest = XXH64(file, strlen(file), 0);
+    /* Nothing is written unless it must be, so that a standby can be served. */
+    char *is_current = memory_printf("SELECT 1 FROM carpool.functions WHERE name = '%s' "
+                                     "AND (revision > %s OR digest = '%016" PRIx64 "')",
+                                     name, revision, digest);
     char *record = memory_printf(
-        "INSERT INTO carpool.functions AS last VALUES ('%s', %s, '%016" PRIx64 "') "
-        "ON CONFLICT (name) DO UPDATE SET revision = excluded.revision, digest = excluded.digest "
-        "WHERE last.revision <= excluded.revision AND last.digest <> excluded.digest RETURNING 1",
-        name, revision, XXH64(file, strlen(file), 0));
-    if (run(migrator, record) == 1) {
+        "INSERT INTO carpool.functions VALUES ('%s', %s, '%016" PRIx64 "') "
+        "ON CONFLICT (name) DO UPDATE SET revision = excluded.revision, digest = excluded.digest",
+        name, revision, digest);
+    if (run(migrator, is_current) == 0) {
+        run(migrator, record);
         run(migrator, file);
     }
+    free(is_current);
     free(record);
 }
 
