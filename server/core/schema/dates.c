@@ -56,6 +56,17 @@ static size_t after_separator(struct carpool_text text, size_t at)
     return at + (text.data[at + 1] == 'u' ? UNICODE_ESCAPE_SIZE : 2);
 }
 
+static bool is_packed_date(struct carpool_text text, size_t at, size_t end)
+{
+    return end - at == PACKED_DATE_DIGITS && !is_sign_at(text, end, "-/.");
+}
+
+/* For the number that stops at `end`, and is the last of `count` in its run. */
+static bool ends_date(struct carpool_text text, size_t end, size_t count)
+{
+    return count == NUMBERS_IN_DATE && !is_sign_at(text, end, ".");
+}
+
 /* Looks at each run of numbers, leaving out times and offsets. Any punctuation joins a run, as it
  * does for PostgreSQL, and a word ends it. */
 bool dates_depend_on_order(struct carpool_text text, bool is_list)
@@ -76,10 +87,9 @@ bool dates_depend_on_order(struct carpool_text text, bool is_list)
         } else if (count == 0 && at > 0 && text.data[at - 1] == '+') {
             at = end; /* an offset before the date */
         } else {
-            const bool is_packed = count == 0 && end - at == PACKED_DATE_DIGITS && !is_list &&
-                                   !is_sign_at(text, end, "-/.");
+            const bool is_packed = count == 0 && !is_list && is_packed_date(text, at, end);
             count++;
-            if (is_packed || (count == NUMBERS_IN_DATE && !is_sign_at(text, end, "."))) {
+            if (is_packed || ends_date(text, end, count)) {
                 return true;
             }
             if (count < NUMBERS_IN_DATE && end - at > LONGEST_DAY_OR_MONTH) {
